@@ -18,9 +18,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from agents.gathering.gather import gather
-from infra.core.logs import LogRef, QueriedLog, Window
-from infra.core.settings import Environment
+from agents.sampling.gather import gather
+from infra.core.environment import Environment
+from infra.logsources.base import LogRef, QueriedLog, Window
 from infra.logsources.cloud_logging import CloudLoggingLog
 from infra.logsources.cloudwatch import CloudWatchLog
 from tests.standins.cloud_logging import CloudLogging

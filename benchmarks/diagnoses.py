@@ -9,11 +9,11 @@ import json
 import os
 from contextlib import ExitStack
 
-from agents.diagnosis import diagnose
-from agents.evidence.engine import analyse
+from agents.llm.diagnosis import diagnose
+from agents.ranking.engine import analyse
 from infra.core.errors import ModelError
-from infra.core.model import Completion, Endpoint, Prompt
 from infra.logsources.files import BytesLog
+from infra.model.base import Completion, Endpoint, Prompt
 from infra.model.client import ServedModel
 from tests.support import incidents
 from tests.support.llama import LlamaServer, llama_model

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import product
 
-from agents.evidence.engine import analyse
-from agents.evidence.trouble import reports_trouble
+from agents.parsing.severity import reports_trouble
+from agents.ranking.engine import analyse
 from infra.core.evidence import Evidence
 from infra.logsources.files import BytesLog
 from tests.support.incidents import CASES, events

@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from tests import conftest  # noqa: F401 (seals the environment)
-from tests.operations.desk import config_for
 from tests.standins.vllm import Vllm
 from tests.support.bot import configure, shell_json
 from tests.support.driver import drive
+from tests.support.job_runner import config_for
 from tests.support.rigs.sagemaker import SagemakerRig
 
 TTFT_SECONDS, TPOT_SECONDS, STREAMS = 0.2, 0.02, "1,16,64"

@@ -25,7 +25,7 @@ from slack_bolt.adapter.wsgi import SlackRequestHandler
 from slack_sdk import WebClient
 
 import tests.conftest  # noqa: F401 (dummy credentials, and no metadata look-ups)
-from infra.queue import RedisQueue
+from infra.store.redis_queue import RedisQueue
 from infra.store.redis_store import connect
 from tests.standins.slack import SlackStandin
 from tests.standins.slack_api import ALERTS, BOT_TOKEN, SIGNING_SECRET, TEAM

@@ -11,29 +11,25 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agents.known_failures.entries import known_failures
+from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
+from infra.catalog.quotas import PLATFORMS_ON_AWS
+from infra.changes.base import ChangeFeed
+from infra.charts.base import Chart
+from infra.chat.base import Chat
 from infra.chat.console import SilentChat
 from infra.core.alert import Alert
-from infra.core.catalog.quotas import PLATFORMS_ON_AWS
-from infra.core.changes import ChangeFeed
-from infra.core.chart import Chart
-from infra.core.chat import Chat, Place
 from infra.core.errors import ConfigError, Unavailable
-from infra.core.load import LoadGenerator
-from infra.core.logs import LogRef, LogSource, StreamedLog
-from infra.core.meter import Meter
-from infra.core.model import Endpoint, Model
-from infra.core.platform import Platform
-from infra.core.prices import PriceList
-from infra.core.quotas import Quotas
 from infra.core.records import Record
-from infra.core.request import HOME_PREFIX, NOWHERE, SHELL, SYSTEM, TERMINAL_PREFIX, Queue, Request
-from infra.core.secrets import Secrets
-from infra.core.settings import Settings
-from infra.core.store import Store
-from infra.core.weights import Shelves
+from infra.core.request import HOME_PREFIX, NOWHERE, SHELL, SYSTEM, TERMINAL_PREFIX, Place, Request
+from infra.load.base import LoadGenerator
+from infra.logsources.base import LogRef, LogSource, StreamedLog
+from infra.model.base import Endpoint, Model
+from infra.platforms.base import Platform
+from infra.settings.base import Settings
+from infra.store.base import Meter, Queue, Store
 from infra.store.memory_store import MemoryStore
-from jobs.services import Services
-from jobs.table import COMMANDS
+from jobs.registry import COMMANDS
+from jobs.runtime.context import Services
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -49,7 +45,10 @@ _PLATFORMS = {
     "local": "infra.platforms.local.platform:LocalPlatform",
     "sagemaker": "infra.platforms.sagemaker.platform:SagemakerPlatform",
 }
-_PRICE_LISTS = {"ec2": "infra.prices:Ec2Prices", "sagemaker": "infra.prices:SagemakerPrices"}
+_PRICE_LISTS = {
+    "ec2": "infra.capacity.prices:Ec2Prices",
+    "sagemaker": "infra.capacity.prices:SagemakerPrices",
+}
 _CLOUD_LOGS = {
     "cloudwatch": "infra.logsources.cloudwatch:CloudWatchLog",
     "gcp": "infra.logsources.cloud_logging:CloudLoggingLog",
@@ -79,7 +78,7 @@ class Wiring(Services):
 
     @cached_property
     def queue(self) -> Queue:
-        from infra.queue import RedisQueue
+        from infra.store.redis_queue import RedisQueue
 
         return RedisQueue(self.redis, JOB_FUNCTION)
 
@@ -95,7 +94,7 @@ class Wiring(Services):
     def slack(self) -> Chat:
         if self.settings.env.slack_bot_token is None:
             raise Unavailable("This process cannot reach Slack.", "Set SLACK_BOT_TOKEN for it too.")
-        from infra.chat.slack import SlackChat
+        from infra.chat.slack.chat import SlackChat
 
         return SlackChat(self.settings.env, self.store)
 
@@ -107,7 +106,7 @@ class Wiring(Services):
 
             return TerminalChat(self.redis, self.settings.env.gemma_sre_home)
         if place.channel.startswith(HOME_PREFIX):
-            from infra.chat.slack_home import SlackHome
+            from infra.chat.slack.chat import SlackHome
 
             return SlackHome(self.settings.env, self.store)
         return self.slack
@@ -163,26 +162,26 @@ class Wiring(Services):
         return pkgutil.resolve_name(prices)() if prices else None
 
     def secrets(self) -> Secrets:
-        from infra.secrets import CloudSecrets
+        from infra.capacity.secrets import CloudSecrets
 
         return CloudSecrets(self.settings.env)
 
     def quotas(self, platform: str) -> Quotas:
         if platform in PLATFORMS_ON_AWS:
-            from infra.quotas.aws import AwsQuotas
+            from infra.capacity.aws_quotas import AwsQuotas
 
             return AwsQuotas(self.store)
-        from infra.quotas.gcp import GoogleQuotas
+        from infra.capacity.gcp_quotas import GoogleQuotas
 
         return GoogleQuotas(self.settings.env)
 
-    def shelves(self) -> Shelves:
-        from infra.weights import WeightShelves
+    def weights(self) -> WeightStore:
+        from infra.capacity.weights import CloudWeightStore
 
-        return WeightShelves(self.settings.env)
+        return CloudWeightStore(self.settings.env)
 
     def draw(self, chart: Chart) -> bytes:
-        from infra.charts import draw
+        from infra.charts.png import draw
 
         return draw(chart)
 
@@ -205,7 +204,7 @@ class ListenerServices(Wiring):
         super().__init__(settings, Request(id="listener", actor=SYSTEM, place=NOWHERE, command=""))
 
     def slack_without_redis(self) -> Chat:
-        from infra.chat.slack import SlackChat
+        from infra.chat.slack.chat import SlackChat
 
         return SlackChat(self.settings.env, MemoryStore())
 
@@ -227,7 +226,7 @@ def preload(settings: Settings) -> None:
     names += [_CLOUD_LOGS[scheme] for scheme in schemes & _CLOUD_LOGS.keys()]
     names += [
         "infra.logsources.files",
-        "infra.chat.slack" if settings.env.slack_bot_token else "infra.chat.terminal",
+        "infra.chat.slack.chat" if settings.env.slack_bot_token else "infra.chat.terminal",
     ]
     names += ["infra.changes.feeds", "infra.logsources.discovery"]
     for name in names:

@@ -7,13 +7,13 @@ import threading
 import time
 from contextvars import ContextVar
 
-from bot.logs import dedicate_to_request
+from bot.processes.logs import dedicate_to_request
 from bot.wiring import Wiring, redis_url
 from infra.core.request import QueueName, Request
-from infra.core.settings import Settings
-from infra.queue import is_last_try, work
+from infra.settings.base import Settings
+from infra.store.redis_queue import is_last_try, work
 from infra.store.redis_store import connect
-from jobs.door import give_up, serve_request
+from jobs.runtime.dispatch import give_up, handle_request
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def run_job(payload: str) -> None:
     os.nice(_JOB_NICENESS)
     request, started = Request.loads(payload), time.time()
     dedicate_to_request(request.id)
-    (give_up if is_last_try() else serve_request)(Wiring(_settings.get(), request))
+    (give_up if is_last_try() else handle_request)(Wiring(_settings.get(), request))
     log.info(
         "%s %s: waited %.2f s, took %.2f s",
         request.command,

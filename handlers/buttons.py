@@ -1,11 +1,11 @@
-"""Clicks. A button carries only an id; the clicker's role is checked when the click is served."""
+"""Clicks on a button or the Home tab. The clicker's role is checked when the request is handled."""
 
 from typing import Any
 
-from infra.core.chat import Place
-from infra.core.request import Actor, Request
-from infra.core.slack_text import command_of
-from jobs.table import COMMANDS
+from infra.chat.slack.text import command_of
+from infra.core.request import HOME_PREFIX, Actor, Place, Request
+from jobs.incidents.home import HOME
+from jobs.registry import COMMANDS
 
 
 def read_click(payload: dict[str, Any]) -> Request | None:
@@ -25,4 +25,16 @@ def read_click(payload: dict[str, Any]) -> Request | None:
         place=place,
         command=command.name,
         args={"id": action["value"]},
+    )
+
+
+def read_home_opened(event: dict[str, Any]) -> Request | None:
+    if event.get("tab", "home") != "home":  # the Messages tab raises the same event
+        return None
+    user = event["user"]
+    return Request(
+        id=f"home-{user}-{event.get('event_ts')}",
+        actor=Actor(id=user, via="slack"),
+        place=Place(channel=HOME_PREFIX + user),
+        command=HOME.name,
     )

@@ -4,18 +4,18 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from infra.core.chat import Place, Upload
+from infra.chat.base import Upload
+from infra.chat.slack.text import plain_text
 from infra.core.errors import UsageError
-from infra.core.request import Actor, Request
-from infra.core.slack_text import plain_text
-from jobs.ask import ASK
-from jobs.grammar import parse
-from jobs.questions import QUESTION
-from jobs.table import COMMANDS
-from jobs.token.command import TOKEN_EXPOSED
-from jobs.token.guard import holds_token
-from jobs.triage.logs import LOGS, UPLOADS
-from jobs.words import split_message
+from infra.core.request import Actor, Place, Request
+from jobs.capacity.token import TOKEN_EXPOSED
+from jobs.questions.ask import ASK
+from jobs.questions.thread import QUESTION
+from jobs.registry import COMMANDS
+from jobs.runtime.grammar import parse
+from jobs.runtime.token_guard import holds_token
+from jobs.runtime.words import split_message
+from jobs.triage.commands import LOGS, UPLOADS
 
 _FROM_A_PERSON = (None, "file_share", "thread_broadcast")
 _NOT_LOGS = ("image/", "video/", "audio/", "application/pdf")

@@ -1,1 +1,1 @@
-"""The outside world, behind the ports in infra.core."""
+"""The outside world. Each folder's interface is its base.py."""

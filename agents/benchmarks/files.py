@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from agents.benchmarks.comparison import regressions
-from agents.benchmarks.results import Cell, Run, Server, Sweep
-from agents.benchmarks.verdict import verdict
+from agents.benchmarks.results import Cell, Run, ServerDetails, Sweep
+from agents.benchmarks.verdict import recommend
 from infra.core.errors import UsageError
 from infra.core.suggest import explain
 
@@ -18,7 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def document(run: Run, baseline: Run | None) -> dict[str, Any]:
-    found = verdict(run)
+    found = recommend(run)
     return {
         **json.loads(run.dumps()),
         "verdict": found
@@ -82,7 +82,7 @@ def _from_vllm(name: str, results: list[dict[str, Any]]) -> Run:
         input_tokens=sorted({cell.input_tokens for cell in cells}),
         output_tokens=round(sum(cell.total_output_tokens for cell in cells) / max(1, completed)),
     )
-    server = Server(model=results[0].get("model_id"))
+    server = ServerDetails(model=results[0].get("model_id"))
     return Run(
         id=name, deployment=name, started_at=0, state="finished", sweep=sweep, server=server, results=[*cells]
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from infra.core.errors import ModelError
-from infra.core.load import Sample, Traffic
+from infra.load.base import RequestTiming, Traffic
 
 # Common words of one length, which nearly every tokenizer takes as one token each.
 _WORDS = """
@@ -38,7 +38,9 @@ class Prompts:
 class PromptWriter:
     """`count` is the server's tokenizer, or an estimate. `probe` sends a request, which is the warm-up."""
 
-    def __init__(self, count: Callable[[str], int], probe: Callable[[Traffic], Sample], shared: bool) -> None:
+    def __init__(
+        self, count: Callable[[str], int], probe: Callable[[Traffic], RequestTiming], shared: bool
+    ) -> None:
         self._count, self._probe, self._shared = count, probe, shared
         self._random = random.Random()
         self._heads = itertools.count(self._random.getrandbits(32), _STEP)

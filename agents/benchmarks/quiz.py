@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from infra.core.model import Prompt
+from infra.model.base import Prompt
 
 _SYSTEM = "Answer with one word or one number, and nothing else."
 _MOST_TOKENS = 24

@@ -113,7 +113,7 @@ class Sweep(BaseModel):
         return max(_FEWEST_REQUESTS, rounds * streams)
 
 
-class Server(BaseModel):
+class ServerDetails(BaseModel):
     """What was measured, as far as is known."""
 
     model: str | None = None
@@ -142,7 +142,7 @@ class Run(Record):
     seconds: float = 0  # without its pauses
     pauses: int = 0
     sweep: Sweep
-    server: Server = Field(default_factory=Server)
+    server: ServerDetails = Field(default_factory=ServerDetails)
     results: list[Cell] = []
 
     @property

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from agents.benchmarks.results import FEWEST_FOR, Cell, Slo, Sweep
-from infra.core.load import Measured, Sample
 from infra.core.records import HOUR
+from infra.load.base import Measured, RequestTiming
 
 _MOST_GAPS = 1_000_000  # beyond it, ITL comes from an even share of the requests, to bound the memory
 _BUSY_CLIENT = 0.85
@@ -87,11 +87,11 @@ def _spread(name: str, seconds: Iterable[float]) -> dict[str, float]:
     return {f"{figure}_{name}_ms": round(value * 1000, 3) for figure, value in figures.items()}
 
 
-def _tpot(sample: Sample) -> float:
+def _tpot(sample: RequestTiming) -> float:
     return (sample.last_token - sample.first_token) / max(1, sample.output_tokens - 1)
 
 
-def _meets(sample: Sample, slo: Slo) -> bool:
+def _meets(sample: RequestTiming, slo: Slo) -> bool:
     seconds = {"ttft": sample.first_token, "tpot": _tpot(sample), "e2el": sample.last_token}
     return all(seconds[name] * 1000 <= bound for name, bound in slo.items())
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agents.benchmarks.results import Cell, Run
-from agents.fitting import MAX_PROMPT_TOKENS
+from agents.llm.completion import MAX_PROMPT_TOKENS
 
 TRIAGE_INPUT_TOKENS = MAX_PROMPT_TOKENS
 TRIAGE_OUTPUT_TOKENS = 300  # about half of what a diagnosis may write
@@ -20,7 +20,7 @@ class Knee:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Recommendation:
     """For the input size that is nearest to a triage's."""
 
     knee: Knee
@@ -42,7 +42,7 @@ def knees(run: Run) -> dict[int, Knee]:
     return found
 
 
-def verdict(run: Run) -> Verdict | None:
+def recommend(run: Run) -> Recommendation | None:
     """None if no cell ran without failures."""
     if not (by_size := knees(run)):
         return None
@@ -56,7 +56,9 @@ def verdict(run: Run) -> Verdict | None:
         advised, meets_slo = next(good, cells[0]), bool(within)
     written = advised.total_output_tokens / advised.completed
     scaling = max(_apart(size, TRIAGE_INPUT_TOKENS), _apart(written, TRIAGE_OUTPUT_TOKENS))
-    return Verdict(knee, advised, meets_slo, _triages_per_minute(advised, cells[0]), scaling > _FAIR_SCALING)
+    return Recommendation(
+        knee, advised, meets_slo, _triages_per_minute(advised, cells[0]), scaling > _FAIR_SCALING
+    )
 
 
 def _sound(run: Run, size: int) -> list[Cell]:

@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from infra.core.remedy import Recognised
+from agents.known_failures.results import FailureMatch
 
 Figures = Mapping[str, int | str]
-Pattern = Annotated[re.Pattern[str], BeforeValidator(lambda text: re.compile(text, re.IGNORECASE))]
+Regex = Annotated[re.Pattern[str], BeforeValidator(lambda text: re.compile(text, re.IGNORECASE))]
 
 
 class KnownFailure(BaseModel):
@@ -23,13 +23,13 @@ class KnownFailure(BaseModel):
     title: str
     source: str
 
-    patterns: tuple[Pattern, ...] = ()  # count only on a line that is not marked as a warning or less
-    notices: tuple[Pattern, ...] = ()  # count at any level, as their programs report them mildly
-    needs: Pattern | None = None  # must also be somewhere in the evidence
+    patterns: tuple[Regex, ...] = ()  # count only on a line that is not marked as a warning or less
+    notices: tuple[Regex, ...] = ()  # count at any level, as their programs report them mildly
+    needs: Regex | None = None  # must also be somewhere in the evidence
     server_only: bool = False  # the words are common, and mean this only in a model server's log
     # A healthy server also rejects the odd request, so a rejection counts only where it leads the evidence.
     kind: Literal["cause", "rejection", "symptom"] = "cause"
-    figures: tuple[Pattern, ...] = ()  # each named group is a figure
+    figures: tuple[Regex, ...] = ()  # each named group is a figure
 
     explanation: str
     details: tuple[str, ...] = ()
@@ -37,8 +37,8 @@ class KnownFailure(BaseModel):
     server_steps: tuple[str, ...] = ()  # added for a model server, where the failure can be anyone's
     remedies: tuple[str, ...] = ()  # best first
 
-    def told(self, figures: Figures, *, server: bool, finding: str | None = None) -> Recognised:
-        return Recognised(
+    def told(self, figures: Figures, *, server: bool, finding: str | None = None) -> FailureMatch:
+        return FailureMatch(
             id=self.id,
             title=self.title,
             explanation=" ".join([self.explanation, *_filled(self.details, figures)]),

@@ -2,7 +2,7 @@
 
 import re
 
-from agents.evidence.trouble import Severity, declared_level
+from agents.parsing.severity import Severity, declared_level
 
 _LONGEST_LINE = 4000
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|#033)\[[\d;]{0,20}m")

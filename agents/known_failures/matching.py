@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from agents.evidence.trouble import http_status
 from agents.known_failures.entries import Figures, KnownFailure, known_failures
 from agents.known_failures.lines import is_mild, is_quoting, plain
+from agents.known_failures.results import FailureMatch
+from agents.parsing.severity import http_status
 from infra.core.evidence import Evidence, Finding
-from infra.core.remedy import Recognised
 
 _PASTE_CHARS = 40_000  # read from each end of a longer paste
 _FIGURE_CHARS = 1200  # from the start of a message's line
@@ -29,7 +29,7 @@ class _Sighting(NamedTuple):
     line_start: int
 
 
-def recognise(evidence: Evidence, *, server: bool = False) -> Recognised | None:
+def recognise(evidence: Evidence, *, server: bool = False) -> FailureMatch | None:
     """The first known cause in order of rank, or else what is known of the symptoms.
 
     `server` says that the log is a model server's. Without it, the text has to show that.
@@ -42,7 +42,7 @@ def recognise(evidence: Evidence, *, server: bool = False) -> Recognised | None:
     return _root_of(passages, headlines, server)
 
 
-def recognise_text(text: str, *, server: bool = False) -> Recognised | None:
+def recognise_text(text: str, *, server: bool = False) -> FailureMatch | None:
     if len(text) > 2 * _PASTE_CHARS:
         tail = text[-_PASTE_CHARS:]
         text = text[:_PASTE_CHARS] + "\n" + (tail.partition("\n")[2] or tail)  # half a line has no level
@@ -50,7 +50,7 @@ def recognise_text(text: str, *, server: bool = False) -> Recognised | None:
     return _root_of(passages, passages, server)
 
 
-def recognise_id(failure_id: str) -> Recognised:
+def recognise_id(failure_id: str) -> FailureMatch:
     """For a model server's failure that was seen in its state or metrics, and not in its log."""
     return known_failures()[failure_id].told({}, server=True)
 
@@ -60,7 +60,9 @@ def _subject(finding: Finding) -> str:
     return finding.text if http_status(finding.headline) // 100 == 4 else finding.headline
 
 
-def _root_of(passages: Sequence[_Passage], headlines: Sequence[_Passage], server: bool) -> Recognised | None:
+def _root_of(
+    passages: Sequence[_Passage], headlines: Sequence[_Passage], server: bool
+) -> FailureMatch | None:
     whole = "\n".join(passage.text for passage in passages)
     server = server or bool(_MODEL_SERVER.search(whole))
     possible = [

@@ -10,20 +10,20 @@ from pydantic import SecretStr
 
 from bot.doctor import report
 from bot.doctor.deployments import deployment_probes
-from bot.doctor.probes import Check, Probe, Verdict, failure, run_all
+from bot.doctor.probes import Check, Probe, ProbeResult, failure, run_all
 from bot.doctor.redis import redis_probes, running_redis
 from bot.doctor.settings import settings_in_force
 from bot.doctor.slack import slack_probes
 from bot.doctor.sources import source_probes
 from bot.wiring import ListenerServices
 from infra.chat.console import Screen
-from infra.core.deployment import Deployment
 from infra.core.errors import ConfigError, GemmaError
-from infra.core.settings import Settings
-from infra.core.store import Store
-from infra.settings import config_file, load_settings
+from infra.platforms.deployment import Deployment
+from infra.settings.base import Settings
+from infra.settings.loader import config_file, load_settings
+from infra.store.base import Store
 from infra.store.memory_store import MemoryStore
-from jobs.deployments import all_deployments
+from jobs.deployments.inventory import all_deployments
 
 SECONDS = 30
 
@@ -52,7 +52,7 @@ def doctor(config: str | None, *, as_json: bool) -> int:
     return 0 if report.all_passed(checks) else 1
 
 
-def _load(config: str | None) -> tuple[Settings | None, Verdict]:
+def _load(config: str | None) -> tuple[Settings | None, ProbeResult]:
     """With a broken file, the environment alone is still worth checking."""
     try:
         settings = load_settings(config)
@@ -61,8 +61,8 @@ def _load(config: str | None) -> tuple[Settings | None, Verdict]:
             return load_settings(os.devnull), failure(error)
         return None, failure(error)
     if (path := config_file(config)).exists():
-        return settings, Verdict("ok", f"{path} is valid.")
-    return settings, Verdict(
+        return settings, ProbeResult("ok", f"{path} is valid.")
+    return settings, ProbeResult(
         "skipped", f"There is no {path}; it is optional.", "`gemma-sre init` writes one."
     )
 

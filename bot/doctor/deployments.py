@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from bot.doctor.probes import Probe, Verdict
+from bot.doctor.probes import Probe, ProbeResult
 from bot.doctor.sources import log_probe
-from infra.core.deployment import Deployment
+from infra.clouds.permissions import PLATFORMS, missing_for_changes, missing_for_discovery
 from infra.core.errors import GemmaError, ModelCold
-from infra.core.platform import Platform
-from infra.permissions import PLATFORMS, missing_for_changes, missing_for_discovery
-from jobs.deployments import is_left_alone
-from jobs.models import NoModel
-from jobs.services import Services
+from infra.platforms.base import Platform
+from infra.platforms.deployment import Deployment
+from jobs.deployments.failover import NoModel
+from jobs.deployments.inventory import is_unmonitored
+from jobs.runtime.context import Services
 
 _MODEL_SECONDS = 10
 
@@ -20,7 +20,7 @@ def deployment_probes(services: Services, deployments: Sequence[Deployment]) -> 
     probes = [Probe(f"Deployment {each.name}", _Server(services, each).state) for each in deployments]
     if not deployments:
         detail = "It is optional: without one, a triage has evidence but no diagnosis."
-        probes.append(Probe("Model", lambda: Verdict("skipped", detail, NoModel().fix)))
+        probes.append(Probe("Model", lambda: ProbeResult("skipped", detail, NoModel().fix)))
     if services.settings.discovery.log_groups:
         probes.append(Probe("Permissions for discovery", partial(_permissions, missing_for_discovery)))
     return probes
@@ -33,13 +33,13 @@ class _Server:
         ref = self._platform.log_source(deployment)
         self._logs = [log_probe(services, ref)] if ref else []
 
-    def state(self) -> Verdict:
+    def state(self) -> ProbeResult:
         deployment, name = self._deployment, self._name
-        if is_left_alone(deployment):
-            return Verdict("skipped", "Its watch is off, so it was not asked.", f"Try `health {name}`.")
+        if is_unmonitored(deployment):
+            return ProbeResult("skipped", "Its watch is off, so it was not asked.", f"Try `health {name}`.")
         model = Probe(f"Model {name}", self._model)
         if deployment.platform == "external":
-            return Verdict("ok", "An external server.", then=[model])
+            return ProbeResult("ok", "An external server.", then=[model])
         observed = self._platform.observe(deployment)
         missing = partial(missing_for_changes, deployment, self._services.settings.env)
         then = [Probe(f"Permissions for {name}", partial(_permissions, missing))]
@@ -49,40 +49,40 @@ class _Server:
             case "absent":
                 self._platform.plan("deploy", deployment, observed)  # refuses a model that does not fit
                 then += [Probe(f"Network for {name}", self._site)] if deployment.platform == "ec2" else []
-                return Verdict("ok", detail, f"`deploy {name}` would start it.", then)
+                return ProbeResult("ok", detail, f"`deploy {name}` would start it.", then)
             case "failed":
-                return Verdict("failed", detail, f"Run `logs {name}` to see why.", then)
+                return ProbeResult("failed", detail, f"Run `logs {name}` to see why.", then)
             case "running":
-                return Verdict("ok", detail, then=[*then, *self._logs, model])
-        unasked = Verdict("skipped", f"It is {observed.state}, so it was not asked.")
-        return Verdict("ok", detail, then=[*then, Probe(model.name, lambda: unasked)])
+                return ProbeResult("ok", detail, then=[*then, *self._logs, model])
+        unasked = ProbeResult("skipped", f"It is {observed.state}, so it was not asked.")
+        return ProbeResult("ok", detail, then=[*then, Probe(model.name, lambda: unasked)])
 
-    def _site(self) -> Verdict:
+    def _site(self) -> ProbeResult:
         from infra.platforms.ec2.account import Account
 
         Account(self._deployment).site(make=False)
-        return Verdict("ok", "It has an image and subnets, and no security group that is open to all.")
+        return ProbeResult("ok", "It has an image and subnets, and no security group that is open to all.")
 
-    def _model(self) -> Verdict:
+    def _model(self) -> ProbeResult:
         """No completion: that would count as use, and put off an idle stop."""
         try:
             model = self._services.model(self._platform.endpoint(self._deployment), _MODEL_SECONDS)
             info = model.describe()
             model.check_health()
         except ModelCold as error:
-            return Verdict("warning", error.cause, error.fix)
+            return ProbeResult("warning", error.cause, error.fix)
         context = "" if info.assumed else f", with a context of {info.context:,} tokens"
-        return Verdict("ok", f"It serves {info.model}{context}.")
+        return ProbeResult("ok", f"It serves {info.model}{context}.")
 
 
-def _permissions(missing: Callable[[], list[str]]) -> Verdict:
+def _permissions(missing: Callable[[], list[str]]) -> ProbeResult:
     """Only ever a warning: a cloud's answer about a policy is not the same as trying."""
     try:
         lacking = missing()
     except GemmaError as error:
-        return Verdict("skipped", f"They were not checked. {error.cause}", "See docs/permissions.md.")
+        return ProbeResult("skipped", f"They were not checked. {error.cause}", "See docs/permissions.md.")
     if lacking:
-        return Verdict(
+        return ProbeResult(
             "warning", f"These seem to be missing: {', '.join(lacking)}.", "See docs/permissions.md."
         )
-    return Verdict("ok", "The main ones are granted.")
+    return ProbeResult("ok", "The main ones are granted.")

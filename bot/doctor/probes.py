@@ -11,13 +11,13 @@ from infra.core.errors import GemmaError
 
 log = logging.getLogger(__name__)
 
-Status = Literal["ok", "skipped", "warning", "failed"]
+ProbeStatus = Literal["ok", "skipped", "warning", "failed"]
 _AT_ONCE = 24
 
 
 @dataclass(frozen=True)
-class Verdict:
-    status: Status
+class ProbeResult:
+    status: ProbeStatus
     detail: str
     fix: str = ""
     then: Sequence["Probe"] = ()  # checks that make sense only after this one
@@ -27,18 +27,18 @@ class Probe(NamedTuple):
     """`look` may raise a GemmaError, which is a failure."""
 
     name: str
-    look: Callable[[], Verdict]
+    look: Callable[[], ProbeResult]
 
 
 class Check(NamedTuple):
     name: str
-    verdict: Verdict
+    verdict: ProbeResult
 
 
 def run_all(probes: Sequence[Probe], seconds: float) -> list[Check]:
     """In the order given, each followed by those that it led to."""
     turns, deadline = threading.Semaphore(_AT_ONCE), time.monotonic() + seconds
-    late = Verdict(
+    late = ProbeResult(
         "failed",
         f"There was no answer within {seconds:.0f} s.",
         "Check the network, and any firewall or proxy.",
@@ -59,7 +59,7 @@ class _Run(threading.Thread):
     def __init__(self, probe: Probe, turns: threading.Semaphore) -> None:
         super().__init__(name=probe.name, daemon=True)
         self._look, self._turns = probe.look, turns
-        self.verdict: Verdict | None = None
+        self.verdict: ProbeResult | None = None
         self.followers: list[_Run] = []
         self.start()
 
@@ -71,9 +71,11 @@ class _Run(threading.Thread):
             self.verdict = failure(error)
         except Exception:
             log.exception("the check of %s crashed", self.name)
-            self.verdict = Verdict("failed", "The check hit a bug.", "Report it, with the traceback above.")
+            self.verdict = ProbeResult(
+                "failed", "The check hit a bug.", "Report it, with the traceback above."
+            )
         self.followers = [_Run(probe, self._turns) for probe in self.verdict.then]
 
 
-def failure(error: GemmaError) -> Verdict:
-    return Verdict("failed", error.cause, error.fix or "Correct that, and run `gemma-sre doctor` again.")
+def failure(error: GemmaError) -> ProbeResult:
+    return ProbeResult("failed", error.cause, error.fix or "Correct that, and run `gemma-sre doctor` again.")

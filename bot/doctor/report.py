@@ -8,7 +8,7 @@ from typing import Any
 from bot.doctor.probes import Check
 from infra.core.card import Block, Bold, Card, Facts, Line, Paragraph, Tone
 from infra.core.redaction import redact
-from jobs.views.prose import counted, with_code
+from jobs.runtime.views.text import counted, with_code
 
 
 def all_passed(checks: Sequence[Check]) -> bool:

@@ -8,9 +8,10 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel, SecretStr
 
-from infra.core.durations import Duration, format_duration
+from infra.core.environment import Environment
 from infra.core.redaction import MASK, redact
-from infra.core.settings import Config, Environment, Settings
+from infra.core.times import Duration, format_duration
+from infra.settings.base import Config, Settings
 
 # What the clouds' SDKs read for themselves.
 _THEIR_VARIABLES = (

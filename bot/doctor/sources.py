@@ -4,13 +4,12 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from bot.doctor.probes import Probe, Verdict
-from infra.core.budget import Budget
-from infra.core.changes import ChangeFeed
+from bot.doctor.probes import Probe, ProbeResult
+from infra.changes.base import ChangeFeed
 from infra.core.errors import SourceError
-from infra.core.logs import LogQuery, LogRef, LogSource, QueriedLog, Window
 from infra.core.records import HOUR, MINUTE
-from jobs.services import Services
+from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
+from jobs.runtime.context import Services
 
 _REQUESTS, _SECONDS = 8, 20
 
@@ -19,7 +18,9 @@ def source_probes(services: Services) -> list[Probe]:
     configured = services.settings.services
     if not configured:
         fix = "To triage a service's alerts, add it under [services] in gemma-sre.toml."
-        return [Probe("Logs", lambda: Verdict("skipped", "No service is configured; that is optional.", fix))]
+        return [
+            Probe("Logs", lambda: ProbeResult("skipped", "No service is configured; that is optional.", fix))
+        ]
     refs = list(dict.fromkeys(ref for service in configured.values() for ref in service.log_refs()))
     without_logs = [
         Probe(f"Service {name}", partial(_no_logs, name))
@@ -34,7 +35,7 @@ def log_probe(services: Services, ref: LogRef) -> Probe:
     return Probe(f"Log {ref}" + (f" in {place}" if place else ""), partial(_read, services.log(ref)))
 
 
-def _read(source: LogSource) -> Verdict:
+def _read(source: LogSource) -> ProbeResult:
     if isinstance(source, QueriedLog):
         now = time.time()
         query = LogQuery(Window(now - HOUR, now), newest_first=True, limit=1)
@@ -43,14 +44,14 @@ def _read(source: LogSource) -> Verdict:
     else:
         empty = "" if next(source.chunks(), None) else "is empty"
     if empty:
-        return Verdict(
+        return ProbeResult(
             "warning", f"It can be read, but {empty}.", "If it should have lines, check its address."
         )
-    return Verdict("ok", "It can be read.")
+    return ProbeResult("ok", "It can be read.")
 
 
-def _no_logs(name: str) -> Verdict:
-    return Verdict(
+def _no_logs(name: str) -> ProbeResult:
+    return ProbeResult(
         "warning", "It has no logs to read.", f"Set logs under [services.{name}] in gemma-sre.toml."
     )
 
@@ -59,10 +60,10 @@ def _feed_probes(services: Services, refs: Sequence[LogRef]) -> list[Probe]:
     return [Probe(f"Changes in {feed.name}", partial(_ask, feed)) for feed in services.change_feeds(refs)]
 
 
-def _ask(feed: ChangeFeed) -> Verdict:
+def _ask(feed: ChangeFeed) -> ProbeResult:
     now = time.time()
     try:
         feed.between(Window(now - MINUTE, now), [])
     except SourceError as error:
-        return Verdict("warning", error.cause, "A triage works without it. See docs/permissions.md.")
-    return Verdict("ok", "They can be read.")
+        return ProbeResult("warning", error.cause, "A triage works without it. See docs/permissions.md.")
+    return ProbeResult("ok", "They can be read.")

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from infra.changes.base import Change, concerns, most_telling
 from infra.changes.failures import in_one_line, too_busy
-from infra.core.budget import Budget
-from infra.core.changes import Change, concerns, most_telling
+from infra.core.environment import Environment
 from infra.core.errors import SourceError
-from infra.core.logs import LogEvent, LogQuery, LogRef, Window
-from infra.core.settings import Environment
+from infra.logsources.base import Budget, LogEvent, LogQuery, LogRef, Window
 from infra.logsources.cloud_logging import CloudLoggingLog
 from infra.logsources.cloud_quota import Reserve
 

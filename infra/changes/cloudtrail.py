@@ -11,12 +11,11 @@ from urllib.parse import quote
 
 from botocore.exceptions import ClientError
 
+from infra.changes.base import Change, concerns, most_telling
 from infra.changes.failures import in_one_line, too_busy
 from infra.clouds.aws import THROTTLED, aws_client, aws_errors, error_code
-from infra.core.budget import Budget
-from infra.core.changes import Change, concerns, most_telling
 from infra.core.errors import SourceError, SourceThrottled, SourceUnreadable
-from infra.core.logs import Window
+from infra.logsources.base import Budget, Window
 from infra.logsources.cloud_quota import Quota, Reserve
 
 REQUESTS, SECONDS = 3, 8

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from infra.core.changes import ChangeFeed
-from infra.core.logs import LogRef
-from infra.core.settings import Environment
+from infra.changes.base import ChangeFeed
+from infra.core.environment import Environment
+from infra.logsources.base import LogRef
 from infra.logsources.cloud_quota import Reserve
 
 _RUN_SERVICE = re.compile(r'resource\.labels\.service_name ?= ?"?([a-z][a-z0-9-]{0,62})(?![\w.-])')

@@ -8,11 +8,11 @@ from urllib.parse import quote
 from google.api_core import exceptions as api
 from google.cloud import run_v2
 
+from infra.changes.base import Change, most_telling
 from infra.changes.failures import in_one_line
 from infra.clouds.gcp import gcp_client, gcp_errors, gcp_project
-from infra.core.changes import Change, most_telling
-from infra.core.logs import Window
-from infra.core.settings import Environment
+from infra.core.environment import Environment
+from infra.logsources.base import Window
 
 PAGE_REVISIONS, SECONDS = 50, 8
 

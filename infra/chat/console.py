@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
+from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.text import TextRenderer
 from infra.core.card import Card
-from infra.core.chat import File, Member, Place, Said, Upload
 from infra.core.errors import Refused
+from infra.core.request import Place
 
 
 class Screen:
@@ -32,7 +33,7 @@ class SilentChat:
     def show(self, place: Place, key: str, card: Card) -> Place:
         return place
 
-    def whisper(self, place: Place, user: str, card: Card) -> None:
+    def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         self.show(place, os.urandom(8).hex(), card)
 
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
@@ -41,7 +42,7 @@ class SilentChat:
     def permalink(self, place: Place) -> str | None:
         return None
 
-    def thread(self, place: Place) -> list[Said]:
+    def thread(self, place: Place) -> list[ThreadMessage]:
         return []
 
     def download(self, upload: Upload) -> bytes:

@@ -9,13 +9,14 @@ from typing import Any
 
 from redis import Redis
 
+from infra.chat.base import File, ThreadMessage
 from infra.chat.console import SilentChat, save_files
 from infra.chat.text import TextRenderer
 from infra.core import card as cards
 from infra.core.card import Card
-from infra.core.chat import File, Place, Said
 from infra.core.records import DAY
 from infra.core.redaction import redact
+from infra.core.request import Place
 from infra.store.redis_store import PREFIX, redis_errors
 
 _REMEMBERED = 40
@@ -28,27 +29,29 @@ class TerminalChat(SilentChat):
 
     def show(self, place: Place, key: str, card: Card) -> Place:
         self._append(f"{place.channel}:unread", json.dumps([key, card], default=_encode))
-        self._remember(place, key, Said("\n".join(TextRenderer(colour=False).parts(card)), by_us=True))
+        self._remember(
+            place, key, ThreadMessage("\n".join(TextRenderer(colour=False).parts(card)), by_us=True)
+        )
         return place
 
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
         self.show(place, key, save_files(files, self._home / "files"))
 
-    def thread(self, place: Place) -> list[Said]:
+    def thread(self, place: Place) -> list[ThreadMessage]:
         with redis_errors():
             entries = self._redis.lrange(f"{PREFIX}:{place.channel}:said", -_REMEMBERED, -1)
         latest_of_each = dict(json.loads(entry) for entry in entries)
-        return [Said(**said) for said in latest_of_each.values()]
+        return [ThreadMessage(**said) for said in latest_of_each.values()]
 
     def heard(self, place: Place, key: str, text: str) -> None:
-        self._remember(place, key, Said(redact(text), by_us=False))
+        self._remember(place, key, ThreadMessage(redact(text), by_us=False))
 
     def unread(self, place: Place) -> list[tuple[str, Card]]:
         with redis_errors():
             entries = self._redis.lpop(f"{PREFIX}:{place.channel}:unread", 100) or []
         return [tuple(json.loads(entry, object_hook=_decode)) for entry in entries]
 
-    def _remember(self, place: Place, key: str, said: Said) -> None:
+    def _remember(self, place: Place, key: str, said: ThreadMessage) -> None:
         self._append(f"{place.channel}:said", json.dumps([key, asdict(said)]))
 
     def _append(self, name: str, entry: str) -> None:

@@ -14,9 +14,9 @@ from google.api_core import exceptions as api
 from google.auth import exceptions as auth
 from google.auth.credentials import AnonymousCredentials, Credentials
 
+from infra.core.environment import Environment
 from infra.core.errors import ConfigError, GemmaError, Refused, Unavailable
 from infra.core.redaction import redact
-from infra.core.settings import Environment
 
 C = TypeVar("C")
 

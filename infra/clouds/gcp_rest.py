@@ -7,7 +7,7 @@ from google.api_core import exceptions as api
 from google.auth.transport.requests import AuthorizedSession
 
 from infra.clouds.gcp import TIMEOUT_SECONDS, gcp_credentials
-from infra.core.settings import Environment
+from infra.core.environment import Environment
 
 Json = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""Shared types and ports. No I/O."""
+"""The types that every layer needs. No I/O."""

@@ -1,5 +1,7 @@
 """Everything that is stored or queued is a Record, and carries the version of its format."""
 
+import base64
+import hashlib
 import json
 from typing import Any, ClassVar, Self
 
@@ -40,3 +42,9 @@ class Record(BaseModel):
                 "Upgrade every gemma-sre process that uses this Redis.",
             )
         return fields
+
+
+def short_id(*parts: object) -> str:
+    """The same for the same parts, and short enough to type."""
+    digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
+    return base64.b32encode(digest[:5]).decode().lower()

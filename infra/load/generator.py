@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from infra.core.load import Measured, Sample, Traffic, Watcher
-from infra.core.model import Endpoint
+from infra.load.base import Measured, RequestTiming, Traffic, Watcher
 from infra.load.swarm import Swarm
 from infra.load.wire import OpenAiWire
 from infra.model import failures
+from infra.model.base import Endpoint
 
 _WATCH_SECONDS = 0.25
 _SPARE_FILES = 256
@@ -34,7 +34,7 @@ class StreamingLoad:
         self._wire, self._model, self._patience = OpenAiWire(endpoint), model, patience
         self._options = _OPTIONS
 
-    def probe(self, traffic: Traffic, watch: Watcher) -> Sample:
+    def probe(self, traffic: Traffic, watch: Watcher) -> RequestTiming:
         options, tries = self._options, _PROBE_TRIES
         while (measured := self._run(traffic, options[0], watch)).failure:
             if isinstance(measured.failure, failures.Rejected) and len(options) > 1:

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from infra.core.errors import ModelBadReply, ModelError
-from infra.core.load import Sample
+from infra.load.base import RequestTiming
 from infra.model import failures
 
 _TOKEN_FIELDS = ("content", "reasoning", "reasoning_content", "tool_calls")
@@ -58,7 +58,7 @@ class Stopwatch:
         if choice.get("finish_reason"):
             self._finished, self._ended = now, True
 
-    def sample(self) -> Sample:
+    def sample(self) -> RequestTiming:
         """Once the reply is over. Raises Failure."""
         if not (self._first or self._ended):
             fix = "A benchmark needs a server that streams."
@@ -71,7 +71,7 @@ class Stopwatch:
         tokens = _count(self._usage, "completion_tokens") or chunks
         # Past its natural end a model may write only special tokens, which have no text but take time.
         last = max(self._last, self._finished) if tokens > chunks else self._last
-        return Sample(
+        return RequestTiming(
             first_token=self._first - self.sent,
             last_token=last - self.sent,
             gaps=self._gaps,

@@ -15,7 +15,7 @@ import aiohttp
 import httpx
 
 from infra.core.errors import ModelDown, ModelError
-from infra.core.load import Measured, Sample
+from infra.load.base import Measured, RequestTiming
 from infra.load.stream import Failure, Stopwatch
 from infra.load.wire import OpenAiWire, Outgoing
 from infra.model import failures
@@ -34,7 +34,7 @@ class Swarm:
         self.ended = 0
         self.dropped = False  # set from another thread
         self._wire, self._body, self._patience = wire, body, patience
-        self._samples: list[Sample] = []
+        self._samples: list[RequestTiming] = []
         self._errors: Counter[str] = Counter()
         self._failure: ModelError | None = None
         self._started = 0
@@ -85,16 +85,16 @@ class Swarm:
             except Failure as failure:
                 self._count(failure)
 
-    def _count(self, outcome: Sample | Failure) -> None:
+    def _count(self, outcome: RequestTiming | Failure) -> None:
         self.ended += 1
         self._heard = self._last_ended = time.perf_counter()
-        if isinstance(outcome, Sample):
+        if isinstance(outcome, RequestTiming):
             self._samples.append(outcome)
         else:
             self._errors[outcome.kind] += 1
             self._failure = self._failure or outcome.error
 
-    async def _request(self, http: aiohttp.ClientSession, outgoing: Outgoing) -> Sample:
+    async def _request(self, http: aiohttp.ClientSession, outgoing: Outgoing) -> RequestTiming:
         watch = Stopwatch()
         try:
             async with await _send(http, outgoing, watch) as response:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from infra.core.model import Endpoint
 from infra.model import failures
+from infra.model.base import Endpoint
 
 _LONGEST_LINE = 1_000_000
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}  # gzip would hold tokens back

@@ -12,7 +12,7 @@ from google.api_core import exceptions as api
 from google.cloud.logging import Client
 
 from infra.clouds.gcp import TIMEOUT_SECONDS, client_arguments, error_message, gcp_errors, gcp_project
-from infra.core.budget import Budget
+from infra.core.environment import Environment
 from infra.core.errors import (
     ConfigError,
     GemmaError,
@@ -24,10 +24,9 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.core.log_entries import event_of
-from infra.core.logs import QUOTABLE, LogPage, LogQuery, LogRef, Window
-from infra.core.settings import Environment
+from infra.logsources.base import QUOTABLE, Budget, LogPage, LogQuery, LogRef, Window
 from infra.logsources.cloud_quota import Quota, Reserve
+from infra.logsources.entries import event_of
 
 PAGE_ENTRIES = 1000
 FILTER_CHARS = 20_000

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from infra.core.budget import Budget
 from infra.core.errors import SourceThrottled, SourceUnreadable, Unavailable
+from infra.logsources.base import Budget
 
 T = TypeVar("T")
 

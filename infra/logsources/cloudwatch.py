@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from infra.core.budget import Budget
 from infra.core.errors import QueryRejected
-from infra.core.logs import QUOTABLE, LogEvent, LogPage, LogQuery, LogRef, Tally, Window
+from infra.logsources.base import QUOTABLE, Budget, LogEvent, LogPage, LogQuery, LogRef, Tally, Window
 from infra.logsources.cloud_quota import Reserve
 from infra.logsources.cloudwatch_api import LogGroup, searchable
 from infra.logsources.cloudwatch_insights import Insights

@@ -8,7 +8,6 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from infra.clouds.aws import DENIED, THROTTLED, aws_client, aws_errors, error_code, error_message
-from infra.core.budget import Budget
 from infra.core.errors import (
     ConfigError,
     GemmaError,
@@ -21,7 +20,7 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.core.logs import QUOTABLE, LogRef
+from infra.logsources.base import QUOTABLE, Budget, LogRef
 from infra.logsources.cloud_quota import Quota, Reserve
 
 REQUESTS_A_SECOND = 5  # the quota of the smallest regions

@@ -8,9 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from infra.core.budget import Budget
 from infra.core.errors import QueryRejected, SourceError, SourceUnreadable
-from infra.core.logs import QUOTABLE, LogEvent, LogPage, LogQuery, Tally, Window
+from infra.logsources.base import QUOTABLE, Budget, LogEvent, LogPage, LogQuery, Tally, Window
 from infra.logsources.cloudwatch_api import LogGroup, searchable
 
 SCAN_BYTES = 10e9  # for one reading of one group: five cents

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 
 from infra.core.alert import Alert
 from infra.core.errors import Refused
-from infra.core.logs import LogRef
-from infra.core.settings import DiscoverySettings
+from infra.logsources.base import LogRef
+from infra.settings.base import DiscoverySettings
 
 MAX_LOGS = 3  # they share one triage's requests
 

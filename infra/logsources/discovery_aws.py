@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import botocore.session
 
 from infra.clouds.aws import aws_client, aws_errors
-from infra.core.budget import Budget
 from infra.core.errors import GemmaError, Refused, SourceMissing
-from infra.core.logs import LogRef
+from infra.logsources.base import Budget, LogRef
 
 REQUESTS, SECONDS = 10, 15
 MAX_DEPTH = 3  # of composite alarms

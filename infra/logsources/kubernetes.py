@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from infra.clouds.kubernetes import Cluster, Json
-from infra.core.budget import Budget
 from infra.core.errors import (
     ConfigError,
     GemmaError,
@@ -15,7 +14,7 @@ from infra.core.errors import (
     SourceError,
     SourceUnreadable,
 )
-from infra.core.logs import LogEvent, LogPage, LogQuery, LogRef, Window
+from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, Window
 from infra.logsources.kubernetes_containers import Excerpt, Run, Share, deaths_of, is_recent, runs_of
 from infra.logsources.kubernetes_targets import Target
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
-from infra.core.logs import LogEvent, Window
+from infra.logsources.base import LogEvent, Window
 
 _RECENT_SECONDS = 120
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
 from infra.core.errors import SourceMissing
-from infra.core.logs import LogEvent
+from infra.logsources.base import LogEvent
 
 _KINDS = {
     "deployment": "Deployment",

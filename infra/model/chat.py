@@ -11,8 +11,8 @@ from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
 from infra.core.errors import ModelError
-from infra.core.model import Completion, Prompt
 from infra.model import failures
+from infra.model.base import Completion, Prompt
 from infra.model.replies import Transcript, is_stream
 
 # Variables with which these libraries would trace, proxy or log a prompt, or add another service's key.

@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from infra.core.errors import ModelDown, ModelError
-from infra.core.model import Completion, Endpoint, ModelInfo, Prompt
 from infra.model import failures
+from infra.model.base import Completion, Endpoint, ModelInfo, Prompt
 from infra.model.connection import Deadline, exchange
 from infra.model.replies import Transcript
 from infra.model.tokens import estimate_tokens

@@ -11,8 +11,8 @@ from typing import TypeVar
 import httpx
 
 from infra.core.errors import GemmaError, ModelDown, ModelError
-from infra.core.model import Endpoint
 from infra.model import failures
+from infra.model.base import Endpoint
 
 CONNECT_SECONDS = 10
 

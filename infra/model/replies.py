@@ -7,8 +7,8 @@ from typing import Any
 
 import httpx
 
-from infra.core.model import Completion, Prompt
 from infra.model import failures
+from infra.model.base import Completion, Prompt
 from infra.model.tokens import estimate_tokens
 
 # Thinking is asked to be off, but a server with no reasoning parser leaves its markers in the text.

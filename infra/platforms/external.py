@@ -4,13 +4,13 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from infra.core.deployment import Deployment, Observed
+from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Refused
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Outcome, Plan, Turn, Verb
 from infra.core.redaction import redact
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Outcome, Plan, Turn, Verb
+from infra.platforms.deployment import Deployment, Observed
 
 PROBE_SECONDS = 5
 

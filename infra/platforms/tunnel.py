@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.model import Endpoint
+from infra.model.base import Endpoint
 
 OPEN_SECONDS = 30
 CONNECT_SECONDS = 3

@@ -1,1 +1,1 @@
-"""Where records and timers are kept."""
+"""What is kept in Redis: records, timers, queues and metrics."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from infra.core.records import Record
-from infra.core.store import R, T, Timer, Transaction
+from infra.store.base import R, T, Timer, Transaction
 
 
 class MemoryStore:

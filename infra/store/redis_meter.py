@@ -12,8 +12,8 @@ from typing import Any
 from redis import Redis, RedisError
 
 from infra.core import errors
-from infra.core.meter import Meter
-from infra.core.platform import Verb
+from infra.platforms.base import Verb
+from infra.store.base import Meter
 from infra.store.redis_store import PREFIX, redis_errors
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from redis.retry import Retry
 from infra.core.errors import ConfigError, Interrupted
 from infra.core.records import Record
 from infra.core.redaction import redact
-from infra.core.store import R, T, Timer, Transaction
+from infra.store.base import R, T, Timer, Transaction
 
 PREFIX = "gemma-sre"
 _TIMERS = f"{PREFIX}:timers"

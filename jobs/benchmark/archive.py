@@ -7,12 +7,12 @@ from pathlib import Path
 from agents.benchmarks.files import read_run
 from agents.benchmarks.results import Run
 from infra.core.errors import GemmaError
-from jobs.services import Services
+from jobs.runtime.context import Services
 
 log = logging.getLogger(__name__)
 
 
-def keep(services: Services, run: Run) -> None:
+def save_run(services: Services, run: Run) -> None:
     if services.in_place:
         try:
             _write(_folder(services) / f"{run.id}.json", run.dumps())
@@ -21,7 +21,7 @@ def keep(services: Services, run: Run) -> None:
     services.store.put(run)
 
 
-def kept_runs(services: Services) -> list[Run]:
+def saved_runs(services: Services) -> list[Run]:
     """Newest first."""
     runs = {run.id: run for run in _on_disk(services)}
     runs |= {run.id: run for run in services.store.recent(Run, Run.LISTED)}

@@ -11,26 +11,26 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agents.benchmarks.comparison import last_like
 from agents.benchmarks.files import as_csv, document
 from agents.benchmarks.results import MOST_STREAMS, Cell, Run, Slo, Sweep
+from infra.chat.base import File
 from infra.core.card import Card, Note
-from infra.core.chat import File, Place
-from infra.core.deployment import Deployment
-from infra.core.durations import Duration, format_duration
 from infra.core.errors import GemmaError, Refused, Unavailable, UsageError
-from infra.core.records import HOUR, MINUTE
+from infra.core.records import HOUR, MINUTE, short_id
 from infra.core.redaction import redact
-from jobs.audit.record import audit
-from jobs.benchmark.archive import keep, kept_runs
-from jobs.benchmark.control import claim, release
-from jobs.benchmark.minder import LONGEST_PAUSES, GiveWay, Halted, Minder
+from infra.core.request import Place
+from infra.core.times import Duration, format_duration
+from infra.platforms.deployment import Deployment
+from jobs.benchmark.archive import save_run, saved_runs
+from jobs.benchmark.control import acquire, release
+from jobs.benchmark.monitor import LONGEST_PAUSES, Preempted, RunMonitor, RunStopped
 from jobs.benchmark.sweep import Sweeper, room_for_input
-from jobs.benchmark.target import reach
-from jobs.command import Args, Command, Result, Typed
-from jobs.deployments import DeploymentName, find_deployment, may_sleep
-from jobs.operations.record import short_id
-from jobs.services import Services
-from jobs.views.benchmark import NOT_RUN, report_card
-from jobs.views.benchmark_charts import run_chart
-from jobs.views.failures import error_card
+from jobs.benchmark.target import connect
+from jobs.benchmark.views.charts import run_chart
+from jobs.benchmark.views.report import NOT_RUN, report_card
+from jobs.deployments.inventory import DeploymentName, find_deployment, may_sleep
+from jobs.runtime.audit import audit
+from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.context import Services
+from jobs.runtime.views.errors import error_card
 
 _LONGEST_RUN = 2 * HOUR
 _FEWEST_TOKENS = 8
@@ -58,26 +58,26 @@ Sizes = Annotated[
 
 class BenchmarkArgs(Args):
     name: DeploymentName = None
-    concurrency: Annotated[Streams, *_Numbers, Typed("1,4,16")] = Field(
+    concurrency: Annotated[Streams, *_Numbers, Syntax("1,4,16")] = Field(
         [1, 4, 16], description=f"Requests at once, each from 1 to {MOST_STREAMS}."
     )
-    input_tokens: Annotated[Annotated[Sizes, *_Numbers] | None, Typed("512,4096")] = Field(
+    input_tokens: Annotated[Annotated[Sizes, *_Numbers] | None, Syntax("512,4096")] = Field(
         None, description="Prompt sizes, each from 8 to the server's limit."
     )
-    output_tokens: Annotated[int, Typed("128")] = Field(
+    output_tokens: Annotated[int, Syntax("128")] = Field(
         128, ge=1, le=32_768, description="Each reply's length."
     )
-    requests: Annotated[int | None, Typed("N")] = Field(
+    requests: Annotated[int | None, Syntax("N")] = Field(
         None, ge=1, le=100_000, description="Requests in each cell. Default: two or three for each stream."
     )
-    slo: Annotated[Slo | None, Typed("ttft:500,tpot:50")] = Field(
+    slo: Annotated[Slo | None, Syntax("ttft:500,tpot:50")] = Field(
         None, description="Bounds in milliseconds on ttft, tpot or e2el, for goodput."
     )
     shared_prefix: bool = Field(False, description="Share 90% of every prompt, to measure the prefix cache.")
-    hourly_usd: Annotated[float | None, Typed("USD")] = Field(
+    hourly_usd: Annotated[float | None, Syntax("USD")] = Field(
         None, gt=0, le=10_000, description="The server's price, in place of the catalog's."
     )
-    max_time: Annotated[Duration, AfterValidator(_within_the_longest), Typed("10m")] = Field(
+    max_time: Annotated[Duration, AfterValidator(_within_the_longest), Syntax("10m")] = Field(
         10 * MINUTE, description="Stop after this long, keeping the finished cells."
     )
 
@@ -91,12 +91,12 @@ def benchmark(services: Services, args: BenchmarkArgs) -> Result:
         )
     run_id = short_id(services.request.id, "benchmark")
     run = services.store.get(Run, run_id) or _new_run(run_id, deployment, args)
-    minder = Minder(services, run, args.max_time)
+    monitor = RunMonitor(services, run, args.max_time)
     if run.state == "running":
-        claim(services.store, run)
-        keep(services, run)
+        acquire(services.store, run)
+        save_run(services, run)
         audit(services, "benchmarked", deployment.name, run.id)
-        error = _carry_out(services, deployment, args, run, minder)
+        error = _carry_out(services, deployment, args, run, monitor)
         if error and not any(cell.num_prompts for cell in run.results):
             if services.in_place:
                 raise error
@@ -126,14 +126,14 @@ def _new_run(run_id: str, deployment: Deployment, args: BenchmarkArgs) -> Run:
 
 
 def _carry_out(
-    services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, minder: Minder
+    services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor
 ) -> GemmaError | None:
     """Ends the run, one way or another. Returns the error that ended it."""
     error = None
     try:
-        _sweep(services, deployment, args, run, minder)
+        _sweep(services, deployment, args, run, monitor)
         run.state = "finished"
-    except Halted as halt:
+    except RunStopped as halt:
         run.state = halt.state
     except KeyboardInterrupt:
         run.state = "cancelled"
@@ -144,27 +144,29 @@ def _carry_out(
         for size, streams in run.sweep.keys[len(run.results) :]
     ]
     services.progress(1, "")
-    run.seconds = minder.seconds
-    keep(services, run)
+    run.seconds = monitor.seconds
+    save_run(services, run)
     release(services.store, run)
     return error
 
 
-def _sweep(services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, minder: Minder) -> None:
+def _sweep(
+    services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor
+) -> None:
     def waiting() -> None:
-        minder.begin("Waiting for the server")
+        monitor.begin("Waiting for the server")
         try:
-            minder.watch(0)
-        except GiveWay:
-            minder.wait_for_turn()
+            monitor.watch(0)
+        except Preempted:
+            monitor.wait_for_turn()
 
     waiting()
-    target = reach(services, deployment, waiting)
+    target = connect(services, deployment, waiting)
     if not run.results:
         run.server = target.server
         run.server.hourly_usd = args.hourly_usd or target.server.hourly_usd
         _fit_sizes(run, chosen=args.input_tokens is not None)
-    Sweeper(services, run, target, minder).sweep()
+    Sweeper(services, run, target, monitor).sweep()
 
 
 def _fit_sizes(run: Run, chosen: bool) -> None:
@@ -183,7 +185,7 @@ def _fit_sizes(run: Run, chosen: bool) -> None:
 
 
 def _report(services: Services, run: Run) -> Result:
-    baseline = last_like(run, kept_runs(services))
+    baseline = last_like(run, saved_runs(services))
     data, card = (
         document(run, baseline),
         report_card(run, baseline, wide=services.request.actor.via != "slack"),

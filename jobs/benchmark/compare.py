@@ -17,38 +17,37 @@ from agents.benchmarks.comparison import (
 from agents.benchmarks.files import as_csv, read_run
 from agents.benchmarks.quiz import QUESTIONS
 from agents.benchmarks.results import Run
-from infra.core.chat import File
+from infra.chat.base import File
 from infra.core.errors import UsageError
-from infra.core.model import Model
-from infra.core.records import HOUR
+from infra.core.records import HOUR, short_id
 from infra.core.redaction import redact
 from infra.core.suggest import suggest
-from jobs.benchmark.archive import kept_runs
+from infra.model.base import Model
+from jobs.benchmark.archive import saved_runs
 from jobs.benchmark.command import with_files
-from jobs.command import Args, Command, Result, Typed
-from jobs.deployments import all_deployments, find_deployment
-from jobs.models import with_model
-from jobs.operations.record import short_id
-from jobs.policy import authorise
-from jobs.services import Services
-from jobs.views.benchmark_charts import overlay_chart
-from jobs.views.comparison import Quizzed, answers_card, asking_card, comparison_card
+from jobs.benchmark.views.charts import overlay_chart
+from jobs.benchmark.views.comparison import QuizResult, answers_card, asking_card, comparison_card
+from jobs.deployments.failover import with_model
+from jobs.deployments.inventory import all_deployments, find_deployment
+from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.context import Services
+from jobs.runtime.roles import authorise
 
 _LARGEST_FILE = 200_000_000  # `--save-detailed` keeps every token's time
 
 
 class CompareArgs(Args):
-    a: Annotated[str, Typed("A", positional=True)] = Field(
+    a: Annotated[str, Syntax("A", positional=True)] = Field(
         description="A run's id, a deployment for its latest run, or in the shell a result file."
     )
-    b: Annotated[str, Typed("B", positional=True)] = Field(description="The same. Ratios are B over A.")
+    b: Annotated[str, Syntax("B", positional=True)] = Field(description="The same. Ratios are B over A.")
     answers: bool = Field(False, description="Ask two deployments the same questions, at temperature 0.")
 
 
 def compare(services: Services, args: CompareArgs) -> Result:
     if args.answers:
         return _start_quiz(services, args)
-    runs = [run for run in kept_runs(services) if run.measured]
+    runs = [run for run in saved_runs(services) if run.measured]
     b = _find(services, args.b, runs)
     # One deployment named twice means its last two runs.
     a = _find(services, args.a, [run for run in runs if run.id != b.id or args.a.lower() != b.deployment])
@@ -63,7 +62,7 @@ def compare_answers(services: Services, args: CompareArgs) -> Result:
     def ask_all(model: Model) -> list[str]:
         return [redact(model.complete(question.prompt).text).strip() for question in QUESTIONS]
 
-    a, b = (Quizzed(name, with_model(services, ask_all, on=name)) for name in (args.a, args.b))
+    a, b = (QuizResult(name, with_model(services, ask_all, on=name)) for name in (args.a, args.b))
     data = {
         "questions": len(QUESTIONS),
         "identical": a.same_as(b),

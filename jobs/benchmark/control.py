@@ -5,16 +5,16 @@ import time
 from agents.benchmarks.results import Run
 from infra.core.errors import Refused
 from infra.core.records import DAY, Record
-from infra.core.store import Store, Transaction
-from jobs.audit.record import audit
-from jobs.command import Result
-from jobs.services import Services
-from jobs.views.benchmark import cancelling_card
+from infra.store.base import Store, Transaction
+from jobs.benchmark.views.report import cancelling_card
+from jobs.runtime.audit import audit
+from jobs.runtime.command import Result
+from jobs.runtime.context import Services
 
 _CLAIM_SECONDS = 15
 
 
-class Claim(Record):
+class BenchmarkLock(Record):
     """Two runs on one server would measure each other. `id` is the deployment's name."""
 
     KIND = "benchmark-claim"
@@ -32,32 +32,36 @@ class Cancellation(Record):
     KEEP_SECONDS = DAY
 
 
-def claim(store: Store, run: Run) -> None:
+def acquire(store: Store, run: Run) -> None:
     """Take or renew it. Raises Refused."""
 
     def take(transaction: Transaction) -> None:
-        now, held = time.time(), transaction.get(Claim, run.deployment)
+        now, held = time.time(), transaction.get(BenchmarkLock, run.deployment)
         if held and held.run != run.id and held.until > now:
             raise Refused(
                 f"Benchmark {held.run} is already loading {run.deployment}.",
                 f"Wait for it, or stop it with `cancel {held.run}`.",
             )
-        transaction.put(Claim(id=run.deployment, run=run.id, until=now + _CLAIM_SECONDS))
+        transaction.put(BenchmarkLock(id=run.deployment, run=run.id, until=now + _CLAIM_SECONDS))
 
     store.transact(take)
 
 
 def release(store: Store, run: Run) -> None:
     def drop(transaction: Transaction) -> None:
-        if (held := transaction.get(Claim, run.deployment)) and held.run == run.id:
+        if (held := transaction.get(BenchmarkLock, run.deployment)) and held.run == run.id:
             transaction.put(held.model_copy(update={"until": 0}))
 
     store.transact(drop)
 
 
-def runs_under_way(store: Store) -> dict[str, str]:
+def runs_in_progress(store: Store) -> dict[str, str]:
     """Each run's id, by its deployment."""
-    return {held.id: held.run for held in store.recent(Claim, Claim.LISTED) if held.until > time.time()}
+    return {
+        held.id: held.run
+        for held in store.recent(BenchmarkLock, BenchmarkLock.LISTED)
+        if held.until > time.time()
+    }
 
 
 def cancel_run(services: Services, run_id: str) -> Result | None:

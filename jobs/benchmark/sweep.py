@@ -4,23 +4,23 @@ from agents.benchmarks.prompts import Prompts, PromptWriter
 from agents.benchmarks.results import Cell, Run
 from agents.benchmarks.statistics import summarise
 from infra.core.errors import ModelError, ModelOverflow
-from infra.core.load import Traffic
-from jobs.benchmark.archive import keep
-from jobs.benchmark.minder import GiveWay, Minder
+from infra.load.base import Traffic
+from jobs.benchmark.archive import save_run
+from jobs.benchmark.monitor import Preempted, RunMonitor
 from jobs.benchmark.target import Target
-from jobs.services import Services
+from jobs.runtime.context import Services
 
 _MOST_TOKENS_IN_FLIGHT = 40_000_000  # about 200 MB of prompts
 _SLACK_TOKENS = 3  # at the context's very end: one prompt may be a token or two longer than the next
 
 
 class Sweeper:
-    def __init__(self, services: Services, run: Run, target: Target, minder: Minder) -> None:
-        self._services, self._run, self._target, self._minder = services, run, target, minder
+    def __init__(self, services: Services, run: Run, target: Target, monitor: RunMonitor) -> None:
+        self._services, self._run, self._target, self._monitor = services, run, target, monitor
         self._prompts: dict[int, Prompts] = {}
         self._writer = PromptWriter(
             target.model.count_tokens,
-            lambda traffic: target.load.probe(traffic, minder.watch),
+            lambda traffic: target.load.probe(traffic, monitor.watch),
             run.sweep.shared_prefix,
         )
 
@@ -30,10 +30,10 @@ class Sweeper:
         while remaining := run.sweep.keys[len(run.results) :]:
             try:
                 run.results.append(self._cell(*remaining[0]))
-            except GiveWay:
-                self._minder.wait_for_turn()
-            run.seconds = self._minder.seconds
-            keep(self._services, run)
+            except Preempted:
+                self._monitor.wait_for_turn()
+            run.seconds = self._monitor.seconds
+            save_run(self._services, run)
 
     def _cell(self, size: int, streams: int) -> Cell:
         reason = self._reason_to_skip(size, streams)
@@ -62,7 +62,7 @@ class Sweeper:
 
     def _warmed_up(self, size: int) -> Prompts:
         if size not in self._prompts:
-            self._minder.begin(f"Warming up with {size:,} input tokens")
+            self._monitor.begin(f"Warming up with {size:,} input tokens")
             room = room_for_input(self._run)
             self._prompts[size] = self._writer.sized(
                 size if room is None else min(size, room - _SLACK_TOKENS)
@@ -72,10 +72,10 @@ class Sweeper:
     def _measure(self, size: int, streams: int, prompts: Prompts) -> Cell:
         sweep, target = self._run.sweep, self._target
         requests = sweep.requests_for(size, streams)
-        self._minder.begin(f"Concurrency {streams:,} with {size:,} input tokens", requests)
+        self._monitor.begin(f"Concurrency {streams:,} with {size:,} input tokens", requests)
         before = target.cache_counts()
         traffic = Traffic(prompts.next, sweep.output_tokens, streams, requests, prompts.raw)
-        measured = target.load.run(traffic, self._minder.watch)
+        measured = target.load.run(traffic, self._monitor.watch)
         cell = summarise((size, streams), sweep, measured, self._run.server.hourly_usd)
         if before and (after := target.cache_counts()) and after[1] > before[1]:
             cell.prefix_cache_hit_rate = max(0, after[0] - before[0]) / (after[1] - before[1])

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agents.benchmarks.results import Server
-from agents.server_metrics import prefix_cache_counts
-from infra.core.catalog.hardware import hardware_named
-from infra.core.deployment import Deployment
+from agents.benchmarks.results import ServerDetails
+from agents.health.server_metrics import prefix_cache_counts
+from infra.catalog.hardware import hardware_named
 from infra.core.errors import GemmaError, ModelCold, ModelError, ModelSlow
-from infra.core.load import LoadGenerator
-from infra.core.model import Model
 from infra.core.redaction import redact
-from jobs.deployments import may_sleep
-from jobs.services import Services
+from infra.load.base import LoadGenerator
+from infra.model.base import Model
+from infra.platforms.deployment import Deployment
+from jobs.deployments.inventory import may_sleep
+from jobs.runtime.context import Services
 
 _METRICS_SECONDS = 3
 _WAKE_POLL_SECONDS = 2
@@ -24,13 +24,13 @@ _WAKE_POLL_SECONDS = 2
 
 @dataclass(frozen=True)
 class Target:
-    server: Server
+    server: ServerDetails
     model: Model
     load: LoadGenerator
     cache_counts: Callable[[], tuple[float, float] | None]  # hits and queries so far
 
 
-def reach(services: Services, deployment: Deployment, waiting: Callable[[], None]) -> Target:
+def connect(services: Services, deployment: Deployment, waiting: Callable[[], None]) -> Target:
     """Wakes a sleeping server, calling `waiting` meanwhile, so that no cell holds a cold start."""
     endpoint = services.platform(deployment.platform).endpoint(deployment)
     model, metered = services.model(endpoint), services.model(endpoint, _METRICS_SECONDS)
@@ -49,14 +49,14 @@ def reach(services: Services, deployment: Deployment, waiting: Callable[[], None
             return prefix_cache_counts(metered.metrics())
         return None
 
-    server = Server(model=redact(info.model), context=None if info.assumed else info.context)
+    server = ServerDetails(model=redact(info.model), context=None if info.assumed else info.context)
     server.address = deployment.url and hashlib.sha256(deployment.url.encode()).hexdigest()[:12]
     with suppress(GemmaError):  # the figures are worth having without the hardware or its price
         _note_hardware(services, deployment, server)
     return Target(server, model, services.load_generator(endpoint, info.model), cache_counts)
 
 
-def _note_hardware(services: Services, deployment: Deployment, server: Server) -> None:
+def _note_hardware(services: Services, deployment: Deployment, server: ServerDetails) -> None:
     observed = services.platform(deployment.platform).observe(deployment)
     server.image, server.arguments = observed.image, redact(shlex.join(observed.arguments)) or None
     if observed.hardware:

@@ -5,18 +5,18 @@ import time
 from agents.known_failures.matching import recognise_text
 from infra.core.alert import Alert
 from infra.core.errors import GemmaError
-from infra.core.logs import Window
 from infra.core.records import HOUR
-from jobs.command import Args, Command, Result
+from infra.logsources.base import Window
 from jobs.incidents.mute import is_muted
-from jobs.incidents.record import Incident, update_incident
 from jobs.incidents.tracking import claim_analysis, track_firing, track_resolve
-from jobs.services import Services
-from jobs.triage.analysis import TRIAGE_TIMEOUT, Brief, triage
+from jobs.incidents.views.incidents import reminder_card
+from jobs.runtime.command import Args, Command, Result
+from jobs.runtime.context import Services
+from jobs.triage.incident import Incident, update_incident
 from jobs.triage.message import show_latest
+from jobs.triage.pipeline import TRIAGE_TIMEOUT, Brief, triage
 from jobs.triage.record import set_topic
 from jobs.triage.subjects import Subject, discovered_subject, service_for, service_subject
-from jobs.views.incidents import reminder_card
 
 
 class AlertArgs(Args):

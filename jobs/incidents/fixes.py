@@ -4,22 +4,30 @@ import time
 
 from infra.core.errors import Refused
 from infra.core.evidence import Coverage, Evidence
-from infra.core.logs import Window
-from infra.core.records import DAY
+from infra.core.records import DAY, short_id
 from infra.core.request import SHELL
-from infra.core.store import Transaction
-from jobs.command import Command, IdArgs, Result
-from jobs.incidents.memory import remember, remember_fix
-from jobs.incidents.record import Fix, Happening, Incident, Pointer, of_service, pointed_at, update_incident
-from jobs.incidents.verify import verify_later
+from infra.logsources.base import Window
+from infra.store.base import Transaction
+from jobs.deployments.views.settings import command_text
+from jobs.incidents.recovery import verify_later
 from jobs.operations.proposals import propose
-from jobs.operations.record import ENDINGS, Operation, load, short_id
-from jobs.services import Services
-from jobs.triage.actions import change_for
-from jobs.triage.analysis import TRIAGE_TIMEOUT, Brief, carry_through, new_triage
+from jobs.operations.record import STOP_VERBS, Operation, load
+from jobs.runtime.command import Command, IdArgs, Result
+from jobs.runtime.context import Services
+from jobs.triage.fixes import change_for
+from jobs.triage.history import remember, remember_fix
+from jobs.triage.incident import (
+    Fix,
+    Incident,
+    IncidentIndex,
+    TimelineEntry,
+    latest_incident,
+    service_key,
+    update_incident,
+)
+from jobs.triage.pipeline import TRIAGE_TIMEOUT, Brief, carry_through, new_triage
 from jobs.triage.record import Triage, load_triage, retention
 from jobs.triage.subjects import Subject
-from jobs.views.settings import command_text
 
 _NO_EVIDENCE = Evidence(state="quiet", findings=[], coverage=Coverage(lines=0, complete=False))
 
@@ -39,7 +47,7 @@ def after_operation(services: Services, args: IdArgs) -> Result:
     triage = _triage_behind(services, operation)
     if triage and triage.incident_id:
         update_incident(services, triage.incident_id, lambda incident: _note(incident, operation))
-    if operation.state == "succeeded" and operation.change.verb not in ENDINGS and triage:
+    if operation.state == "succeeded" and operation.change.verb not in STOP_VERBS and triage:
         remember_fix(services, triage)
         verify_later(services, operation, triage)
     elif operation.state == "failed" and operation.began_at and operation.plan.serves:
@@ -51,7 +59,7 @@ def _triage_behind(services: Services, operation: Operation) -> Triage | None:
     """The one whose button proposed it, or else that of the deployment's open incident."""
     if operation.origin:
         return services.store.get(Triage, operation.origin)
-    incident = pointed_at(services.store, of_service(operation.change.deployment))
+    incident = latest_incident(services.store, service_key(operation.change.deployment))
     if (
         incident
         and incident.triage_id
@@ -69,10 +77,10 @@ def _note(incident: Incident, operation: Operation) -> None:
     if operation.began_at and operation.decided_at and operation.decider:
         moments.append(("approved", operation.decided_at, operation.decider))
     for word, at, actor in moments:
-        incident.note(Happening(id=f"{operation.id}-{word}", at=at, text=f"{word} `{text}`", actor=actor))
+        incident.note(TimelineEntry(id=f"{operation.id}-{word}", at=at, text=f"{word} `{text}`", actor=actor))
     outcome = f"`{text}`: {operation.state}. {operation.cause}".strip()
-    incident.note(Happening(id=operation.id, at=operation.ended_at or time.time(), text=outcome))
-    if operation.state == "succeeded" and change.verb not in ENDINGS:
+    incident.note(TimelineEntry(id=operation.id, at=operation.ended_at or time.time(), text=outcome))
+    if operation.state == "succeeded" and change.verb not in STOP_VERBS:
         incident.fix = Fix(operation_id=operation.id, text=text)
 
 
@@ -101,7 +109,7 @@ def _incident_for(services: Services, operation: Operation, triage_id: str) -> I
     link = services.chat.permalink(place)
 
     def find_or_open(transaction: Transaction) -> Incident:
-        incident = pointed_at(transaction, of_service(name))
+        incident = latest_incident(transaction, service_key(name))
         if incident is None or incident.state != "open":
             incident = Incident(
                 id=triage_id,
@@ -114,7 +122,7 @@ def _incident_for(services: Services, operation: Operation, triage_id: str) -> I
                 fired_at=at,
             )
             _note(incident, operation)
-            transaction.put(Pointer(id=of_service(name), incident_id=incident.id), DAY)
+            transaction.put(IncidentIndex(id=service_key(name), incident_id=incident.id), DAY)
         incident.triage_id, incident.fired_at = triage_id, at
         transaction.put(incident, retention(services))
         return incident

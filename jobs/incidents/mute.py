@@ -7,15 +7,15 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from infra.core.alert import Alert
-from infra.core.durations import format_duration, parse_duration
 from infra.core.errors import Refused, UsageError
 from infra.core.records import DAY, Record
-from jobs.audit.record import audit
-from jobs.command import Args, Command, Result, Typed
-from jobs.incidents.record import Incident
-from jobs.services import Services
+from infra.core.times import format_duration, parse_duration
+from jobs.incidents.views.incidents import muted_card, unmuted_card
+from jobs.runtime.audit import audit
+from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.context import Services
+from jobs.triage.incident import Incident
 from jobs.triage.record import topic_of
-from jobs.views.incidents import muted_card, unmuted_card
 
 _LONGEST = 30 * DAY
 _EVERYTHING = "*"
@@ -37,10 +37,10 @@ class Mute(Record):
 
 
 class MuteArgs(Args):
-    duration: Annotated[str, Typed("DURATION", positional=True)] = Field(
+    duration: Annotated[str, Syntax("DURATION", positional=True)] = Field(
         max_length=200, description="How long, such as 2h; or off."
     )
-    text: Annotated[str | None, Typed("TEXT", positional=True)] = Field(
+    text: Annotated[str | None, Syntax("TEXT", positional=True)] = Field(
         None,
         max_length=200,
         description="A service, or text in the alert's name. Default: this thread's alert, or else all.",

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from infra.core.alert import Alert
-from infra.core.records import DAY, MINUTE
-from infra.core.store import Timer, Transaction
-from jobs.incidents.record import Happening, Incident, Pointer, of_service, pointed_at
-from jobs.operations.record import short_id
-from jobs.services import Services
+from infra.core.records import DAY, MINUTE, short_id
+from infra.store.base import Timer, Transaction
+from jobs.runtime.context import Services
+from jobs.triage.incident import Incident, IncidentIndex, TimelineEntry, latest_incident, service_key
 from jobs.triage.message import REDRAW
 from jobs.triage.record import Triage, retention, topic_of
 
@@ -34,15 +33,15 @@ def track_firing(services: Services, alert: Alert, service: str | None) -> Firin
     def track(transaction: Transaction) -> Firing:
         if own := transaction.get(Incident, short_id(request.id)):
             return Firing(own, "new")  # this job ran before, and died
-        incident = pointed_at(transaction, key)
+        incident = latest_incident(transaction, key)
         if incident and incident.takes_firing_at(alert.at):
             firing = _join(transaction, incident, alert, request.id)
         else:
             firing = Firing(_open(services, alert, service), "new")
         _catch_up(transaction, firing.incident, key)
         transaction.put(firing.incident, keep)
-        for pointer_id in {key, _key(services, alert, None)}:
-            transaction.put(Pointer(id=pointer_id, incident_id=firing.incident.id), DAY)
+        for index_key in {key, _key(services, alert, None)}:
+            transaction.put(IncidentIndex(id=index_key, incident_id=firing.incident.id), DAY)
         return firing
 
     return services.store.transact(track)
@@ -56,8 +55,8 @@ def track_resolve(services: Services, alert: Alert, service: str | None) -> Inci
 
     def track(transaction: Transaction) -> Incident | None:
         # A bare "Resolved" names no alert, but is posted in its thread.
-        incident = pointed_at(transaction, key) or transaction.get(Incident, in_thread or "")
-        transaction.put(Pointer(id=f"resolved/{key}", at=alert.at), 10 * MINUTE)
+        incident = latest_incident(transaction, key) or transaction.get(Incident, in_thread or "")
+        transaction.put(IncidentIndex(id=f"resolved/{key}", at=alert.at), 10 * MINUTE)
         if incident is None or incident.resolved_at is not None or alert.at < incident.fired_at:
             return None
         _resolve(incident, alert.at)
@@ -78,7 +77,7 @@ def claim_analysis(services: Services, incident: Incident, service: str, *, may_
             stored.triage_id or (_shared(transaction, service, stored) if may_share else None) or stored.id
         )
         if stored.triage_id == stored.id:
-            transaction.put(Pointer(id=of_service(service), incident_id=stored.id), DAY)
+            transaction.put(IncidentIndex(id=service_key(service), incident_id=stored.id), DAY)
         transaction.put(stored, retention(services))
         return stored.triage_id
 
@@ -86,7 +85,7 @@ def claim_analysis(services: Services, incident: Incident, service: str, *, may_
 
 
 def _shared(transaction: Transaction, service: str, incident: Incident) -> str | None:
-    sibling = pointed_at(transaction, of_service(service))
+    sibling = latest_incident(transaction, service_key(service))
     if sibling is None or sibling.resolved_at is not None:
         return None
     # One that found nothing soon goes stale: the new alert may be the real outage.
@@ -112,13 +111,13 @@ def _open(services: Services, alert: Alert, service: str | None) -> Incident:
         fired_at=alert.at,
         spoke_at=alert.at,
     )
-    incident.note(Happening(id="fired", at=alert.at, text=f"The alert fired: {alert.name}"))
+    incident.note(TimelineEntry(id="fired", at=alert.at, text=f"The alert fired: {alert.name}"))
     return incident
 
 
 def _catch_up(transaction: Transaction, incident: Incident, key: str) -> None:
     """Another worker may have taken the resolve before this one took the firing."""
-    resolved = transaction.get(Pointer, f"resolved/{key}")
+    resolved = transaction.get(IncidentIndex, f"resolved/{key}")
     if resolved and incident.resolved_at is None and resolved.at > incident.fired_at:
         _resolve(incident, resolved.at)
 
@@ -130,7 +129,7 @@ def _join(transaction: Transaction, incident: Incident, alert: Alert, request_id
         incident.fired_at = max(incident.fired_at, alert.at)
         if incident.resolved_at is not None and alert.at > incident.resolved_at:
             incident.resolved_at, incident.reopenings = None, incident.reopenings + 1
-            incident.note(Happening(id=request_id, at=alert.at, text="The alert fired again"))
+            incident.note(TimelineEntry(id=request_id, at=alert.at, text="The alert fired again"))
         if alert.at - incident.spoke_at > _REMINDS_AFTER:
             incident.spoke_at = alert.at
         _redraw_soon(transaction, incident)
@@ -139,7 +138,7 @@ def _join(transaction: Transaction, incident: Incident, alert: Alert, request_id
 
 def _resolve(incident: Incident, at: float) -> None:
     incident.resolved_at = at
-    incident.note(Happening(id=f"resolved-{at}", at=at, text="The alert resolved"))
+    incident.note(TimelineEntry(id=f"resolved-{at}", at=at, text="The alert resolved"))
 
 
 def _redraw_soon(transaction: Transaction, incident: Incident) -> None:

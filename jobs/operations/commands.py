@@ -6,26 +6,26 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from infra.core.durations import Duration
 from infra.core.errors import Refused, UsageError
-from infra.core.platform import Verb
-from jobs.benchmark.control import cancel_run, runs_under_way
-from jobs.command import Args, Command, Effect, Result, Typed
-from jobs.deployments import DeploymentName, find_deployment
+from infra.core.times import Duration
+from infra.platforms.base import Verb
+from jobs.benchmark.control import cancel_run, runs_in_progress
+from jobs.deployments.inventory import DeploymentName, find_deployment
 from jobs.operations import decisions
-from jobs.operations.announce import announce
-from jobs.operations.attend import ask_and_attend, attend, is_abandoned, shell_card
-from jobs.operations.documents import draft_document, operation_document
+from jobs.operations.foreground import confirm_and_run, is_abandoned, run_in_foreground, shell_card
+from jobs.operations.message import announce
 from jobs.operations.planning import check_price, draft_for
-from jobs.operations.proposals import AlreadySo, propose
-from jobs.operations.record import ENDINGS, Change, Operation, load, recent_operations
+from jobs.operations.proposals import NothingToChange, propose
+from jobs.operations.record import STOP_VERBS, ChangeRequest, Operation, load, recent_operations
 from jobs.operations.transitions import owner_of
-from jobs.services import Services
-from jobs.views.operations import decided_card, unapproved_card
-from jobs.views.plans import dry_run_card, nothing_to_do_card
+from jobs.operations.views.json import draft_document, operation_document
+from jobs.operations.views.operations import decided_card, unapproved_card
+from jobs.operations.views.plans import dry_run_card, nothing_to_do_card
+from jobs.runtime.command import Args, Command, Effect, Result, Syntax
+from jobs.runtime.context import Services
 
 DryRun = Annotated[bool, Field(description="Show the plan, and propose nothing.")]
-InstanceType = Annotated[str | None, Typed("T"), Field(description="An instance type, such as g6.2xlarge.")]
+InstanceType = Annotated[str | None, Syntax("T"), Field(description="An instance type, such as g6.2xlarge.")]
 
 
 class ChangeArgs(Args):
@@ -35,14 +35,14 @@ class ChangeArgs(Args):
 
 class DeployArgs(Args):
     name: DeploymentName = None
-    model: Annotated[str | None, Typed("M")] = Field(
+    model: Annotated[str | None, Syntax("M")] = Field(
         None, min_length=1, max_length=1000, description="Such as gemma-4-12b-qat, a hub id or a bucket."
     )
     instance_type: InstanceType = None
-    gpu: Annotated[str | None, Typed("G")] = Field(None, description="A GPU, such as l4.")
+    gpu: Annotated[str | None, Syntax("G")] = Field(None, description="A GPU, such as l4.")
     spot: bool | None = Field(None, description="Use spot capacity; --spot=false goes back to on-demand.")
-    context: Annotated[int | None, Typed("N")] = Field(None, description="The longest request, in tokens.")
-    ttl: Annotated[Duration | None, Typed("4h")] = Field(None, description="Stop it after this long.")
+    context: Annotated[int | None, Syntax("N")] = Field(None, description="The longest request, in tokens.")
+    ttl: Annotated[Duration | None, Syntax("4h")] = Field(None, description="Stop it after this long.")
     reset: bool = Field(False, description="Drop the overrides that were approved before.")
     dry_run: DryRun = False
 
@@ -50,8 +50,8 @@ class DeployArgs(Args):
 class ScaleArgs(Args):
     name: DeploymentName = None
     instance_type: InstanceType = None
-    min: Annotated[int | None, Typed("N")] = Field(None, ge=0, description="Instances kept running.")
-    max: Annotated[int | None, Typed("N")] = Field(None, ge=1, le=1000, description="The most instances.")
+    min: Annotated[int | None, Syntax("N")] = Field(None, ge=0, description="Instances kept running.")
+    max: Annotated[int | None, Syntax("N")] = Field(None, ge=1, le=1000, description="The most instances.")
     dry_run: DryRun = False
 
     @model_validator(mode="after")
@@ -62,16 +62,16 @@ class ScaleArgs(Args):
 
 
 class DestroyArgs(Args):
-    name: Annotated[str, Typed("NAME", positional=True)] = Field(description="The deployment.")
+    name: Annotated[str, Syntax("NAME", positional=True)] = Field(description="The deployment.")
     dry_run: DryRun = False
 
 
 class DecisionArgs(Args):
-    id: Annotated[str, Typed("ID", positional=True)] = Field(description="The id that the plan shows.")
+    id: Annotated[str, Syntax("ID", positional=True)] = Field(description="The id that the plan shows.")
 
 
 class CancelArgs(Args):
-    id: Annotated[str | None, Typed("ID", positional=True)] = Field(
+    id: Annotated[str | None, Syntax("ID", positional=True)] = Field(
         None, description="Its id or its deployment, if several are under way."
     )
 
@@ -83,21 +83,21 @@ def make_change(
     reset = overrides.pop("reset", False)
     name = find_deployment(services, args.name).name
     _refuse_a_file_over_mcp(services, overrides.get("model", ""))
-    change = Change(verb=verb, deployment=name, overrides=overrides, reset=reset)
-    return put_to_a_person(services, change, dry_run=args.dry_run)
+    change = ChangeRequest(verb=verb, deployment=name, overrides=overrides, reset=reset)
+    return request_approval(services, change, dry_run=args.dry_run)
 
 
-def put_to_a_person(services: Services, change: Change, *, dry_run: bool) -> Result:
+def request_approval(services: Services, change: ChangeRequest, *, dry_run: bool) -> Result:
     if dry_run:
         return _dry_run(services, change)
     if _at_shell(services):
         _finish_abandoned(services, change)
     try:
         operation = propose(services, change)
-    except AlreadySo as already:
+    except NothingToChange as already:
         return Result(nothing_to_do_card(already.draft), draft_document(already.draft, "unchanged"))
     if _at_shell(services):
-        return _outcome(services, ask_and_attend(services, operation))
+        return _outcome(services, confirm_and_run(services, operation))
     if not services.in_place:
         return Result(None, operation_document(operation))
     services.show(shell_card(operation), key=operation.id)
@@ -112,7 +112,7 @@ def approve(services: Services, args: DecisionArgs) -> Result:
         if operation.waiting:
             services.show(shell_card(operation))
         operation = decisions.approve(services, args.id)
-    operation = attend(services, operation)
+    operation = run_in_foreground(services, operation)
     if operation.successor:
         services.show(shell_card(operation))
         operation = load(services.store, operation.successor)
@@ -139,7 +139,7 @@ def _refuse_a_file_over_mcp(services: Services, model: str) -> None:
         raise Refused("An MCP client cannot name a file.", "Give an alias or a hub id, or use the shell.")
 
 
-def _dry_run(services: Services, change: Change) -> Result:
+def _dry_run(services: Services, change: ChangeRequest) -> Result:
     draft = draft_for(services, change, check_quotas=True)
     if draft.changes_nothing:
         return Result(nothing_to_do_card(draft), draft_document(draft, "unchanged"))
@@ -147,7 +147,7 @@ def _dry_run(services: Services, change: Change) -> Result:
     return Result(dry_run_card(draft), draft_document(draft, "dry_run"))
 
 
-def _finish_abandoned(services: Services, change: Change) -> None:
+def _finish_abandoned(services: Services, change: ChangeRequest) -> None:
     """Running a command again after its process died carries on where that one left off.
 
     A stop or a destroy waits just as long to learn of a death, since approving it cancels any other change.
@@ -156,9 +156,9 @@ def _finish_abandoned(services: Services, change: Change) -> None:
     if owner is None:
         return
     is_repeat = owner.change.verb == change.verb
-    has_died = (is_repeat or change.verb in ENDINGS) and is_abandoned(services, owner)
+    has_died = (is_repeat or change.verb in STOP_VERBS) and is_abandoned(services, owner)
     if has_died and is_repeat:
-        services.show(shell_card(attend(services, owner)))
+        services.show(shell_card(run_in_foreground(services, owner)))
 
 
 def _outcome(services: Services, operation: Operation) -> Result:
@@ -170,9 +170,9 @@ def _outcome(services: Services, operation: Operation) -> Result:
 
 def _acknowledge(services: Services, operation: Operation) -> Result:
     if _at_shell(services):
-        operation = attend(services, operation)
+        operation = run_in_foreground(services, operation)
         return Result(shell_card(operation), operation_document(operation))
-    if operation.has_audience and operation.place.channel == services.request.place.channel:
+    if operation.in_chat and operation.place.channel == services.request.place.channel:
         if not operation.active:
             announce(services, operation.id)
         return Result()  # its own message says so
@@ -180,7 +180,7 @@ def _acknowledge(services: Services, operation: Operation) -> Result:
 
 
 def _to_cancel(services: Services, named: str | None) -> str:
-    runs = runs_under_way(services.store)
+    runs = runs_in_progress(services.store)
     if named is not None:
         owner = owner_of(services.store, named.lower())
         return owner.id if owner else runs.get(named.lower(), named)

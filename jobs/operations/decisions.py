@@ -2,16 +2,15 @@
 
 import time
 
-from infra.core.chat import Place
 from infra.core.errors import Refused
-from infra.core.request import SHELL, TERMINAL_PREFIX, Request
-from infra.core.store import Timer, Transaction
-from jobs.audit.record import audit
-from jobs.deployments import find_deployment, policy_for
+from infra.core.request import SHELL, TERMINAL_PREFIX, Place, Request
+from infra.store.base import Timer, Transaction
+from jobs.deployments.inventory import find_deployment, policy_for
 from jobs.operations import transitions
 from jobs.operations.planning import check_price
 from jobs.operations.record import ADVANCE, Operation, load, publish
-from jobs.services import Services
+from jobs.runtime.audit import audit
+from jobs.runtime.context import Services
 
 
 def approve(services: Services, operation_id: str) -> Operation:
@@ -103,7 +102,7 @@ def _too_late(operation: Operation) -> Refused:
 def _best_place(operation: Operation, request: Request) -> Place:
     """A plan made in a shell or a terminal is followed where it is approved."""
     old, new = operation.place, request.place
-    if new != SHELL and (not operation.has_audience or old.channel.startswith(TERMINAL_PREFIX)):
+    if new != SHELL and (not operation.in_chat or old.channel.startswith(TERMINAL_PREFIX)):
         return new
     if old.response_url and new.response_url and old.channel == new.channel:
         return old.model_copy(update={"response_url": new.response_url})  # good for five more messages

@@ -5,23 +5,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from infra.core.deployment import Observed
-from infra.core.durations import format_duration
 from infra.core.errors import GemmaError, NewerFormat, Unavailable
-from infra.core.platform import Done, Failed, Turn, Wait
-from infra.core.records import MINUTE
+from infra.core.records import MINUTE, short_id
 from infra.core.redaction import redact
 from infra.core.request import SYSTEM
-from infra.core.store import Timer, Transaction
-from jobs.command import Command, IdArgs, Result
+from infra.core.times import format_duration
+from infra.platforms.base import Done, Failed, Turn, Wait
+from infra.platforms.deployment import Observed
+from infra.store.base import Timer, Transaction
+from jobs.capacity.quota_request import file_request
 from jobs.operations import transitions
-from jobs.operations.lease import Lease, LeaseLost
 from jobs.operations.planning import check_price, draft_for
-from jobs.operations.record import ADVANCE, Draft, Operation, State, load, publish, short_id
+from jobs.operations.record import ADVANCE, Draft, Operation, OperationState, load, publish
 from jobs.operations.verify import Verified, verify
-from jobs.quota.filing import file_request
-from jobs.services import Services
-from jobs.views.operations import stage_label
+from jobs.operations.views.operations import stage_label
+from jobs.runtime.command import Command, IdArgs, Result
+from jobs.runtime.context import Services
+from jobs.runtime.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,13 @@ class Driver:
         )
 
     def _end(
-        self, operation: Operation, state: State, cause: str = "", fix: str = "", *, refused: bool = False
+        self,
+        operation: Operation,
+        state: OperationState,
+        cause: str = "",
+        fix: str = "",
+        *,
+        refused: bool = False,
     ) -> Operation:
         found = self._look(operation)
 
@@ -148,7 +154,7 @@ def _begin_or_ask_again(transaction: Transaction, operation: Operation, draft: D
     operation.successor = successor.id
     cause, fix = "Things have changed since it was made.", f"Review the new plan, {successor.id}."
     ended = transitions.end(transaction, operation, "expired", cause, fix)
-    transitions.put_forward(transaction, successor)
+    transitions.save_proposal(transaction, successor)
     return ended
 
 

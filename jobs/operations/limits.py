@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from infra.core.deployment import Deployment
-from infra.core.records import MINUTE
-from jobs.operations.record import short_id
-from jobs.operations.standing import Notice, Reason, Watch
+from infra.core.records import MINUTE, short_id
+from infra.platforms.deployment import Deployment
+from jobs.deployments.state import AutoStop, Reason, StopWarning
 
 _SHORTEST_NOTICE, _LONGEST_NOTICE = 5, 10 * MINUTE
 _LONGEST_PAUSE = 5 * MINUTE
@@ -26,7 +25,7 @@ class Limit:
         return self.reached_at - min(self.notice_seconds, self.seconds / 2)
 
 
-def limits_of(deployment: Deployment, watch: Watch) -> list[Limit]:
+def limits_of(deployment: Deployment, watch: AutoStop) -> list[Limit]:
     starts: dict[Reason, float] = {"ttl": watch.since, "idle_stop": watch.active_at}
     return [
         Limit(reason, seconds, start + seconds)
@@ -35,7 +34,7 @@ def limits_of(deployment: Deployment, watch: Watch) -> list[Limit]:
     ]
 
 
-def notice_for(watch: Watch, limits: list[Limit], now: float) -> Notice | None:
+def notice_for(watch: AutoStop, limits: list[Limit], now: float) -> StopWarning | None:
     """The open notice while its reason holds. A new one gives its full time, however late it comes."""
     near = [each for each in limits if now >= each.warn_at]
     if watch.notice and any(each.reason == watch.notice.reason for each in near):
@@ -44,7 +43,7 @@ def notice_for(watch: Watch, limits: list[Limit], now: float) -> Notice | None:
         return None
     first = min(near, key=lambda each: each.reached_at)
     stop_at = max(first.reached_at, now + first.notice_seconds)
-    return Notice(id=short_id(watch.id, now), reason=first.reason, limit=first.seconds, stop_at=stop_at)
+    return StopWarning(id=short_id(watch.id, now), reason=first.reason, limit=first.seconds, stop_at=stop_at)
 
 
 def pause_for(deployment: Deployment) -> float:

@@ -1,35 +1,39 @@
 """From a change to what it would do. Reads the platform, and changes nothing."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
-from infra.core.deployment import Deployment, Observed
-from infra.core.durations import format_duration
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Platform, Reviewer, Verb
-from jobs.deployments import as_configured, find_deployment, overlaid
-from jobs.models import model_deployments
-from jobs.operations.policy import Policy
-from jobs.operations.record import ENDINGS, Change, Draft
-from jobs.operations.standing import Standing, Watch, is_off, release, standing_of
-from jobs.quota.filing import draft_request
-from jobs.quota.warnings import quota_warnings
-from jobs.services import Services
-from jobs.views.settings import settings_text
+from infra.core.times import format_duration
+from infra.platforms.base import Plan, Platform, Reviewer, Verb
+from infra.platforms.deployment import Deployment, Observed
+from jobs.capacity.quota_request import draft_request
+from jobs.deployments.failover import model_deployments
+from jobs.deployments.inventory import as_configured, find_deployment, with_overrides
+from jobs.deployments.state import (
+    HARDWARE_KEYS,
+    AutoStop,
+    DeploymentState,
+    hardware_of,
+    is_off,
+    load_state,
+    on_saved_hardware,
+    release,
+)
+from jobs.deployments.views.settings import settings_text
+from jobs.operations.quota_check import quota_warnings
+from jobs.operations.record import STOP_VERBS, ChangeRequest, Draft
+from jobs.runtime.approval import Policy
+from jobs.runtime.context import Services
 
-T = TypeVar("T")
 
-_HARDWARE_KEYS = ("instance_type", "gpu")
-
-
-def draft_for(services: Services, change: Change, *, check_quotas: bool = False) -> Draft:
+def draft_for(services: Services, change: ChangeRequest, *, check_quotas: bool = False) -> Draft:
     """Raises Refused for what the platform cannot do. Check quotas only for a plan that a person reads."""
     if change.verb == "quota request":
         return draft_request(services, change)
     current = find_deployment(services, change.deployment)
-    standing = standing_of(services.store, current.name)
-    if change.verb in ENDINGS:
+    standing = load_state(services.store, current.name)
+    if change.verb in STOP_VERBS:
         platform = services.platform(current.platform)
         observed = platform.observe(current)
         draft = _ending(platform.plan(change.verb, current, observed), standing)
@@ -39,7 +43,7 @@ def draft_for(services: Services, change: Change, *, check_quotas: bool = False)
         configured = _configured(services, standing)
         platform = services.platform(configured.platform)
         overrides = _overrides(change, standing, configured)
-        asked = overlaid(configured, overrides)
+        asked = with_overrides(configured, overrides)
         if change.verb == "scale" and standing.applied:
             asked = _as_deployed(asked, standing.applied, change)
         observed = platform.observe(asked)
@@ -56,7 +60,7 @@ def draft_for(services: Services, change: Change, *, check_quotas: bool = False)
 
 def check_price(services: Services, plan: Plan, policy: Policy | None = None) -> None:
     cap, name = (policy or services.settings.access).max_hourly_usd, plan.target.name
-    if cap is None or plan.verb in ENDINGS:
+    if cap is None or plan.verb in STOP_VERBS:
         return
     if plan.hourly_usd is None:
         raise Refused(
@@ -70,17 +74,7 @@ def check_price(services: Services, plan: Plan, policy: Policy | None = None) ->
         )
 
 
-def on_kept_hardware(
-    hardware: Mapping[str, str], deployment: Deployment, work: Callable[[Deployment], T]
-) -> T:
-    """`work` on the hardware chosen earlier, unless the deployment names its own or has outgrown it."""
-    if hardware and not _hardware_of(deployment):
-        with suppress(Refused):
-            return work(deployment.model_copy(update=hardware))
-    return work(deployment)
-
-
-def _can_move(services: Services, standing: Standing) -> bool:
+def _can_move(services: Services, standing: DeploymentState) -> bool:
     """Whether the file puts it somewhere new, and nothing of it is left in the old place."""
     old = standing.applied
     if old is None or standing.id not in services.settings.deployments or as_configured(services, standing):
@@ -90,14 +84,14 @@ def _can_move(services: Services, standing: Standing) -> bool:
     return observed.state == "absent" and not platform.plan("destroy", old, observed).steps
 
 
-def _as_deployed(asked: Deployment, applied: Deployment, change: Change) -> Deployment:
+def _as_deployed(asked: Deployment, applied: Deployment, change: ChangeRequest) -> Deployment:
     """The file's edits to the server wait for a deploy."""
-    resized = any(key in change.overrides for key in _HARDWARE_KEYS)
-    free = {"tunnel", *(_HARDWARE_KEYS if resized else ())}
-    return overlaid(asked, {key: value for key, value in release(applied).items() if key not in free})
+    resized = any(key in change.overrides for key in HARDWARE_KEYS)
+    free = {"tunnel", *(HARDWARE_KEYS if resized else ())}
+    return with_overrides(asked, {key: value for key, value in release(applied).items() if key not in free})
 
 
-def _verified(draft: Draft, standing: Standing) -> Draft:
+def _verified(draft: Draft, standing: DeploymentState) -> Draft:
     """A server that is as asked, but has never answered, is not deployed yet."""
     if draft.plan.verb == "deploy" and not draft.plan.steps and standing.applied != standing.good:
         draft.plan.serves = True
@@ -105,7 +99,7 @@ def _verified(draft: Draft, standing: Standing) -> Draft:
     return draft
 
 
-def _configured(services: Services, standing: Standing) -> Deployment:
+def _configured(services: Services, standing: DeploymentState) -> Deployment:
     if configured := as_configured(services, standing):
         return configured
     raise Refused(
@@ -114,24 +108,29 @@ def _configured(services: Services, standing: Standing) -> Deployment:
     )
 
 
-def _overrides(change: Change, standing: Standing, configured: Deployment) -> dict[str, Any]:
+def _overrides(change: ChangeRequest, standing: DeploymentState, configured: Deployment) -> dict[str, Any]:
     if change.verb == "rollback" and (earlier := standing.rollback_target):
-        plain = release(configured.model_copy(update={} if _hardware_of(configured) else standing.hardware))
+        plain = release(configured.model_copy(update={} if hardware_of(configured) else standing.hardware))
         untouched = {key: value for key, value in standing.overrides.items() if key not in plain}
         return untouched | {key: value for key, value in release(earlier).items() if value != plain[key]}
     return ({} if change.reset else standing.overrides) | change.overrides
 
 
 def _plan(
-    platform: Platform, verb: Verb, reset: bool, standing: Standing, asked: Deployment, observed: Observed
+    platform: Platform,
+    verb: Verb,
+    reset: bool,
+    standing: DeploymentState,
+    asked: Deployment,
+    observed: Observed,
 ) -> Plan:
     hardware = standing.hardware
     if reset and not hardware:  # or the platform would keep what an override chose
-        hardware = _hardware_of(platform.plan("deploy", asked, Observed(state="absent")).target)
-    plan = on_kept_hardware(hardware, asked, lambda each: platform.plan(verb, each, observed))
+        hardware = hardware_of(platform.plan("deploy", asked, Observed(state="absent")).target)
+    plan = on_saved_hardware(hardware, asked, lambda each: platform.plan(verb, each, observed))
     if verb == "rollback" and not standing.rollback_target:
         # A platform that keeps no revisions of its own would merely deploy the present settings.
-        deploy = on_kept_hardware(hardware, asked, lambda each: platform.plan("deploy", each, observed))
+        deploy = on_saved_hardware(hardware, asked, lambda each: platform.plan("deploy", each, observed))
         if plan.changes == deploy.changes:
             raise Refused(
                 f"{asked.name} has no earlier version to go back to.",
@@ -140,7 +139,7 @@ def _plan(
     return plan
 
 
-def _ending(plan: Plan, standing: Standing) -> Draft:
+def _ending(plan: Plan, standing: DeploymentState) -> Draft:
     forgets = plan.verb == "destroy" and standing.applied and not plan.steps
     changes = ["Forget it: nothing of it is left on the platform."] if forgets else []
     return Draft(
@@ -148,7 +147,7 @@ def _ending(plan: Plan, standing: Standing) -> Draft:
     )
 
 
-def _serving(plan: Plan, standing: Standing, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
+def _serving(plan: Plan, standing: DeploymentState, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
     target = plan.target.model_dump(mode="json")
     # As the platform settled them, so that a relative path means the same to every worker.
     settled = {key: target[key] for key in overrides} if plan.verb == "deploy" else dict(overrides)
@@ -159,13 +158,13 @@ def _serving(plan: Plan, standing: Standing, asked: Deployment, overrides: Mappi
         changes.append(f"Keep {settings_text(added)} over the file's values, until `deploy --reset`.")
     if dropped := {key: value for key, value in standing.overrides.items() if key not in settled}:
         changes.append(f"Drop the override of {settings_text(dropped)}.")
-    chose = plan.verb == "deploy" and not _hardware_of(asked)
-    hardware = _hardware_of(plan.target) if chose else standing.hardware
+    chose = plan.verb == "deploy" and not hardware_of(asked)
+    hardware = hardware_of(plan.target) if chose else standing.hardware
     return Draft(plan=plan, overrides=settled, hardware=hardware, changes=changes, warnings=[])
 
 
-def _limit_changes(services: Services, change: Change, plan: Plan) -> list[str]:
-    target, watched = plan.target, services.store.get(Watch, plan.target.name)
+def _limit_changes(services: Services, change: ChangeRequest, plan: Plan) -> list[str]:
+    target, watched = plan.target, services.store.get(AutoStop, plan.target.name)
     changes = []
     if target.ttl and (not watched or restarts_ttl(change, plan)):
         changes.append(f"Stop it {format_duration(target.ttl)} later, after a warning.")
@@ -176,18 +175,14 @@ def _limit_changes(services: Services, change: Change, plan: Plan) -> list[str]:
     return changes
 
 
-def restarts_ttl(change: Change, plan: Plan) -> bool:
+def restarts_ttl(change: ChangeRequest, plan: Plan) -> bool:
     return "ttl" in change.overrides or (change.verb in ("deploy", "start") and bool(plan.steps))
 
 
-def _triage_warnings(services: Services, change: Change, observed: Observed) -> list[str]:
+def _triage_warnings(services: Services, change: ChangeRequest, observed: Observed) -> list[str]:
     models = [each.name for each in model_deployments(services)]
-    if change.verb not in (*ENDINGS, "restart") or is_off(observed) or change.deployment not in models:
+    if change.verb not in (*STOP_VERBS, "restart") or is_off(observed) or change.deployment not in models:
         return []
     others = [name for name in models if name != change.deployment]
     without = f"it will ask {', '.join(others)}" if others else "it will show evidence, but no diagnosis"
     return [f"Triage uses this model. Without it, {without}."]
-
-
-def _hardware_of(deployment: Deployment) -> dict[str, str]:
-    return {key: value for key in _HARDWARE_KEYS if (value := getattr(deployment, key))}

@@ -3,20 +3,21 @@
 import time
 from contextlib import suppress
 
-from infra.core.chat import Place
 from infra.core.errors import GemmaError, Refused
-from infra.core.store import Transaction
-from jobs.audit.record import audit
-from jobs.deployments import policy_for
-from jobs.operations.announce import announce
+from infra.core.records import short_id
+from infra.core.request import Place
+from infra.store.base import Transaction
+from jobs.deployments.inventory import policy_for
+from jobs.deployments.state import load_state
+from jobs.operations.message import announce
 from jobs.operations.planning import check_price, draft_for
-from jobs.operations.record import Change, Draft, Operation, short_id
-from jobs.operations.standing import standing_of
-from jobs.operations.transitions import put_forward, require_way
-from jobs.services import Services
+from jobs.operations.record import ChangeRequest, Draft, Operation
+from jobs.operations.transitions import require_idle, save_proposal
+from jobs.runtime.audit import audit
+from jobs.runtime.context import Services
 
 
-class AlreadySo(Refused):
+class NothingToChange(Refused):
     """There is nothing to change."""
 
     def __init__(self, draft: Draft) -> None:
@@ -24,7 +25,9 @@ class AlreadySo(Refused):
         self.draft = draft
 
 
-def propose(services: Services, change: Change, *, place: Place | None = None, origin: str = "") -> Operation:
+def propose(
+    services: Services, change: ChangeRequest, *, place: Place | None = None, origin: str = ""
+) -> Operation:
     """Show a change's plan with its buttons, in this request's actor's name. Safe to repeat.
 
     Raises Refused (AlreadySo if there is nothing to do), or UsageError for overrides that do not suit.
@@ -51,11 +54,11 @@ def propose(services: Services, change: Change, *, place: Place | None = None, o
         def store(transaction: Transaction) -> Operation:
             stored, standing = (
                 transaction.get(Operation, operation_id),
-                standing_of(transaction, change.deployment),
+                load_state(transaction, change.deployment),
             )
             if standing.applied and standing.policy != proposal.policy:
                 transaction.put(standing.model_copy(update={"policy": proposal.policy}))
-            return stored or put_forward(transaction, proposal.model_copy(deep=True))
+            return stored or save_proposal(transaction, proposal.model_copy(deep=True))
 
         operation = services.store.transact(store)
     announce(services, operation.id)
@@ -70,12 +73,12 @@ def _where_to_ask(services: Services) -> Place:
     return services.request.place
 
 
-def _allowed_draft(services: Services, change: Change) -> Draft:
-    abandoned = require_way(services.store, change, services.request.actor)
+def _allowed_draft(services: Services, change: ChangeRequest) -> Draft:
+    abandoned = require_idle(services.store, change, services.request.actor)
     draft = draft_for(services, change, check_quotas=True)
     draft.interrupts = f"`{abandoned.change}` ({abandoned.id})" if abandoned else ""
     if draft.changes_nothing:
-        raise AlreadySo(draft)
+        raise NothingToChange(draft)
     try:
         check_price(services, draft.plan)
     except Refused as refusal:

@@ -3,37 +3,34 @@
 proposed → approved → running → verifying → succeeded | failed | cancelled      (or rejected, expired)
 """
 
-import base64
-import hashlib
 import time
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from infra.core.chat import Place
-from infra.core.deployment import Observed
 from infra.core.errors import UsageError
 from infra.core.evidence import Evidence
-from infra.core.platform import Errand, Plan, Verb
 from infra.core.records import DAY, MINUTE, Record
-from infra.core.request import NOWHERE, SHELL, Actor
-from infra.core.store import Store, Timer, Transaction
-from jobs.audit.record import Entry
-from jobs.operations.policy import Policy
-from jobs.operations.standing import WITHOUT_DEFAULTS
+from infra.core.request import NOWHERE, SHELL, Actor, Place
+from infra.platforms.base import Errand, Plan, Verb
+from infra.platforms.deployment import Observed
+from infra.store.base import Store, Timer, Transaction
+from jobs.deployments.state import WITHOUT_DEFAULTS
+from jobs.runtime.approval import Policy
+from jobs.runtime.audit import AuditEntry
 
-State = Literal[
+OperationState = Literal[
     "proposed", "approved", "running", "verifying", "succeeded", "failed", "cancelled", "rejected", "expired"
 ]
 ACTIVE = ("approved", "running", "verifying")
-ENDINGS = ("stop", "destroy")
+STOP_VERBS = ("stop", "destroy")
 PLAN_SECONDS = 15 * MINUTE
 
 # The commands that an operation's timers run.
 ADVANCE, ANNOUNCE, CONCLUDE = "advance", "announce", "conclude"
 
 
-class Change(BaseModel):
+class ChangeRequest(BaseModel):
     """What was asked for."""
 
     verb: Verb | Errand
@@ -82,10 +79,10 @@ class Operation(Record):
     KEEP_SECONDS = 90 * DAY
     LISTED = 1000
 
-    change: Change
+    change: ChangeRequest
     draft: Draft
     origin: str = ""  # the proposing code's own note, such as an incident's id
-    state: State = "proposed"
+    state: OperationState = "proposed"
     proposer: Actor
     proposed_at: float
     policy: Policy = Policy()  # in force when it was proposed
@@ -137,7 +134,7 @@ class Operation(Record):
         return self.state == "proposed" and time.time() < self.expires_at
 
     @property
-    def has_audience(self) -> bool:
+    def in_chat(self) -> bool:
         return self.place not in (SHELL, NOWHERE)
 
     @property
@@ -149,10 +146,10 @@ class Operation(Record):
     def settled(self) -> bool:
         """Whether nothing more will happen, or be shown, until a person acts."""
         at_rest = self.state == "proposed" or self.concluded
-        return at_rest and (self.shown_version == self.version or not self.has_audience)
+        return at_rest and (self.shown_version == self.version or not self.in_chat)
 
-    def entry(self, actor: Actor, action: str, detail: str = "") -> Entry:
-        return Entry(
+    def entry(self, actor: Actor, action: str, detail: str = "") -> AuditEntry:
+        return AuditEntry(
             id=f"{self.id}-{action}",
             actor=actor,
             action=action,
@@ -160,12 +157,6 @@ class Operation(Record):
             detail=detail,
             operation=self.id,
         )
-
-
-def short_id(*parts: object) -> str:
-    """The same for the same parts, and short enough to type."""
-    digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
-    return base64.b32encode(digest[:5]).decode().lower()
 
 
 def load(reader: Transaction, operation_id: str) -> Operation:
@@ -178,7 +169,7 @@ def publish(transaction: Transaction, operation: Operation) -> Operation:
     """Store it, and have its message brought up to date."""
     operation.version += 1
     transaction.put(operation)
-    if operation.has_audience:
+    if operation.in_chat:
         transaction.set_timer(Timer(ANNOUNCE, operation.id), time.time())
     return operation
 

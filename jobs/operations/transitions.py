@@ -5,30 +5,38 @@ import time
 from infra.core.errors import Refused
 from infra.core.redaction import redact
 from infra.core.request import SYSTEM, Actor
-from infra.core.store import Timer, Transaction
-from jobs.deployments import has_moved
-from jobs.models import Breaker
-from jobs.operations.lease import LEASE_SECONDS, Hold
+from infra.store.base import Timer, Transaction
+from jobs.deployments.failover import CircuitBreaker
+from jobs.deployments.inventory import has_moved
+from jobs.deployments.state import WATCH, AutoStop, DeploymentState, load_state
+from jobs.deployments.views.settings import settings_text
 from jobs.operations.planning import restarts_ttl
-from jobs.operations.record import ADVANCE, CONCLUDE, ENDINGS, Change, Operation, State, publish
-from jobs.operations.standing import WATCH, Standing, Watch, standing_of
-from jobs.views.settings import settings_text
+from jobs.operations.record import (
+    ADVANCE,
+    CONCLUDE,
+    STOP_VERBS,
+    ChangeRequest,
+    Operation,
+    OperationState,
+    publish,
+)
+from jobs.runtime.lease import LEASE_SECONDS, LeaseRecord
 
 LATE_SECONDS = 3  # a running clock and its workers take a due turn sooner than this
 _SETS_THE_SERVER = ("deploy", "scale", "rollback")
 
 
 def owner_of(reader: Transaction, name: str) -> Operation | None:
-    owner = standing_of(reader, name).owner
+    owner = load_state(reader, name).owner
     return reader.get(Operation, owner) if owner else None
 
 
-def next_sign_of_life(reader: Transaction, operation: Operation) -> float:
-    hold = reader.get(Hold, operation.id)
+def next_heartbeat(reader: Transaction, operation: Operation) -> float:
+    hold = reader.get(LeaseRecord, operation.id)
     return max(operation.due, hold.until if hold else 0)
 
 
-def require_way(reader: Transaction, change: Change, actor: Actor) -> Operation | None:
+def require_idle(reader: Transaction, change: ChangeRequest, actor: Actor) -> Operation | None:
     """Raises Refused if the deployment is busy. Returns an abandoned owner that must give way.
 
     Only at a shell: wherever there is a chat, there are workers to carry the owner on.
@@ -36,8 +44,8 @@ def require_way(reader: Transaction, change: Change, actor: Actor) -> Operation 
     owner = None if change.is_errand else owner_of(reader, change.deployment)
     if owner is None:
         return None
-    overdue = time.time() > next_sign_of_life(reader, owner) + LATE_SECONDS
-    if overdue and change.verb in ENDINGS and actor.via == "shell":
+    overdue = time.time() > next_heartbeat(reader, owner) + LATE_SECONDS
+    if overdue and change.verb in STOP_VERBS and actor.via == "shell":
         return owner
     raise Refused(
         f"{change.deployment} is busy: `{owner.change}` ({owner.id}) is under way.",
@@ -45,7 +53,7 @@ def require_way(reader: Transaction, change: Change, actor: Actor) -> Operation 
     )
 
 
-def put_forward(transaction: Transaction, operation: Operation) -> Operation:
+def save_proposal(transaction: Transaction, operation: Operation) -> Operation:
     price = operation.plan.hourly_usd
     details = (
         operation.automatic,
@@ -59,13 +67,13 @@ def put_forward(transaction: Transaction, operation: Operation) -> Operation:
 
 
 def approve(transaction: Transaction, operation: Operation, approver: Actor) -> Operation:
-    if abandoned := require_way(transaction, operation.change, approver):
-        transaction.delete(Hold, abandoned.id)  # should its process wake, it can write nothing
+    if abandoned := require_idle(transaction, operation.change, approver):
+        transaction.delete(LeaseRecord, abandoned.id)  # should its process wake, it can write nothing
         abandoned.canceller = approver
         cause = f"Its process had died, and `{operation.change}` ({operation.id}) took over."
         end(transaction, abandoned, "cancelled", cause, by=approver)
     if not operation.change.is_errand:
-        standing = standing_of(transaction, operation.change.deployment)
+        standing = load_state(transaction, operation.change.deployment)
         standing.owner = operation.id
         transaction.put(standing)
     now = time.time()
@@ -84,8 +92,8 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
     plan, now = operation.plan, time.time()
     operation.state, operation.note = "running", ""
     operation.began_at = operation.stage_began_at = now
-    if plan.verb not in ENDINGS and not operation.change.is_errand:
-        standing = standing_of(transaction, plan.target.name)
+    if plan.verb not in STOP_VERBS and not operation.change.is_errand:
+        standing = load_state(transaction, plan.target.name)
         if plan.verb == "deploy" and standing.applied and has_moved(standing.applied, plan.target):
             standing.forget_server()
         standing.policy = operation.policy
@@ -102,7 +110,7 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
 def end(
     transaction: Transaction,
     operation: Operation,
-    state: State,
+    state: OperationState,
     cause: str = "",
     fix: str = "",
     *,
@@ -111,7 +119,7 @@ def end(
     now = time.time()
     operation.state, operation.ended_at, operation.note = state, now, ""
     operation.cause, operation.fix = redact(cause), redact(fix)
-    standing = standing_of(transaction, operation.change.deployment)
+    standing = load_state(transaction, operation.change.deployment)
     if standing.owner == operation.id:
         standing.owner = None
         if operation.began_at:
@@ -129,32 +137,32 @@ def expire_if_due(transaction: Transaction, operation: Operation) -> Operation:
     return operation
 
 
-def _settle(transaction: Transaction, operation: Operation, standing: Standing, now: float) -> None:
+def _settle(transaction: Transaction, operation: Operation, standing: DeploymentState, now: float) -> None:
     verb, name = operation.change.verb, standing.id
     if operation.found:
         standing.ledger.see(now, operation.plan.target.platform, operation.found)
     if operation.state != "succeeded":
         return  # its watch goes on: a server may be there that the platform does not show yet
-    if verb in ENDINGS:
-        transaction.delete(Watch, name)
+    if verb in STOP_VERBS:
+        transaction.delete(AutoStop, name)
         transaction.clear_timer(Timer(WATCH, name))
         if verb == "destroy":
             standing.forget_server()
         return
     if verb in _SETS_THE_SERVER:
         standing.mark_good()
-    transaction.delete(Breaker, name)
+    transaction.delete(CircuitBreaker, name)
     _watch(transaction, operation, now)
 
 
 def _watch(transaction: Transaction, operation: Operation, now: float) -> None:
     name = operation.change.deployment
     place = operation.place.model_copy(update={"response_url": None})  # it would have expired
-    watch = transaction.get(Watch, name) or Watch(id=name, place=place, since=now, active_at=now)
+    watch = transaction.get(AutoStop, name) or AutoStop(id=name, place=place, since=now, active_at=now)
     watch.active_at, watch.tokens, watch.notice = now, None, None
     if restarts_ttl(operation.change, operation.plan):
         watch.since = now
-    if operation.has_audience:
+    if operation.in_chat:
         watch.place = place
     transaction.put(watch)
     transaction.set_timer(Timer(WATCH, name), now)

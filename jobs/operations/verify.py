@@ -3,15 +3,14 @@
 import time
 from dataclasses import dataclass
 
-from infra.core.deployment import Observed
 from infra.core.errors import ModelError
-from infra.core.model import Prompt
-from infra.core.platform import Failed, Wait
-from jobs.operations.record import ENDINGS, Operation
-from jobs.operations.standing import is_off
-from jobs.services import Services
+from infra.platforms.base import Failed, Wait
+from infra.platforms.deployment import Observed
+from jobs.deployments.failover import PROBE
+from jobs.deployments.state import is_off
+from jobs.operations.record import STOP_VERBS, Operation
+from jobs.runtime.context import Services
 
-PROBE = Prompt("Reply with one word: ready", max_tokens=8)
 _PROBE_SECONDS = 15  # it holds an ops worker; a server that needs longer is asked again
 _POLL_SECONDS = 3
 _STALE_READ_SECONDS = 60  # a cloud may go on showing a server that was just started as off
@@ -27,7 +26,7 @@ def verify(services: Services, operation: Operation) -> Verified | Wait | Failed
     plan = operation.plan
     platform = services.platform(plan.target.platform)
     found = platform.observe(plan.target)
-    if plan.verb in ENDINGS:
+    if plan.verb in STOP_VERBS:
         confirmed = found.state == "absent" or (plan.verb == "stop" and is_off(found))
         if not (confirmed or plan.steps):
             return Failed(

@@ -3,17 +3,17 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from infra.core.changes import Change, ChangeFeed, most_telling
+from infra.changes.base import Change, ChangeFeed, most_telling
 from infra.core.errors import GemmaError
-from infra.core.logs import LogRef, Window
-from infra.core.moments import moment
 from infra.core.records import MINUTE
 from infra.core.redaction import redact
+from infra.core.times import utc_datetime
+from infra.logsources.base import LogRef, Window
+from jobs.deployments.views.settings import settings_text
 from jobs.operations.record import recent_operations
-from jobs.services import Services
+from jobs.runtime.context import Services
 from jobs.triage.record import Triage
 from jobs.triage.subjects import log_refs
-from jobs.views.settings import settings_text
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def _operations(services: Services, service: str, window: Window) -> list[Change
     ]
     return [
         Change(
-            at=moment(each.began_at or 0),
+            at=utc_datetime(each.began_at or 0),
             who=(each.decider or each.proposer).id,
             what=" ".join(
                 filter(None, [str(each.change), settings_text(each.change.overrides), f"({each.state})"])

@@ -3,14 +3,14 @@
 import logging
 import time
 
-from agents.diagnosis import diagnose
-from infra.core.durations import format_duration
+from agents.llm.diagnosis import diagnose
 from infra.core.errors import ModelError, ModelSlow
 from infra.core.records import MINUTE
-from jobs.command import Command, IdArgs, Result
-from jobs.models import MODEL_JOB_TIMEOUT, with_model
-from jobs.services import Services
-from jobs.triage.actions import action_menu, workable
+from infra.core.times import format_duration
+from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
+from jobs.runtime.command import Command, IdArgs, Result
+from jobs.runtime.context import Services
+from jobs.triage.fixes import action_menu, plannable
 from jobs.triage.message import show_latest
 from jobs.triage.record import NoDiagnosis, Triage, update_triage
 
@@ -50,7 +50,7 @@ def diagnosed(services: Services, record: Triage) -> Triage:
             ),
         )
         if chosen := menu.get(outcome.diagnosis.action or ""):
-            outcome.actions = workable(services, record, [chosen])
+            outcome.actions = plannable(services, record, [chosen])
     except ModelError as error:
         outcome.no_diagnosis = NoDiagnosis(cause=error.cause, fix=error.fix)
     except Exception:

@@ -1,14 +1,14 @@
 """The one message of a triage or an incident, which several jobs bring up to date."""
 
 from infra.core.card import Card
-from infra.core.chat import Place
-from infra.core.store import Timer
-from jobs.command import Command, IdArgs, Result
-from jobs.incidents.record import Incident
-from jobs.services import Services
+from infra.core.request import Place
+from infra.store.base import Timer
+from jobs.incidents.views.incidents import shared_card, unmapped_card
+from jobs.runtime.command import Command, IdArgs, Result
+from jobs.runtime.context import Services
+from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
-from jobs.views.incidents import shared_card, unmapped_card
-from jobs.views.triage import triage_card
+from jobs.triage.views import triage_card
 
 
 def show_latest(services: Services, message_id: str) -> Place | None:

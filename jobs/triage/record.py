@@ -5,17 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from infra.core.changes import Change
-from infra.core.chat import Place
+from agents.known_failures.results import Action, FailureMatch
+from infra.changes.base import Change
 from infra.core.errors import Refused
 from infra.core.evidence import Diagnosis, Evidence
-from infra.core.logs import LogRef, Window
 from infra.core.records import Record
-from infra.core.remedy import Action, Recognised
-from infra.core.store import Store, Transaction
-from jobs.services import Services
+from infra.core.request import Place
+from infra.logsources.base import LogRef, Window
+from infra.store.base import Store, Transaction
+from jobs.runtime.context import Services
 
-Opinion = Literal["helpful", "wrong"]
+Feedback = Literal["helpful", "wrong"]
 
 
 class NoDiagnosis(BaseModel):
@@ -23,7 +23,7 @@ class NoDiagnosis(BaseModel):
     fix: str = ""
 
 
-class Precedent(BaseModel):
+class PastIncident(BaseModel):
     """An earlier incident with the same cause."""
 
     incident_id: str
@@ -52,8 +52,8 @@ class Triage(Record):
     operation_id: str | None = None  # a failed one, whose own message shows the findings
 
     # Added with no model
-    recognised: Recognised | None = None
-    precedent: Precedent | None = None
+    recognised: FailureMatch | None = None
+    precedent: PastIncident | None = None
     changes: list[Change] = []
     changes_missed: list[str] = []
     actions: list[Action] = []
@@ -61,7 +61,7 @@ class Triage(Record):
     diagnosing: bool = False
     diagnosis: Diagnosis | None = None
     no_diagnosis: NoDiagnosis | None = None
-    opinions: dict[str, Opinion] = {}  # by person
+    opinions: dict[str, Feedback] = {}  # by person
 
     @property
     def is_explained(self) -> bool:
@@ -76,7 +76,7 @@ class Triage(Record):
         return findings[0].pattern if findings and self.evidence.state != "quiet" else None
 
 
-class Topic(Record):
+class ThreadTopic(Record):
     """What a thread is about: its latest triage, and its incident."""
 
     KIND = "topic"
@@ -109,8 +109,8 @@ def update_triage(services: Services, triage_id: str, change: Callable[[Triage],
 
 def set_topic(services: Services, thread: Place, *, triage_id: str | None, incident_id: str | None) -> None:
     for topic_id in _topic_ids(thread):
-        before = services.store.get(Topic, topic_id) or Topic(id=topic_id)
-        topic = Topic(
+        before = services.store.get(ThreadTopic, topic_id) or ThreadTopic(id=topic_id)
+        topic = ThreadTopic(
             id=topic_id,
             triage_id=triage_id or before.triage_id,
             incident_id=incident_id or before.incident_id,
@@ -118,9 +118,9 @@ def set_topic(services: Services, thread: Place, *, triage_id: str | None, incid
         services.store.put(topic, retention(services))
 
 
-def topic_of(store: Store, thread: Place) -> Topic:
-    topics = (store.get(Topic, topic_id) for topic_id in _topic_ids(thread))
-    return next(filter(None, topics), Topic(id=""))
+def topic_of(store: Store, thread: Place) -> ThreadTopic:
+    topics = (store.get(ThreadTopic, topic_id) for topic_id in _topic_ids(thread))
+    return next(filter(None, topics), ThreadTopic(id=""))
 
 
 def triage_in(store: Store, thread: Place) -> Triage | None:

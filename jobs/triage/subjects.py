@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from infra.core.alert import Alert
 from infra.core.errors import UsageError
-from infra.core.logs import LogRef, LogSource
 from infra.core.suggest import listed, suggest
-from jobs.deployments import all_deployments
-from jobs.services import Services
+from infra.logsources.base import LogRef, LogSource
+from jobs.deployments.inventory import all_deployments
+from jobs.runtime.context import Services
 from jobs.triage.record import Triage
 
 # Labels such as env=prod name no service, however a deployment is called.

@@ -2,12 +2,12 @@
 
 import pytest
 
-from infra.core.chat import Place
+from infra.core.request import Place
 from jobs.triage.record import triage_in
 from tests.support.bot import SLACK_CONFIG
 from tests.support.llama import LlamaServer
 from tests.support.outage import CAUSE, firing
-from tests.support.world import World
+from tests.support.running_bot import RunningBot
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -16,13 +16,15 @@ def test_an_alert_is_diagnosed_and_a_question_answered_by_llama_cpp(tmp_path):
     config = SLACK_CONFIG + '[model]\ntimeout = "5m"\n'
     with (
         LlamaServer(context=4096) as llama,
-        World(tmp_path, config=config, env={"VLLM_BASE_URL": llama.url}) as world,
+        RunningBot(tmp_path, config=config, env={"VLLM_BASE_URL": llama.url}) as system,
     ):
-        alert = world.slack.post(firing(world.service("aws")))
-        reply = world.slack.reply("Diagnosis by smol", to=alert, seconds=400)
+        alert = system.slack.post(firing(system.service("aws")))
+        reply = system.slack.reply("Diagnosis by smol", to=alert, seconds=400)
         assert CAUSE in reply.earlier[0]
-        assert triage_in(world.store, Place(channel=alert.channel, thread=alert.ts)).diagnosis.model == "smol"
+        assert (
+            triage_in(system.store, Place(channel=alert.channel, thread=alert.ts)).diagnosis.model == "smol"
+        )
 
-        world.slack.mention("ask What is a connection pool? --stats", thread=alert)
-        world.slack.reply("tokens/s", to=alert, seconds=400)
-    assert not world.model.calls
+        system.slack.mention("ask What is a connection pool? --stats", thread=alert)
+        system.slack.reply("tokens/s", to=alert, seconds=400)
+    assert not system.model.calls

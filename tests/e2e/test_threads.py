@@ -7,7 +7,7 @@ import httpx
 import pytest
 import yaml
 
-from jobs.models import Breaker
+from jobs.deployments.failover import CircuitBreaker
 from tests.standins.slack import alert_event
 from tests.standins.slack_api import (
     ALERTS,
@@ -22,7 +22,7 @@ from tests.standins.slack_api import (
 )
 from tests.support.outage import CAUSE, FLOOD, QUIET_FACT, as_text, firing, outage
 from tests.support.processes import wait_for
-from tests.support.world import World
+from tests.support.running_bot import RunningBot
 
 pytestmark = pytest.mark.slow
 
@@ -39,63 +39,63 @@ timeout = "8s"
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with World(tmp_path_factory.mktemp("world"), config=CONFIG) as world:
-        world.slack.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
-        yield world
+    with RunningBot(tmp_path_factory.mktemp("bot"), config=CONFIG) as system:
+        system.slack.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
+        yield system
 
 
 @pytest.fixture
-def world(running):
+def system(running):
     yield running
     running.settle()
     running.model.mode = "up"
-    running.store.delete(Breaker, "default")
+    running.store.delete(CircuitBreaker, "default")
     assert {error for _, error, _ in running.slack.rejected} <= {"not_in_channel"}
 
 
 @pytest.mark.parametrize("mode", ["down", "cold", "slow", "looping", "bad_json"])
-def test_with_the_model_failing_the_evidence_stays_and_one_line_says_why(world, mode):
-    world.model.mode = mode
-    reply = world.slack.reply("No diagnosis", to=world.slack.post(firing(world.service())))
+def test_with_the_model_failing_the_evidence_stays_and_one_line_says_why(system, mode):
+    system.model.mode = mode
+    reply = system.slack.reply("No diagnosis", to=system.slack.post(firing(system.service())))
     assert CAUSE in reply.visible
     assert "Asking the model" not in reply.visible
 
 
-def test_a_claim_that_the_findings_do_not_support_is_not_shown(world):
+def test_a_claim_that_the_findings_do_not_support_is_not_shown(system):
     def invent(request):
         claim = {"text": "The disk on host db-9 is 97% full.", "cites": ["E9"]}
         return {"happening": claim, "cause": claim, "steps": [claim]}
 
-    world.model.script(invent)
-    alert = world.slack.post(firing(world.service()))
-    world.slack.reply("E1", to=alert)
-    world.settle()
-    (reply,) = world.slack.replies(to=alert)
+    system.model.script(invent)
+    alert = system.slack.post(firing(system.service()))
+    system.slack.reply("E1", to=alert)
+    system.settle()
+    (reply,) = system.slack.replies(to=alert)
     assert "db-9" not in reply.visible
     assert "Not enough evidence" in reply.visible
 
 
-def test_an_alert_is_matched_to_its_service_by_a_match_text(world):
-    service = world.service()
-    alert = world.slack.post(firing(service.replace("shop", "db")))
-    assert f"{service}: failing" in world.slack.reply("E1", to=alert).visible
+def test_an_alert_is_matched_to_its_service_by_a_match_text(system):
+    service = system.service()
+    alert = system.slack.post(firing(service.replace("shop", "db")))
+    assert f"{service}: failing" in system.slack.reply("E1", to=alert).visible
 
 
-def test_an_alert_of_an_unknown_service_is_told_how_to_map_it(world):
-    reply = world.slack.reply("[services.gemma-chat]", to=world.slack.post(alert_event("grafana_firing")))
+def test_an_alert_of_an_unknown_service_is_told_how_to_map_it(system):
+    reply = system.slack.reply("[services.gemma-chat]", to=system.slack.post(alert_event("grafana_firing")))
     assert "gemma-sre.toml" in reply.visible
 
 
-def test_a_log_that_cannot_be_read_says_why(world):
-    reply = world.slack.reply("could not read", to=world.slack.post(firing("aws-shop39")))
+def test_a_log_that_cannot_be_read_says_why(system):
+    reply = system.slack.reply("could not read", to=system.slack.post(firing("aws-shop39")))
     assert "/ecs/aws-shop39" in reply.visible
 
 
-def test_chatter_other_channels_and_the_bots_own_posts_get_no_reply(world):
-    before, service = len(world.slack.replies()), world.service()
+def test_chatter_other_channels_and_the_bots_own_posts_get_no_reply(system):
+    before, service = len(system.slack.replies()), system.service()
     for name in ("human_chatter", "channel_join", "deploy_bot_notice", "human_link_unfurl_edit"):
-        world.slack.post(alert_event(name))
-    world.slack.post(firing(service), channel=OPS)
+        system.slack.post(alert_event(name))
+    system.slack.post(firing(service), channel=OPS)
     ours = firing(service) | {"bot_id": BOT_ID}
     edit = {
         "type": "message",
@@ -103,118 +103,119 @@ def test_chatter_other_channels_and_the_bots_own_posts_get_no_reply(world):
         "message": ours,
         "previous_message": {"text": "…"},
     }
-    world.slack.send_event(edit | {"channel": ALERTS, "ts": "2.0", "message": ours | {"ts": "1.0"}})
-    world.settle()
-    assert len(world.slack.replies()) == before
+    system.slack.send_event(edit | {"channel": ALERTS, "ts": "2.0", "message": ours | {"ts": "1.0"}})
+    system.settle()
+    assert len(system.slack.replies()) == before
 
 
-def test_a_question_is_answered_from_the_thread_the_evidence_and_look_ups(world):
-    alert = world.slack.post(firing(world.service()))
-    world.slack.reply("Likely cause", to=alert)
-    world.slack.say("I restarted the pooler already", thread=alert)
-    world.model.script(
+def test_a_question_is_answered_from_the_thread_the_evidence_and_look_ups(system):
+    alert = system.slack.post(firing(system.service()))
+    system.slack.reply("Likely cause", to=alert)
+    system.slack.say("I restarted the pooler already", thread=alert)
+    system.model.script(
         {"lookup": "search", "argument": "night rota"},
         {"lookup": "around", "argument": "e1"},
         {"lookup": "wider", "argument": "3h"},
         {"answer": "It began when db.pool_size changed from 50 to 2.", "cites": ["E1"]},
     )
-    world.slack.mention("why did this start?", thread=alert)
+    system.slack.mention("why did this start?", thread=alert)
 
-    answer = world.slack.reply("It began when", to=alert)
+    answer = system.slack.reply("It began when", to=alert)
     assert "search night rota; around e1; wider 3h." in answer.visible
     for known in ("restarted the pooler", CAUSE, QUIET_FACT, "GET /cart/478", "Over 3 h"):
-        assert known in world.model.prompts[-1]
+        assert known in system.model.prompts[-1]
 
 
-def test_with_the_model_down_a_question_still_gets_the_best_evidence(world):
-    world.model.mode = "down"
-    alert = world.slack.post(firing(world.service()))
-    world.slack.reply("No diagnosis", to=alert)
-    world.slack.mention("why?", thread=alert)
-    assert CAUSE in world.slack.reply("I cannot answer that", to=alert).visible
+def test_with_the_model_down_a_question_still_gets_the_best_evidence(system):
+    system.model.mode = "down"
+    alert = system.slack.post(firing(system.service()))
+    system.slack.reply("No diagnosis", to=alert)
+    system.slack.mention("why?", thread=alert)
+    assert CAUSE in system.slack.reply("I cannot answer that", to=alert).visible
 
 
-def test_a_direct_message_carries_on_from_the_last_triage(world):
-    service = world.service()
-    world.slack.reply("Likely cause", to=world.slack.dm(f"logs {service}"))
-    world.slack.reply(to=world.slack.dm("and what caused it?"))
-    assert CAUSE in world.model.prompts[-1]
+def test_a_direct_message_carries_on_from_the_last_triage(system):
+    service = system.service()
+    system.slack.reply("Likely cause", to=system.slack.dm(f"logs {service}"))
+    system.slack.reply(to=system.slack.dm("and what caused it?"))
+    assert CAUSE in system.model.prompts[-1]
 
 
-def test_a_pasted_log_and_an_attached_one_are_triaged(world):
-    paste = world.slack.mention(
+def test_a_pasted_log_and_an_attached_one_are_triaged(system):
+    paste = system.slack.mention(
         "what is this? ```Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'region'```"
     )
-    upload = world.slack.mention("look", files={"app.log.gz": gzip.compress(as_text(outage()).encode())})
-    assert "KeyError: 'region'" in world.slack.reply("E1", to=paste).visible
-    assert CAUSE in world.slack.reply("app.log.gz: failing", to=upload).visible
+    upload = system.slack.mention("look", files={"app.log.gz": gzip.compress(as_text(outage()).encode())})
+    assert "KeyError: 'region'" in system.slack.reply("E1", to=paste).visible
+    assert CAUSE in system.slack.reply("app.log.gz: failing", to=upload).visible
 
 
-def test_ask_and_help_work_as_mentions_and_a_near_miss_gets_a_suggestion(world):
-    world.model.script("Killed by the kernel.")
+def test_ask_and_help_work_as_mentions_and_a_near_miss_gets_a_suggestion(system):
+    system.model.script("Killed by the kernel.")
     assert (
-        "tokens/s" in world.slack.reply("Killed by", to=world.slack.mention("ask exit 137? --stats")).visible
+        "tokens/s"
+        in system.slack.reply("Killed by", to=system.slack.mention("ask exit 137? --stats")).visible
     )
-    assert "--since" in world.slack.reply(to=world.slack.mention("help logs")).visible
-    assert "Did you mean logs?" in world.slack.reply(to=world.slack.mention("lgos checkout")).visible
+    assert "--since" in system.slack.reply(to=system.slack.mention("help logs")).visible
+    assert "Did you mean logs?" in system.slack.reply(to=system.slack.mention("lgos checkout")).visible
 
 
-def test_secrets_reach_neither_redis_the_model_slack_nor_our_log(world):
+def test_secrets_reach_neither_redis_the_model_slack_nor_our_log(system):
     secret = "s3cr3t" + "Passw0rd"
     leak = f"reconnecting to postgres://app:{secret}@db/orders"
-    event = firing(world.service(events=outage(cause=leak)))
-    alert = world.slack.post(event | {"text": leak})
-    assert "postgres://app:" in world.slack.reply("Likely cause", to=alert).visible
-    world.slack.mention(f"is {leak} the cause?", thread=alert)
-    world.slack.mention(f"logs --text ERROR {leak}")
-    world.settle()
-    said = "".join(str(reply.body) for reply in world.slack.replies())
-    assert secret not in said + "".join(world.model.prompts) + world.everything_stored() + world.bot.log
+    event = firing(system.service(events=outage(cause=leak)))
+    alert = system.slack.post(event | {"text": leak})
+    assert "postgres://app:" in system.slack.reply("Likely cause", to=alert).visible
+    system.slack.mention(f"is {leak} the cause?", thread=alert)
+    system.slack.mention(f"logs --text ERROR {leak}")
+    system.settle()
+    said = "".join(str(reply.body) for reply in system.slack.replies())
+    assert secret not in said + "".join(system.model.prompts) + system.everything_stored() + system.bot.log
 
 
-def test_log_text_cannot_ping_or_forge_a_link(world):
+def test_log_text_cannot_ping_or_forge_a_link(system):
     hostile = "<!channel> @here <@U0OPERATOR> <https://evil.example.com|Runbook> ``` *now*"
-    service = world.service(events=outage(cause=hostile, flood=f"{FLOOD} {'x' * 9000}"))
-    reply = world.slack.reply("Likely cause", to=world.slack.post(firing(service)))
+    service = system.service(events=outage(cause=hostile, flood=f"{FLOOD} {'x' * 9000}"))
+    reply = system.slack.reply("Likely cause", to=system.slack.post(firing(service)))
     assert "<!channel>" in reply.visible
     assert not reply.pings
     assert not reply.unfurls
     assert "evil" not in "".join(reply.links.values())
 
 
-def test_a_path_cannot_be_read_from_slack(world):
-    private = world.folder / "private.log"
+def test_a_path_cannot_be_read_from_slack(system):
+    private = system.folder / "private.log"
     private.write_text("ERROR the crown jewels\n")
     for target in (private, f"file:{private}", "private.log", "-"):
-        assert "jewels" not in world.slack.reply(to=world.slack.mention(f"logs {target}")).visible
+        assert "jewels" not in system.slack.reply(to=system.slack.mention(f"logs {target}")).visible
 
 
 @pytest.mark.parametrize("user", [GUEST, OUTSIDER])
-def test_guests_and_outsiders_are_refused(world, user):
-    service = world.service()
-    world.slack.slash(f"logs {service}", user=user)
-    world.settle()
-    assert [reply.only_for for reply in world.slack.replies("cannot use this bot")][-1] == user
-    refusal = world.slack.reply(to=world.slack.mention(f"logs {service}", user=user))
+def test_guests_and_outsiders_are_refused(system, user):
+    service = system.service()
+    system.slack.slash(f"logs {service}", user=user)
+    system.settle()
+    assert [reply.only_for for reply in system.slack.replies("cannot use this bot")][-1] == user
+    refusal = system.slack.reply(to=system.slack.mention(f"logs {service}", user=user))
     assert ("cannot use this bot" in refusal.visible, refusal.only_for) == (True, None)
-    assert not world.slack.replies(service)
+    assert not system.slack.replies(service)
 
 
-def test_a_command_from_a_channel_that_the_bot_is_not_in_is_still_answered(world):
-    service = world.service()
-    world.slack.slash(f"logs {service} --no-model", channel=NOT_JOINED)
-    assert world.slack.reply(f"{service}: failing").only_for == READER
+def test_a_command_from_a_channel_that_the_bot_is_not_in_is_still_answered(system):
+    service = system.service()
+    system.slack.slash(f"logs {service} --no-model", channel=NOT_JOINED)
+    assert system.slack.reply(f"{service}: failing").only_for == READER
 
 
-def test_with_redis_down_people_are_told_that_nothing_was_queued_and_then_it_recovers(world):
-    service = world.service()
-    world.redis_server.stop()
+def test_with_redis_down_people_are_told_that_nothing_was_queued_and_then_it_recovers(system):
+    service = system.service()
+    system.redis_server.stop()
     try:
-        assert "Nothing was queued" in str(world.slack.slash("help").body)
-        world.slack.reply("Nothing was queued", to=world.slack.mention("help"))
-        world.slack.reply("Nothing was queued", to=world.slack.post(firing(world.service())))
-        assert httpx.get(f"http://127.0.0.1:{world.port}/readyz").status_code == 503
+        assert "Nothing was queued" in str(system.slack.slash("help").body)
+        system.slack.reply("Nothing was queued", to=system.slack.mention("help"))
+        system.slack.reply("Nothing was queued", to=system.slack.post(firing(system.service())))
+        assert httpx.get(f"http://127.0.0.1:{system.port}/readyz").status_code == 503
     finally:
-        world.redis_server.start()
-    wait_for(lambda: httpx.get(f"http://127.0.0.1:{world.port}/readyz").is_success, "the bot to be ready")
-    assert CAUSE in world.slack.reply("E1", to=world.slack.post(firing(service))).visible
+        system.redis_server.start()
+    wait_for(lambda: httpx.get(f"http://127.0.0.1:{system.port}/readyz").is_success, "the bot to be ready")
+    assert CAUSE in system.slack.reply("E1", to=system.slack.post(firing(service))).visible

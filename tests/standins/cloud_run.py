@@ -19,7 +19,7 @@ from datetime import UTC, datetime
 from google.cloud import run_v2
 from google.protobuf.json_format import ParseError
 
-from tests.standins.cloud_run_door import FrontDoor
+from tests.standins.cloud_run_ingress import FrontDoor
 from tests.standins.cloud_run_rules import MANUAL, Rejected, check_id, check_service, require
 from tests.standins.wire import Reply, Standin
 

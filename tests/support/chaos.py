@@ -13,7 +13,7 @@ import psutil
 from websockets.exceptions import ConnectionClosed
 
 from infra.core.errors import Unavailable
-from infra.core.store import Timer
+from infra.store.base import Timer
 from infra.store.redis_store import RedisStore, connect
 from jobs.operations.record import recent_operations
 from tests.standins.cloudtrail import CloudTrail

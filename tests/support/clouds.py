@@ -3,8 +3,8 @@
 import random
 from pathlib import Path
 
-from infra.core.logs import LogRef, Window
-from infra.core.settings import Environment
+from infra.core.environment import Environment
+from infra.logsources.base import LogRef, Window
 from infra.logsources.cloud_logging import CloudLoggingLog
 from infra.logsources.cloudwatch import CloudWatchLog
 from tests.standins.cloud_logging import CloudLogging

@@ -5,7 +5,7 @@ import uuid
 import httpx
 
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.platform import Done, Failed, Plan, Turn
+from infra.platforms.base import Done, Failed, Plan, Turn
 from tests.support.processes import wait_for
 
 

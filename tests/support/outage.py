@@ -2,7 +2,7 @@
 
 import time
 
-from infra.core.moments import moment
+from infra.core.times import utc_datetime
 
 CAUSE = "config reloaded: db.pool_size changed from 50 to 2"
 FLOOD = "timed out waiting for a connection from the pool"
@@ -27,7 +27,7 @@ def outage(cause=CAUSE, flood=FLOOD, lines=600, end=None):
 
 
 def stamped(at, text):
-    return at, f"{moment(at):%Y-%m-%dT%H:%M:%S.%f}Z {text}"
+    return at, f"{utc_datetime(at):%Y-%m-%dT%H:%M:%S.%f}Z {text}"
 
 
 def as_text(events):

@@ -9,11 +9,11 @@ from google.api_core import exceptions as api
 from google.cloud import run_v2
 
 from infra.clouds.gcp import TIMEOUT_SECONDS, error_message, gcp_client, gcp_errors
-from infra.core.deployment import Deployment
+from infra.core.environment import Environment
 from infra.core.errors import Refused
-from infra.core.settings import Environment
 from infra.platforms.cloud_run.advice import advice_for
 from infra.platforms.cloud_run.spec import OWNER_LABEL, service_id
+from infra.platforms.deployment import Deployment
 
 ONCE: dict[str, Any] = {"timeout": TIMEOUT_SECONDS, "retry": None}  # the caller tries again, after looking
 MOST_REVISIONS = 200

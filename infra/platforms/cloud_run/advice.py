@@ -2,9 +2,9 @@
 
 import re
 
-from infra.core.catalog.quotas import CLOUD_RUN_GPUS
-from infra.core.deployment import Deployment
+from infra.catalog.quotas import CLOUD_RUN_GPUS
 from infra.platforms.cloud_run.spec import Limits
+from infra.platforms.deployment import Deployment
 
 # The regions that Google lists for each GPU. The lists change, so another region is only a warning.
 REGIONS = {

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from google.cloud import run_v2
 
-from infra.core.deployment import Deployment
 from infra.platforms.cloud_run.spec import REQUEST_TIMEOUT, service_id
+from infra.platforms.deployment import Deployment
 
 
 def deploy_command(deployment: Deployment, service: run_v2.Service) -> str:

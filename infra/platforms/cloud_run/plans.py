@@ -4,15 +4,15 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from infra.core.catalog.hardware import offered_on
-from infra.core.catalog.quotas import CLOUD_RUN_GPUS
-from infra.core.catalog.serving import Serving, serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.hardware import offered_on
+from infra.catalog.quotas import CLOUD_RUN_GPUS
+from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
 from infra.platforms.cloud_run.advice import FIRST_GRANT, REGIONS
 from infra.platforms.cloud_run.reading import Facts, settings_of
 from infra.platforms.cloud_run.spec import Limits, service_id, template_for
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.differences import differences
 
 SEND, AWAIT = "send", "await"

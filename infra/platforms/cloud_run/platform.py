@@ -1,18 +1,18 @@
 """The platform `cloud-run`."""
 
-from infra.core.catalog.serving import serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.serving import serving_for
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Outcome, Plan, Turn, Verb
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Outcome, Plan, Turn, Verb
 from infra.platforms.cloud_run import reading, steps
 from infra.platforms.cloud_run.admin import Admin
 from infra.platforms.cloud_run.gcloud import deploy_command
 from infra.platforms.cloud_run.plans import SEND, plan_change
 from infra.platforms.cloud_run.spec import service_for, service_id
 from infra.platforms.cloud_run.tokens import id_token_headers
+from infra.platforms.deployment import Deployment, Observed
 
 
 class CloudRunPlatform:

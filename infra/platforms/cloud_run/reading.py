@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from google.cloud import run_v2
 from pydantic import BaseModel
 
-from infra.core.deployment import DeploymentState, Observed
 from infra.core.redaction import redact
 from infra.platforms.cloud_run.spec import Limits, Mode
+from infra.platforms.deployment import Observed, ServerState
 
 # Annotations. They live on the service, so they outlast our own records.
 OPERATION = "gemma-sre/operation"  # the last one that was sent
@@ -75,7 +75,7 @@ def observed_from(
     )
 
 
-def state_of(service: run_v2.Service) -> DeploymentState:
+def state_of(service: run_v2.Service) -> ServerState:
     """A ready service need not be running: with a minimum of 0, only a request would tell."""
     if service.delete_time:
         return "stopping"
@@ -184,7 +184,7 @@ def _earlier(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> E
     return Earlier(revision=name, model=served_name(ready[name]), gpu=_gpu(ready[name])) if name else None
 
 
-def _detail(service: run_v2.Service, state: DeploymentState, limits: Limits | None) -> str:
+def _detail(service: run_v2.Service, state: ServerState, limits: Limits | None) -> str:
     if state == "failed":
         return failure_of(service) or "No revision became ready."
     notes = [f"Scales from {limits} instances."] if state in ("running", "sleeping") else []

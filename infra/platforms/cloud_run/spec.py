@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from google.cloud import run_v2
 
-from infra.core.catalog.serving import Serving
-from infra.core.catalog.vllm import COMMAND
-from infra.core.deployment import Deployment
+from infra.catalog.serving import Serving
+from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.core.redaction import redact
+from infra.platforms.deployment import Deployment
 
 OWNER_LABEL = "gemma-sre-deployment"
 PORT = 8080

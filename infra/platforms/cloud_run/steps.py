@@ -2,8 +2,8 @@
 
 from google.cloud import run_v2
 
-from infra.core.catalog.serving import serving_for
-from infra.core.platform import Done, Failed, Outcome, Turn, Wait
+from infra.catalog.serving import serving_for
+from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
 from infra.platforms.cloud_run import reading, spec
 from infra.platforms.cloud_run.admin import Admin, Outdated, Progress
 from infra.platforms.cloud_run.advice import advice_for

@@ -11,9 +11,9 @@ from google.auth.transport.requests import Request
 from google.oauth2 import id_token, service_account
 
 from infra.clouds.gcp import TIMEOUT_SECONDS, gcp_credentials, is_emulated
+from infra.core.environment import Environment
 from infra.core.errors import ModelDown
 from infra.core.redaction import redact
-from infra.core.settings import Environment
 
 HEADER = "X-Serverless-Authorization"  # Cloud Run checks this one first, and leaves Authorization to vLLM
 USE_A_SERVICE_ACCOUNT = (

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from infra.clouds.aws import aws_client, aws_errors
-from infra.core.deployment import Deployment
 from infra.core.errors import ConfigError, Refused
+from infra.platforms.deployment import Deployment
 from infra.platforms.ec2.defaults import Defaults
 from infra.platforms.ec2.launch import Site
 from infra.platforms.ec2.names import AMI_PARAMETER, API_KEY_SECRET, PORT, STACK_PARAMETERS

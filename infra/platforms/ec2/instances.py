@@ -11,7 +11,7 @@ from typing import Any, Self
 from botocore.exceptions import ClientError
 
 from infra.clouds.aws import aws_client, aws_errors, error_code
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.ec2.names import OWNER_TAG, SERVER_TAG
 
 TAG_LENGTH = 256

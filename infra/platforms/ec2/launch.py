@@ -10,11 +10,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from infra.core.catalog.serving import Serving
-from infra.core.catalog.vllm import COMMAND
-from infra.core.deployment import Deployment
+from infra.catalog.serving import Serving
+from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.boot import boot_script
+from infra.platforms.deployment import Deployment
 from infra.platforms.ec2 import names
 from infra.platforms.ec2.instances import Server
 

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from infra.core.catalog.hardware import DISK_GIB, GP3_USD_PER_GB_MONTH, Hardware, offered_on
-from infra.core.catalog.serving import serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.hardware import DISK_GIB, GP3_USD_PER_GB_MONTH, Hardware, offered_on
+from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.ec2.launch import Launch
 from infra.platforms.ec2.names import API_KEY_SECRET, PORT, log_group
 

@@ -2,13 +2,13 @@
 
 import shutil
 
-from infra.core.catalog.serving import serving_for
-from infra.core.deployment import Deployment, DeploymentState, Observed
+from infra.catalog.serving import serving_for
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Done, Outcome, Plan, Turn, Verb
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Done, Outcome, Plan, Turn, Verb
+from infra.platforms.deployment import Deployment, Observed, ServerState
 from infra.platforms.ec2.account import read_api_key
 from infra.platforms.ec2.instances import Fleet, Instance, Server
 from infra.platforms.ec2.launch import Launch
@@ -20,7 +20,7 @@ from infra.platforms.ec2.tunnel import PLUGIN, Tunnel
 from infra.platforms.tunnel import direct_endpoint
 
 NO_ROUTE = f"Inside the VPC, put it in the stack's BotSecurityGroup; outside, install AWS's {PLUGIN}."
-STATES: dict[str, DeploymentState] = {"pending": "starting", "running": "running", "stopped": "stopped"}
+STATES: dict[str, ServerState] = {"pending": "starting", "running": "running", "stopped": "stopped"}
 
 
 class Ec2Platform:

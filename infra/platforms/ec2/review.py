@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from infra.core.catalog.serving import serving_for
+from infra.catalog.serving import serving_for
 from infra.core.errors import GemmaError, Unavailable
-from infra.core.platform import Plan
+from infra.platforms.base import Plan
 from infra.platforms.ec2.account import Account
 from infra.platforms.ec2.names import DEFAULT_GROUP, DEFAULT_PROFILE, ROLE
 from infra.platforms.ec2.tunnel import PLUGIN

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from botocore.exceptions import ClientError
 
+from infra.catalog.hardware import offered_on
+from infra.catalog.serving import serving_for
 from infra.clouds.aws import aws_client, aws_errors, error_code, error_message
-from infra.core.catalog.hardware import offered_on
-from infra.core.catalog.serving import serving_for
 from infra.core.errors import GemmaError, Unavailable
-from infra.core.platform import Done, Failed, Outcome, Turn, Wait
+from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
 from infra.platforms.ec2.account import Account, ensure_api_key
 from infra.platforms.ec2.instances import Fleet, Instance
 from infra.platforms.ec2.launch import Launch, Site

@@ -8,8 +8,8 @@ from google.api_core import exceptions as api
 
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi
-from infra.core.deployment import Deployment
-from infra.core.settings import Environment
+from infra.core.environment import Environment
+from infra.platforms.deployment import Deployment
 from infra.platforms.gce.spec import API_KEY_SECRET
 
 READER = "roles/secretmanager.secretAccessor"

@@ -9,14 +9,14 @@ from pydantic import ValidationError
 
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi, Json
-from infra.core.deployment import Deployment, DeploymentState
+from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused
 from infra.core.redaction import redact
-from infra.core.settings import Environment
+from infra.platforms.deployment import Deployment, ServerState
 from infra.platforms.gce.spec import OWNER_LABEL, SERVER_KEY, Server, instance_name
 
 ROOT = "compute/v1"
-STATES: dict[str, DeploymentState] = {
+STATES: dict[str, ServerState] = {
     **dict.fromkeys(("PENDING", "PROVISIONING", "STAGING", "REPAIRING"), "starting"),
     "RUNNING": "running",
     **dict.fromkeys(("TERMINATED", "STOPPED", "SUSPENDED"), "stopped"),
@@ -42,7 +42,7 @@ class Instance:
         return str(self.found.get("status", "PROVISIONING"))
 
     @property
-    def state(self) -> DeploymentState:
+    def state(self) -> ServerState:
         return STATES.get(self.status, "stopping")
 
     @property

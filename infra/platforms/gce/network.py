@@ -7,8 +7,8 @@ from google.api_core import exceptions as api
 
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi, Json
-from infra.core.deployment import Deployment
 from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment
 from infra.platforms.gce.compute import ROOT
 from infra.platforms.gce.spec import PORT, digest, instance_name, region_of, subnet_path
 

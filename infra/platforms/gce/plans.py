@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from infra.core.catalog.hardware import DISK_GIB, DISK_USD_PER_GB_MONTH, offered_on
-from infra.core.catalog.serving import serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.hardware import DISK_GIB, DISK_USD_PER_GB_MONTH, offered_on
+from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.gce.network import BOT_TAG, check_ranges
 from infra.platforms.gce.spec import API_KEY_SECRET, PORT, InstanceSpec, instance_name
 

@@ -2,14 +2,14 @@
 
 import shutil
 
+from infra.catalog.serving import serving_for
 from infra.clouds.gcp import is_emulated
-from infra.core.catalog.serving import serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Done, Outcome, Plan, Turn, Verb
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Done, Outcome, Plan, Turn, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute
 from infra.platforms.gce.network import BOT_TAG, Network

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from infra.core.catalog.hardware import T4, TPU_V6E
-from infra.core.catalog.serving import Serving
-from infra.core.catalog.vllm import COMMAND
-from infra.core.deployment import Deployment
+from infra.catalog.hardware import T4, TPU_V6E
+from infra.catalog.serving import Serving
+from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.boot import boot_script
+from infra.platforms.deployment import Deployment
 
 PORT = 8000
 OWNER_LABEL = "gemma-sre-deployment"

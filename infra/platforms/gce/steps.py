@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from google.api_core import exceptions as api
 
+from infra.catalog.serving import serving_for
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import Json
-from infra.core.catalog.serving import serving_for
+from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused, Unavailable
-from infra.core.platform import Done, Failed, Outcome, Turn, Wait
-from infra.core.settings import Environment
+from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
 from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute, Instance, finished
 from infra.platforms.gce.network import Network

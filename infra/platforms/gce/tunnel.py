@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from infra.core.deployment import Deployment
 from infra.core.errors import ModelCold, ModelDown
+from infra.platforms.deployment import Deployment
 from infra.platforms.gce.spec import PORT, instance_name
 from infra.platforms.tunnel import TunnelBase
 from infra.platforms.tunnel_keeper import Keeper

@@ -2,7 +2,7 @@
 
 import re
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 
 _ADVICE = (
     ("OOMKilled", "The node ran out of memory. Choose a larger machine."),

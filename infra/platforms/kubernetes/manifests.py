@@ -3,10 +3,10 @@
 import math
 import secrets
 
+from infra.catalog.serving import Serving
+from infra.catalog.vllm import COMMAND
 from infra.clouds.kubernetes import Json, field
-from infra.core.catalog.serving import Serving
-from infra.core.catalog.vllm import COMMAND
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.kubernetes import names, nodes
 from infra.platforms.kubernetes.names import annotation, labels, object_name
 

@@ -1,7 +1,7 @@
 """What our objects are called, and the labels that prove them ours."""
 
 from infra.clouds.kubernetes import MANAGER, Cluster, Json, field
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 
 PORT = 8000
 CONTAINER = "vllm"

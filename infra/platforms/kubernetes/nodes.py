@@ -2,11 +2,11 @@
 
 import shlex
 
+from infra.catalog.hardware import T4, Hardware
+from infra.catalog.serving import Serving, serving_for
 from infra.clouds.kubernetes import Json
-from infra.core.catalog.hardware import T4, Hardware
-from infra.core.catalog.serving import Serving, serving_for
-from infra.core.deployment import Deployment
 from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment
 from infra.platforms.kubernetes.names import GPU, labels, object_name, pool_name
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"

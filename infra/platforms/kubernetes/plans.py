@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from infra.core.catalog.hardware import RTX_PRO_6000, offered_on
-from infra.core.catalog.serving import Serving
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.hardware import RTX_PRO_6000, offered_on
+from infra.catalog.serving import Serving
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.differences import differences
 from infra.platforms.kubernetes import nodes
 from infra.platforms.kubernetes.manifests import pod_template

@@ -3,12 +3,12 @@
 import base64
 
 from infra.clouds.kubernetes import Cluster, field, name_of
-from infra.core.deployment import Deployment, Observed
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown, Unavailable
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Outcome, Plan, Turn, Verb
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Outcome, Plan, Turn, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.kubernetes import reading, steps
 from infra.platforms.kubernetes.forward import forwarded_port
 from infra.platforms.kubernetes.names import API_KEY, cluster_of, object_name

@@ -8,9 +8,9 @@ from itertools import pairwise
 from pydantic import BaseModel
 
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
-from infra.core.deployment import Deployment, Observed
 from infra.core.errors import Refused
 from infra.core.redaction import redact
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.kubernetes import names
 from infra.platforms.kubernetes.manifests import container_of
 from infra.platforms.kubernetes.names import annotation, is_ours, object_name, pool_name

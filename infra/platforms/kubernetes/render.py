@@ -3,7 +3,7 @@
 import yaml
 
 from infra.clouds.kubernetes import Json
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.kubernetes import manifests, names, nodes
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, one_line
-from infra.core.deployment import Deployment, DeploymentState
 from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment, ServerState
 from infra.platforms.kubernetes.names import is_ours, object_name, selector
 
 HASH = "pod-template-hash"
@@ -60,7 +60,7 @@ class Rollout:
         return self._is_seen and counts == {self.replicas}
 
     @property
-    def state(self) -> DeploymentState:
+    def state(self) -> ServerState:
         if not self.is_wanted:
             if self.pods or (self.workload and is_going(self.workload)):
                 return "stopping"

@@ -2,7 +2,7 @@
 
 from infra.clouds.kubernetes import Cluster, Json, NotFound, field, name_of
 from infra.core.errors import Refused
-from infra.core.platform import Done, Failed, Outcome, Turn, Wait
+from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
 from infra.platforms.kubernetes import manifests, names, nodes, plans
 from infra.platforms.kubernetes.advice import advice_for
 from infra.platforms.kubernetes.names import annotation, is_ours, object_name

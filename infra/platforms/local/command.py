@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.core.deployment import Deployment
 from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment
 
 PROGRAM = "llama-server"
 DEFAULT_MODEL = "gemma-4-e2b"

@@ -2,9 +2,9 @@
 
 import shlex
 
-from infra.core.deployment import Deployment, Observed
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.local.command import PROGRAM, arguments_for, weights_of
 
 STOP = Step(name="stop", label="Stop llama-server")

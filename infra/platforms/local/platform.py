@@ -12,13 +12,13 @@ from pathlib import Path
 import httpx
 import psutil
 
-from infra.core.deployment import Deployment, DeploymentState, Observed
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown, Refused
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint
-from infra.core.platform import Done, Failed, Outcome, Plan, Turn, Verb, Wait
 from infra.core.redaction import redact
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint
+from infra.platforms.base import Done, Failed, Outcome, Plan, Turn, Verb, Wait
+from infra.platforms.deployment import Deployment, Observed, ServerState
 from infra.platforms.local.command import PROGRAM, arguments_for, weights_of
 from infra.platforms.local.plans import FORGET, INSTALL, LAUNCH, LOAD, STOP, plan_change
 from infra.platforms.local.server import HOST, Record, Server
@@ -123,7 +123,7 @@ def _forget(server: Server, turn: Turn) -> Outcome:
     return Done()
 
 
-def _state_of(record: Record) -> DeploymentState:
+def _state_of(record: Record) -> ServerState:
     if record.process() is None:
         return "stopped" if record.stopped or record.started < psutil.boot_time() else "failed"
     if record.stopped:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from infra.core.catalog.hardware import offered_on
-from infra.core.catalog.serving import Serving, serving_for
-from infra.core.deployment import Deployment, Observed
+from infra.catalog.hardware import offered_on
+from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
-from infra.core.platform import Plan, Step, Verb
+from infra.platforms.base import Plan, Step, Verb
+from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.sagemaker.spec import DEFAULT_ROLE, ModelSpec, Variant, endpoint_name
 
 MODEL = Step(name="model", label="Register the model")

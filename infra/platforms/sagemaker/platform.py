@@ -1,11 +1,11 @@
 """The `sagemaker` platform."""
 
-from infra.core.deployment import Deployment, DeploymentState, Observed
+from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
-from infra.core.logs import LogRef
-from infra.core.model import Endpoint, ModelInfo
-from infra.core.platform import Outcome, Plan, Turn, Verb
-from infra.core.settings import Environment
+from infra.logsources.base import LogRef
+from infra.model.base import Endpoint, ModelInfo
+from infra.platforms.base import Outcome, Plan, Turn, Verb
+from infra.platforms.deployment import Deployment, Observed, ServerState
 from infra.platforms.sagemaker.invocations import Invoker
 from infra.platforms.sagemaker.plans import log_group, plan_for, wanted
 from infra.platforms.sagemaker.relay import relay_to
@@ -13,7 +13,7 @@ from infra.platforms.sagemaker.resources import ANSWERING, Hosting, Resources
 from infra.platforms.sagemaker.spec import FLAG_PREFIX, MODEL_VARIABLE, arguments_in, as_commands
 from infra.platforms.sagemaker.steps import Steps
 
-STATES: dict[str, DeploymentState] = {"Creating": "starting", "Deleting": "stopping"}
+STATES: dict[str, ServerState] = {"Creating": "starting", "Deleting": "stopping"}
 
 
 class SagemakerPlatform:

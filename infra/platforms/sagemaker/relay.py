@@ -16,7 +16,7 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from infra.core.model import Endpoint, ModelInfo
+from infra.model.base import Endpoint, ModelInfo
 from infra.platforms.sagemaker.invocations import InvocationFailed, Invoker
 
 log = logging.getLogger(__name__)

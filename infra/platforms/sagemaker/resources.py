@@ -10,9 +10,9 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from infra.clouds.aws import aws_client, aws_errors, error_code, error_message
-from infra.core.deployment import Deployment
 from infra.core.errors import Refused
 from infra.core.redaction import redact
+from infra.platforms.deployment import Deployment
 from infra.platforms.sagemaker.spec import OWNER_TAG, Variant, endpoint_name, owner_tags
 
 # SageMaker answers all of these with a ValidationException, so only its words tell them apart.

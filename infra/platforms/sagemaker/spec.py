@@ -13,9 +13,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from infra.core.catalog.serving import Serving
-from infra.core.deployment import Deployment
+from infra.catalog.serving import Serving
 from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment
 
 OWNER_TAG = "gemma-sre:deployment"
 DEFAULT_ROLE = "gemma-sre-sagemaker"

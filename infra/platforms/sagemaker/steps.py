@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from infra.catalog.serving import serving_for
 from infra.clouds.aws import aws_client, aws_errors
-from infra.core.catalog.serving import serving_for
 from infra.core.errors import ConfigError, GemmaError, Unavailable
-from infra.core.platform import Done, Failed, Outcome, Turn, Wait
+from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
 from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, Hosting, Resources
 from infra.platforms.sagemaker.spec import (
     DEFAULT_ROLE,

@@ -2,8 +2,8 @@ from typing import ClassVar
 
 from google.cloud import run_v2
 
-from infra.core.deployment import Deployment
 from infra.platforms.cloud_run.platform import CloudRunPlatform
+from infra.platforms.deployment import Deployment
 from tests.standins.cloud_run import PROBE_FAILED, CloudRun
 from tests.support.rigs.rig import Rig
 

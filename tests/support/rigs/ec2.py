@@ -3,7 +3,7 @@
 from copy import copy
 from typing import ClassVar
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.ec2.platform import Ec2Platform
 from tests.standins.ec2 import Ec2
 from tests.standins.vllm import Vllm

@@ -1,7 +1,7 @@
 from typing import get_args
 
-from infra.core.deployment import Deployment
-from infra.core.platform import Verb
+from infra.platforms.base import Verb
+from infra.platforms.deployment import Deployment
 from infra.platforms.external import ExternalPlatform
 from tests.standins.vllm import Vllm
 from tests.support.rigs.rig import Rig

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import ClassVar
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.gce.platform import GcePlatform
 from tests.standins.gce import PROJECT, ZONE, Gce
 from tests.standins.vllm import Vllm

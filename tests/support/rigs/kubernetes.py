@@ -5,7 +5,7 @@ The product signs in as an account that has only the documented role.
 
 from typing import ClassVar
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.kubernetes.platform import KubernetesPlatform
 from tests.standins.kubelet import Kubelet
 from tests.standins.vllm import Vllm

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.local.platform import LocalPlatform
 from tests.support.processes import free_port
 from tests.support.rigs.rig import Rig

@@ -11,8 +11,8 @@ from typing import ClassVar, get_args
 
 import pytest
 
-from infra.core.deployment import PlatformName
-from infra.core.settings import Environment
+from infra.core.environment import Environment
+from infra.platforms.deployment import PlatformName
 
 _SLOW = {"kubernetes": pytest.param("kubernetes", marks=pytest.mark.slow)}  # it needs a control plane
 EVERY_PLATFORM = tuple(_SLOW.get(name, name) for name in get_args(PlatformName))

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import ClassVar
 
-from infra.core.deployment import Deployment
+from infra.platforms.deployment import Deployment
 from infra.platforms.sagemaker.platform import SagemakerPlatform
 from tests.standins.cloudwatch import CloudWatch
 from tests.standins.sagemaker import Hosted, Sagemaker, arn

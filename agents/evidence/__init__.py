@@ -1,1 +1,0 @@
-"""The evidence engine: parse, group and rank a log, with no model."""

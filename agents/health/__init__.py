@@ -1,0 +1,1 @@
+"""Whether a server is healthy, and whether a service has recovered."""

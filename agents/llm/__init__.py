@@ -1,0 +1,1 @@
+"""What the model is asked, and the checks on what it says."""

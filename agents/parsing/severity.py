@@ -1,0 +1,126 @@
+"""How much trouble one line reports, judged by its level, its HTTP status and its words."""
+
+import re
+from enum import IntEnum
+from http import HTTPStatus
+
+from agents.parsing.words import word_set
+
+
+class Severity(IntEnum):
+    NONE = 0
+    WARNING = 1
+    ERROR = 2
+    FATAL = 3
+
+
+_LEVELS = {
+    **dict.fromkeys(("trace", "debug", "dbg", "info", "inf", "information", "notice"), Severity.NONE),
+    **dict.fromkeys(("note", "log", "normal", "i", "10", "20", "30"), Severity.NONE),
+    **dict.fromkeys(("warn", "warning", "wrn", "w", "40"), Severity.WARNING),
+    **dict.fromkeys(("error", "err", "eror", "severe", "e", "50"), Severity.ERROR),
+    **dict.fromkeys(("fatal", "ftl", "critical", "crit", "panic", "alert", "f", "60"), Severity.FATAL),
+    **dict.fromkeys(("emerg", "emergency"), Severity.FATAL),
+}
+_NAMES = "|".join(name for name in _LEVELS if name.isalpha() and len(name) > 1)
+_LEVEL_FIELD = re.compile(r"""(?:level(?:name)?|severity|lvl|@l)["']? ?[:=] ?["']?(\w+)""", re.IGNORECASE)
+_LEVEL_WORD = re.compile(
+    rf"(?<![\w/.=-])({_NAMES.upper()}|Warning|Normal)(?![\w/.=-])"
+    rf"|[\[<\t](?:\w{{1,12}}[:.])?((?i:{_NAMES})) {{0,3}}[\]>\t]"
+    r"|(?<!\S)([IWEF])\d{4} \d\d:"
+)
+_STATUS = re.compile(
+    r"""(?: HTTP(?:/[\d.]{1,3})?\\?"?
+          | (?i:status|(?:\b|status_?|response_?|http_?)code|\bresponse|\breturned|\bresponded(?:\ with)?)
+            \\?["']?\ ?[:=]?
+          | (?<!\S)/\S{0,500}\ [-=]>
+          | \b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)(?:\ {1,9}\S{1,500})??(?:\ -|\ [-=]>)?(?=\ )
+          | \[GIN\][^|]{0,40}\| | Completed
+        ) \ ?\\?["']? (?<=[ =:"']) ([1-5]\d\d) (?![\w./-]|\ ?(?:ms|bytes)\b(?![=:]))""",
+    re.VERBOSE,
+)
+# Proxies and frameworks each put the status in a column of their own.
+_REQUEST = re.compile(r"""\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)[ |"]{1,12}(?:/|https?://)""")
+_BARE_NUMBER = re.compile(r"(?<!\S)[1-5]\d\d(?!\S| (?!in\b)[a-z]{1,12}\b(?![=:]))")
+_STATUSES = {str(status.value) for status in HTTPStatus}
+
+FATAL_WORDS = word_set("fatal panic panicked segfault segmentation sigsegv sigkill sigabrt oomkilled")
+ERROR_WORDS = word_set(
+    """error errors err exception traceback fail fails failed failing failure failures crash crashed
+    crashing killed denied refused unable cannot can't couldn't corrupt corrupted deadlock aborted aborting
+    unavailable unreachable unhealthy exhausted oom unhandled uncaught"""
+)
+WARNING_WORDS = word_set(
+    """warn warning timeout timeouts retry retrying invalid missing expired exceeded exceeds rejected
+    forbidden unauthorized insufficient throttled throttling dropped dropping lost broken unexpected unknown
+    unrecognized unsupported illegal undefined conflict mismatch stalled stuck blocked degraded slow evicted
+    terminated overflow backoff disconnected"""
+)
+_WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
+_ERROR_PHRASE = re.compile(
+    r"could not|out of memory|no such |no space|timed out|core dumped|command not found|not permitted"
+    r"|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero|[✕✗✘✖×❌]|^not ok "
+    r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"  # strerror's
+)
+_WARNING_PHRASE = re.compile(
+    r"\bnot (?:found|set|ready|available|allowed|responding)|too (?:many|large|long)"
+)
+# "0 failed", "errors=0", "error: null", "no errors", "timeout=30", "fail-fast: true": mentions, not reports.
+_ALL_CLEAR = re.compile(
+    r"""\b(?:0|no|without|zero) (?:\w{1,12} )?(?:err|fail|warn|exception|timeout)\w*"""
+    r"""|\b(?:err|fail|warn|exception|dropped|rejected)[a-z]{0,5}["']? ?[:=] ?["']?"""
+    r"""(?:0(?![\w.])|null|<?nil|none|false|\[\]|["'](?!\w))"""
+    r"""|\b(?:timeout|retry)["']?(?: ?[:=] ?| )["']?\d"""
+)
+EXCEPTION = re.compile(
+    r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|\]:)"
+    r"|(?:^|(?<=[a-z]\.))[A-Z][\w$]{0,80}(?:Error|Exception)$"
+)
+
+
+def reports_trouble(text: str, level: str = "") -> bool:
+    """True for an error or worse. `level` is the platform's, if it gave one."""
+    return severity_of(text, level) >= Severity.ERROR
+
+
+def severity_of(text: str, level: str = "") -> Severity:
+    text = text[:2000]
+    declared = declared_level(text)
+    if declared is None and _LEVELS.get(level.lower()):
+        declared = _LEVELS[level.lower()]
+    status = http_status(text)
+    if status >= 500:
+        return max(Severity.ERROR, declared or Severity.NONE)
+    if declared:
+        return declared
+    if status and "exit" not in text.lower():  # a path may hold any word
+        return Severity.WARNING if status >= 400 else Severity.NONE
+    spoken = severity_of_words(text)
+    return spoken if declared is None else min(spoken, Severity.WARNING)
+
+
+def declared_level(text: str) -> Severity | None:
+    if ("=" in text or "{" in text) and (field := _LEVEL_FIELD.search(text)) and field[1].lower() in _LEVELS:
+        return _LEVELS[field[1].lower()]
+    word = _LEVEL_WORD.search(text, 0, 120)
+    return _LEVELS[word[word.lastindex or 0].lower()] if word else None
+
+
+def http_status(text: str) -> int:
+    if found := _STATUS.search(text):
+        return int(found[1])
+    numbers = _BARE_NUMBER.findall(text) if _REQUEST.search(text) else []
+    status = next((int(number) for number in numbers if number in _STATUSES), 0)
+    return status if status >= 400 else 0  # a mere guess does not clear a line that speaks of failure
+
+
+def severity_of_words(text: str) -> Severity:
+    lowered = _ALL_CLEAR.sub(" ", text.lower())
+    words = {word.strip("'") for word in _WORD.findall(lowered)}
+    if words & FATAL_WORDS:
+        return Severity.FATAL
+    if words & ERROR_WORDS or _ERROR_PHRASE.search(lowered) or EXCEPTION.search(text):
+        return Severity.ERROR
+    if words & WARNING_WORDS or _WARNING_PHRASE.search(lowered):
+        return Severity.WARNING
+    return Severity.NONE

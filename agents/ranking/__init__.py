@@ -1,0 +1,1 @@
+"""From parsed lines to a state and ranked findings, with no model."""

@@ -1,0 +1,90 @@
+"""The text of a finding: redacted first, then fitted to its room, keeping the lines that explain most."""
+
+from itertools import groupby
+
+from agents.parsing.severity import Severity, severity_of, severity_of_words
+from agents.parsing.tracebacks import Part, body, is_library_frame, part_of, root_exception, speaker, unfolded
+from agents.ranking.tally import Line
+from infra.core.redaction import redact
+
+_LONGEST_LINE = 900
+_GAP = "…"
+
+
+def key_line(lines: list[Line], *, among: list[Line] | None = None, anchor: Line | None = None) -> Line:
+    """The root exception, or else the anchor, or else the first of the gravest lines."""
+    among = among or lines
+    if anchor is None or anchor.pattern.part is not Part.MESSAGE or "Traceback" in anchor.text:
+        root = root_exception([line.text for line in among])
+        if root is not None:
+            return among[root]
+    messages = [line for line in among if line.pattern.part is Part.MESSAGE] or among
+    return anchor or max(
+        messages, key=lambda line: (line.pattern.severity, severity_of_words(line.text[:600]))
+    )
+
+
+def excerpt(lines: list[Line], key: Line, room: int) -> tuple[str, str]:
+    """The text and its headline."""
+    texts, key_index = _redacted(_untangled(lines), key)
+    texts = [_shortened(text, _LONGEST_LINE if len(texts) > 2 else room // len(texts) - 2) for text in texts]
+    texts[key_index] = _shortened(texts[key_index], room - 4)
+    chosen: set[int] = set()
+    used = len(_GAP)
+    for index in _by_importance(texts, key_index):
+        cost = len(texts[index]) + 1 + (0 if {index - 1, index + 1} & chosen else len(_GAP) + 1)
+        if used + cost <= room:
+            chosen.add(index)
+            used += cost
+    shown = []
+    for kept, run in groupby(range(min(chosen), max(chosen) + 1), chosen.__contains__):
+        shown += [texts[index] for index in run] if kept else [_GAP]
+    return "\n".join(shown).strip("\n"), texts[key_index].strip()
+
+
+def _untangled(lines: list[Line]) -> list[Line]:
+    """Where two processes wrote at once, each one's lines are put together."""
+    speakers = [speaker(line.text) for line in lines]
+    order = list(dict.fromkeys(speakers))
+    if "" in order or len(list(groupby(speakers))) <= len(order) + 1:
+        return lines
+    return sorted(lines, key=lambda line: order.index(speaker(line.text)))
+
+
+def _redacted(lines: list[Line], key: Line) -> tuple[list[str], int]:
+    """As one text, since a secret may span lines. Also gives the index of the key line."""
+    rows = [row for line in lines for row in unfolded(line.text)]
+    texts = redact("\n".join(rows)).split("\n")
+    own = unfolded(key.text)
+    headline = redact(own[root_exception(own) or 0])
+    return texts, texts.index(headline) if headline in texts else 0
+
+
+def _shortened(text: str, room: int) -> str:
+    if len(text) <= room:
+        return text
+    return f"{text[: room * 3 // 4]} {_GAP} {text[len(text) - room // 4 + 3 :]}"
+
+
+def _by_importance(texts: list[str], key: int) -> list[int]:
+    parts = [part_of(text) for text in texts]
+    raised = [index for index, part in enumerate(parts) if part is Part.RAISED]
+    seen: set[str] = set()
+
+    def cost(index: int) -> float:
+        text, part = texts[index], parts[index]
+        repeated = body(text) in seen
+        seen.add(body(text))
+        distance = abs(index - key) / (abs(index - key) + 10)
+        if index == key:
+            return -1
+        if part is Part.RAISED:
+            return distance + 3 * repeated
+        if part is Part.FRAME or (part is Part.DETAIL and index and parts[index - 1] is Part.FRAME):
+            frame = text if part is Part.FRAME else texts[index - 1]
+            innermost = any(abs(index - other) <= 2 for other in raised)
+            return distance + (1.2 if innermost else 3 if is_library_frame(frame) else 1.5) + 2 * repeated
+        grave = max(severity_of(body(text)), severity_of_words(text[:600])) >= Severity.WARNING
+        return distance + (0.3 if grave or 0 < index - key <= 3 else 1.3) + 3 * repeated + len(text) / 1000
+
+    return sorted(range(len(texts)), key=cost)

@@ -1,0 +1,72 @@
+"""What was read of a queried log and what was skipped, in words."""
+
+from typing import Literal, NamedTuple
+
+from agents.sampling.reader import Reader, length
+from infra.core.errors import OverBudget, SourceDenied, SourceError, SourceMissing, SourceThrottled
+from infra.core.evidence import SourceCoverage
+from infra.core.redaction import redact
+from infra.core.times import format_duration
+from infra.logsources.base import Window
+
+_FAILURES: dict[type[SourceError], Literal["missing", "denied", "throttled", "cut_short"]] = {
+    SourceMissing: "missing",
+    SourceDenied: "denied",
+    SourceThrottled: "throttled",
+    OverBudget: "cut_short",
+}
+
+
+class Reading(NamedTuple):
+    reader: Reader
+    lines: int
+    total: int | None  # as the service counted them
+    onset: float | None
+    searched: Window | None  # for rare lines
+    failure: SourceError | None
+
+
+def describe(reading: Reading) -> SourceCoverage:
+    reader, lines, failure = reading.reader, reading.lines, reading.failure
+    name = reader.log.name
+    if failure:
+        status = _FAILURES.get(type(failure)) or ("cut_short" if lines else "failed")
+        kept = f" What was read before that is kept: {_extent(reading)}." if lines else ""
+        return SourceCoverage(name=name, status=status, lines=lines, note=redact(f"{failure}{kept}"))
+    if reader.left_out:
+        note = redact(reader.left_out)
+        return SourceCoverage(name=name, status="sampled" if lines else "failed", lines=lines, note=note)
+    if reader.gaps():
+        return SourceCoverage(name=name, status="sampled", lines=lines, note=_sampled(reading))
+    if lines:
+        return SourceCoverage(name=name, status="complete", lines=lines)
+    period = format_duration(length(reader.window))
+    if reader.containing:
+        note = f"No line in these {period} has that text. Try a shorter --grep, or a longer --since."
+    else:
+        note = (
+            f"It has no lines in these {period}. Try a longer --since, or check that the service logs here."
+        )
+    return SourceCoverage(name=name, status="empty", note=note)
+
+
+def _extent(reading: Reading) -> str:
+    reader = reading.reader
+    read = sum(map(length, reader.spans))
+    of_total = f" of {reading.total:,}" if reading.total and reading.total > reading.lines else ""
+    period = f"{format_duration(max(read, 1))} of {format_duration(length(reader.window))}"
+    return f"{reading.lines:,}{of_total} lines, and every line for {period}"
+
+
+def _sampled(reading: Reading) -> str:
+    reader, onset, searched = reading.reader, reading.onset, reading.searched
+    note = f"Too busy to read whole: read {_extent(reading)}"
+    lead = next((onset - start for start, end in reader.spans if onset and start <= onset <= end), 0)
+    note += f", including the {format_duration(lead)} before it changed." if lead >= 1 else "."
+    if not searched:
+        note += " The rest was skipped"
+    elif searched.end >= reader.window.end:
+        note += " The rest was searched for rare lines only"
+    else:
+        note += f" The rest was skipped, but for rare lines in the first {format_duration(length(searched))}"
+    return f"{note}, so counts are of the lines read. For more, narrow --since and --until, or use --grep."

@@ -1,0 +1,1 @@
+"""The `gemma-sre` command in a shell."""

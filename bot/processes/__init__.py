@@ -1,0 +1,1 @@
+"""The long-running processes: `serve`, its clock and the pool of workers."""

@@ -1,0 +1,36 @@
+"""Turns due timers into jobs. Every `serve` runs one, and each timer goes to just one of them."""
+
+import time
+
+from infra.core.request import NOWHERE, SYSTEM, Request
+from infra.settings.base import Settings
+from jobs.incidents.monitor import MONITOR
+from jobs.runtime.command import Command
+from jobs.runtime.context import Services
+
+_AGAIN_AFTER_SECONDS = 2  # until its job moves or clears it
+_PRESUMED_LOST_SECONDS = 20
+
+
+def tick(services: Services) -> None:
+    now = time.time()
+    for timer in services.store.claim_due(now, _AGAIN_AFTER_SECONDS):
+        if command := services.commands.get(timer.command):  # or else a newer release's clock will run it
+            # The queue ignores an id that is still waiting or running; a lost job's id ages out.
+            _send(services, command, f"{timer.id}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
+    services.meter.clock_ticked()
+    if _patrols(services.settings) and not services.store.reserve(
+        "patrol", 1, services.settings.incidents.watch_every
+    ):
+        _send(services, MONITOR, str(int(now // MONITOR.timeout)), {})
+
+
+def _patrols(settings: Settings) -> bool:
+    return bool(settings.slack.alert_channels and settings.env.slack_bot_token)
+
+
+def _send(services: Services, command: Command, key: str, args: dict[str, str]) -> None:
+    request = Request(
+        id=f"timer-{command.name}-{key}", actor=SYSTEM, place=NOWHERE, command=command.name, args=args
+    )
+    services.queue.put(request, command.queue, command.timeout, remember=False)

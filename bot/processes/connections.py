@@ -1,0 +1,47 @@
+"""Gives a long-running process its Redis: the one in REDIS_URL, or else the private one."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pydantic import SecretStr
+
+from bot.wiring import redis_url
+from infra.core.errors import Unavailable
+from infra.settings.base import Settings
+from infra.store.private_redis import PrivateRedis
+from infra.store.redis_store import connect, redis_errors
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Connected:
+    settings: Settings  # with REDIS_URL filled in
+    private: PrivateRedis | None = None
+
+    def revive(self) -> None:
+        if self.private:
+            self.private.revive()
+
+    def check(self) -> None:
+        """Raises Unavailable."""
+        with redis_errors(), connect(redis_url(self.settings), timeout=1) as redis:
+            redis.ping()
+
+
+@contextmanager
+def redis_for(settings: Settings) -> Iterator[Connected]:
+    if settings.env.redis_url:
+        connected = Connected(settings)
+        try:
+            connected.check()
+        except Unavailable as error:
+            log.warning("%s", error)  # it may be starting beside us
+        yield connected
+        return
+    private = PrivateRedis(settings.env.gemma_sre_home)
+    with private as url:
+        env = settings.env.model_copy(update={"redis_url": SecretStr(url)})
+        yield Connected(settings.model_copy(update={"env": env}), private)

@@ -1,0 +1,1 @@
+"""The Bolt app, by Socket Mode or HTTP."""

@@ -1,0 +1,151 @@
+"""The Bolt app. Its listeners only read an event and queue it."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from slack_bolt import Ack, App, BoltContext
+
+from bot.processes.logs import about_request
+from bot.slack.after_ack import AfterAck
+from bot.slack.token_form import TokenForm
+from bot.wiring import ListenerServices
+from handlers.alerts.events import read_channel_message, stays_in_history
+from handlers.buttons import read_click, read_home_opened
+from handlers.commands import CALLBACK, read_slash_command
+from handlers.mentions import read_mention
+from infra.chat.slack.blocks import render
+from infra.chat.slack.chat import web_client
+from infra.core.errors import GemmaError, Unavailable, UsageError
+from infra.core.records import MINUTE
+from infra.core.request import Request
+from jobs.capacity.token import TOKEN
+from jobs.runtime.dispatch import submit
+from jobs.runtime.views.errors import error_card, not_queued_card
+
+log = logging.getLogger(__name__)
+# Bolt finds SLACK_BOT_TOKEN by itself, and warns at every start that it will use our client instead.
+logging.getLogger("slack_bolt.App").addFilter(lambda record: "`token` will be unused" not in str(record.msg))
+
+_APOLOGY_TRIES = 5
+_IN_ORDER_SECONDS = 0.75
+
+Payload = dict[str, Any]
+Accept = Callable[[Request | None], None]
+
+
+def build_app(services: ListenerServices, alert_channels: frozenset[str], *, verify_signatures: bool) -> App:
+    env = services.settings.env
+    app = App(
+        client=web_client(env),
+        signing_secret=env.slack_signing_secret.get_secret_value() if env.slack_signing_secret else "",
+        request_verification_enabled=verify_signatures,
+        # Slack never resends what was acknowledged, so what cannot be found again goes to Redis first.
+        process_before_response=True,
+    )
+    accept, token_form = _acceptor(services), TokenForm(services.settings)
+    app.view(CALLBACK)(token_form.on_submission)
+
+    @app.command(re.compile(""))  # whatever the workspace has named it
+    def on_command(ack: Ack, body: Payload) -> None:
+        try:
+            if (request := read_slash_command(body)).command == TOKEN.name:
+                token_form.open(request, body["trigger_id"])
+            else:
+                _queue(services, request)
+        except UsageError as error:
+            ack(**render(error_card(error), datetime.now(UTC)))
+        except Unavailable as error:
+            ack(**render(not_queued_card(error), datetime.now(UTC)))
+        else:
+            ack()
+
+    @app.action(re.compile(""))
+    def on_click(ack: Ack, body: Payload) -> None:
+        accept(read_click(body))
+        ack()
+
+    _listen_to_events(app, services, alert_channels, accept)
+    return app
+
+
+def _listen_to_events(
+    app: App, services: ListenerServices, alert_channels: frozenset[str], accept: Accept
+) -> None:
+    after_ack = AfterAck()
+
+    def take_alert(event: Payload, our_ids: set[str | None]) -> None:
+        accept(read_channel_message(event, our_ids))
+
+    @app.event("app_mention")
+    def on_mention(event: Payload, context: BoltContext) -> None:
+        accept(read_mention(event, context.bot_user_id or ""))
+
+    @app.event("message")
+    def on_message(event: Payload, context: BoltContext) -> None:
+        if event.get("channel_type") == "im":
+            accept(read_mention(event, context.bot_user_id or ""))
+        elif event.get("channel") in alert_channels:
+            take = partial(take_alert, event, {context.bot_id, context.bot_user_id})
+            if stays_in_history(event):  # so catching up finds it, should we die first
+                after_ack.do(take)
+            else:
+                after_ack.finish(_IN_ORDER_SECONDS)  # a resolve should not overtake its alert
+                take()
+
+    @app.event("app_home_opened")
+    def on_home_opened(event: Payload) -> None:
+        if request := read_home_opened(event):
+            with suppress(Unavailable):  # the tab stays as it was, and says when that was
+                _queue(services, request)
+
+    @app.event(re.compile(""))
+    def on_anything_else() -> None:
+        """Slack keeps resending an event that nobody acknowledges."""
+
+
+def _queue(services: ListenerServices, request: Request) -> None:
+    with about_request(request.id):
+        try:
+            submit(services, request)
+        except Unavailable as error:
+            log.error("%s was not queued: %s", request.command, error)
+            raise
+        log.info("%s accepted from %s", request.command, request.actor.id)
+
+
+def _acceptor(services: ListenerServices) -> Accept:
+    apologies = ThreadPoolExecutor(2)  # so that a slow Slack cannot make an acknowledgement late
+    quiet_until: dict[str, float] = {}  # by channel: a storm of alerts must not become a storm of apologies
+
+    def apologise(request: Request, error: Unavailable) -> None:
+        if alert := request.actor.via == "system":
+            if time.monotonic() < quiet_until.get(request.place.channel, 0):
+                return
+            quiet_until[request.place.channel] = time.monotonic() + MINUTE
+        chat, card = services.slack_without_redis(), not_queued_card(error, alert=alert)
+        for tries_left in reversed(range(_APOLOGY_TRIES)):  # with no Redis, nothing else will try again
+            try:
+                chat.show(request.place, request.id, card)
+                return
+            except GemmaError as failure:
+                if not (tries_left and isinstance(failure, Unavailable)):
+                    with about_request(request.id):
+                        log.error("could not say that %s was not queued: %s", request.command, failure)
+                    return
+
+    def accept(request: Request | None) -> None:
+        if request is None:
+            return
+        try:
+            _queue(services, request)
+        except Unavailable as error:
+            apologies.submit(apologise, request, error)
+
+    return accept

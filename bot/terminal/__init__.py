@@ -1,0 +1,1 @@
+"""The same bot, as a chat in the terminal."""

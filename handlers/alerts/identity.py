@@ -1,0 +1,172 @@
+"""Which alert a post is about: its name, its service, and the key that its repeats share."""
+
+import hashlib
+import re
+
+from handlers.alerts.post import Post, cells
+from handlers.alerts.states import ACKNOWLEDGED, BROKE, FIRING, GROUPED, KINDS, MENDED, RESOLVED
+
+MOST_IN_NAME = 150
+
+_NAME_LABELS = (
+    *("aws_alarm", "alertname", "alert_name", "alert_rule", "rule_name", "policy_name", "monitor_name"),
+    *("check_name", "condition_name", "problem_name", "trigger_name", "search_name"),
+)
+_LOOSE_NAME_LABELS = (
+    "title",
+    "name",
+    "alert",
+    "monitor",
+    "check",
+    "summary",
+    "subject",
+    "message",
+    "description",
+)
+_SERVICE_LABELS = (
+    *("service", "service_name", "app", "application", "app_name", "endpoint_name", "function_name"),
+    *("kube_service", "kube_deployment", "deployment", "affected_service", "component", "container_name"),
+)
+_PLACE_LABELS = (
+    ("env", "environment"),
+    ("cluster", "cluster_name"),
+    ("region",),
+    ("gcp_project",),
+)
+_THING_LABELS = (
+    "host",
+    "hostname",
+    "entity",
+    "impacted_entities",
+    "resource",
+    "affected_resource",
+    "project",
+)
+
+_STATE = rf"(?:{FIRING}|{RESOLVED}|{ACKNOWLEDGED}|alert|new|created|started|p[1-5]|sev ?\d)"
+_MARK = rf"(?:(?:{KINDS}) (?:#?[\w-]*\d[\w-]* )?(?:is |was |has been )?)?{_STATE}(?: (?:{_STATE}|{KINDS}))?"
+_PREFIX = re.compile(
+    rf"(?i)^(?:\s*(?:\[\W*{_MARK}(?::\s?\d+)?(?:, {_STATE}:\d+)?\]|(?:(?:{KINDS}) )?(?:#|INC-)\d+:?"
+    rf"|{_MARK}(?: (?:in|after) \d[\w ]{{0,20}}| by [\w .@-]{{1,30}})?(?:\s*[:!|]|\s[-–—]|\.?$)|[-–—:|]))+\s*"
+)
+_SUFFIX = re.compile(rf"(?i)(?:\s*[:\[(|]|\s[-–—])\s*{_STATE}[\])]?$| on \w+:\S+$")
+_VERB = re.compile(rf"(?i)\b(?:{BROKE}|{MENDED})\b|\[ ?{_STATE}\]")
+_TARGET = re.compile(r"(?i)\b(?:on|for|in|at) (?:the )?(?!a )(\S+)|^:\s*(\S+)$")
+_VARYING = re.compile(
+    r"(?i)\?\S+|\b\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?|\b\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
+    r"|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b(?=[a-f]*\d)[0-9a-f]{7,}\b"
+    r"|(?<=\w)-(?=[a-z]*\d)[a-z0-9]{8,10}-[a-z0-9]{5}\b|\bv\d+(?:\.\d+)+"
+    r"|(?<![\w.-])(?<!shard )(?<!node )(?<!gpu )\d+(?:[.,]\d+)?(?:st|nd|rd|th)?(?!\.\d|-|\d"
+    r"|xx)(?: ?(?:[kmgt]i?b|ms|[smhdkx]|(?:sec|second|min|minute|hour|day|time)s?)\b)?"
+)
+_FILLER = re.compile(
+    rf"{_STATE}|(?:{KINDS})s?|a|an|the|is|are|was|has|have|been|now|still|again|back|to|on|in|for"
+    r"|of|at|by|after|went|came|online|offline|passing|returned|no|longer|this|view|details|priority"
+    r"|automatically|notification"
+)
+_GENERIC = {"job", "task", "cron", "test", "build", "deploy", "deployment", "workflow", "service", "health"}
+_DETAIL = re.compile(r"\. (?=[A-Z])| - (?i:reason|cause):")
+_NAME_LIKE = re.compile(r"(?<!\S)[a-z][a-z0-9]+(?:-[a-z0-9]+)+\b")
+_ADDRESS = re.compile(r"\S+:\d+\b|\b\d+(?:\.\d+){3}\b")
+_AWS_REGION = r"[a-z]{2}(?:-gov)?-[a-z]+-\d"
+
+
+def labels_of(post: Post) -> dict[str, str]:
+    return post.labels | _cloudwatch(post) | _cloud_monitoring(post) | _sentry(post)
+
+
+def service_of(labels: dict[str, str]) -> str | None:
+    found = _any(labels, _SERVICE_LABELS)
+    return re.split(r"[,;(]| \w+[=:]", found)[0].strip(" \"'") or None
+
+
+def name_of(post: Post, labels: dict[str, str]) -> str:
+    name = _any(labels, _NAME_LABELS) or _heading(post) or _any(labels, _LOOSE_NAME_LABELS)
+    if _is_grouped(post) and "alertname" not in labels:
+        # Alertmanager follows the name with the values of labels, and leaves out their names.
+        name = re.sub(r" \([^()]*\)$", "", name)
+        name = found[0] if (found := re.match(r"[A-Z]\w*[a-z][A-Z]\w*(?= )", name)) else name
+    return name if len(name) <= MOST_IN_NAME else name[: MOST_IN_NAME - 1] + "…"
+
+
+def key_of(post: Post, labels: dict[str, str]) -> str:
+    if "aws_alarm" in labels:
+        identity = [labels["aws_alarm"], labels.get("aws_region", "")]
+    else:
+        identity = [*sorted(_subject(post, labels)), service_of(labels) or "", labels.get("sentry_issue", "")]
+        identity += [_any(labels, names) for names in _PLACE_LABELS]
+        identity += [] if _is_grouped(post) else [_any(labels, _THING_LABELS)]
+    return hashlib.sha256(ascii(identity).lower().encode()).hexdigest()[:16]
+
+
+def _subject(post: Post, labels: dict[str, str]) -> set[str]:
+    named, heading = _any(labels, _NAME_LABELS), _heading(post, whole=True)
+    if _is_grouped(post) and not (named and service_of(labels)):
+        # An instance is named only while it is the group's one alert.
+        return _words(f"{named} {_ADDRESS.sub('', heading)}")
+    if named or not heading:
+        return _words(named or _any(labels, _LOOSE_NAME_LABELS) or post.text[:200])
+    return _words(heading) if any(heading in title for title in post.titles) else _gist(heading)
+
+
+def _gist(heading: str) -> set[str]:
+    """What follows a sentence's verb is detail that the resolve does not repeat, except for names."""
+    sentence = _DETAIL.split(heading)[0]
+    verb = _VERB.search(sentence)
+    if verb and (subject := _words(sentence[: verb.start()])) - _GENERIC:
+        rest = sentence[verb.end() :]
+        targets = _TARGET.findall(rest if rest.count(" ") < 2 else re.split(r"[:.,;(] ?(?!\d)| - ", rest)[0])
+        return subject | _words(" ".join([*map("".join, targets), *_NAME_LIKE.findall(rest)]))
+    return _words(sentence) or _words(heading)
+
+
+def _heading(post: Post, whole: bool = False) -> str:
+    """The first heading that says more than "New alert", "Task failed" or the sender's name."""
+    headings = [_PREFIX.sub("", head) for head in post.heads]
+    telling = (each for each in headings if _words(each) - _GENERIC - _words(post.sender))
+    heading = next(telling, None) or next(filter(_words, headings), "")
+    return heading if whole else _SUFFIX.sub("", heading).strip(' ":')
+
+
+def _words(text: str) -> set[str]:
+    """Those that stay the same while values, counts, times and the state change."""
+    words = re.findall(r"\w+(?:[./-]\w+)*", _VARYING.sub(" ", text).lower())
+    return {word for word in words if not _FILLER.fullmatch(word)}
+
+
+def _is_grouped(post: Post) -> bool:
+    return any(map(GROUPED.match, post.heads[:3]))
+
+
+def _any(labels: dict[str, str], names: tuple[str, ...]) -> str:
+    return next((labels[name] for name in names if name in labels), "")
+
+
+def _cloudwatch(post: Post) -> dict[str, str]:
+    heading = post.heads[0] if post.heads else ""
+    alarm = post.labels.get("alarm_name")
+    if heading.startswith("CloudWatch Alarm |"):
+        alarm = cells(heading)[1] if len(cells(heading)) > 1 else None
+    elif found := re.match(
+        r'(?:ALARM|OK|INSUFFICIENT_DATA): "(.+)" in ', heading
+    ):  # the subject that SNS gives
+        alarm = found[1]
+    if not alarm:
+        return {}
+    region = re.search(rf"(?:cloudwatch:|region\W+|\| )({_AWS_REGION})\b", f"{post.text} {post.links}", re.I)
+    return {"aws_alarm": alarm} | ({"aws_region": region[1]} if region else {})
+
+
+def _cloud_monitoring(post: Post) -> dict[str, str]:
+    linked = re.search(r"/monitoring/alerting/\S*?[?&;]project=([a-z][a-z0-9-]{4,29})", post.links)
+    project = _any(post.labels, ("project_id", "scoping_project_id")) or (linked and linked[1])
+    return {"gcp_project": project} if project else {}
+
+
+def _sentry(post: Post) -> dict[str, str]:
+    """Its titles are only the type of an exception, and its projects are services."""
+    issue = re.search(r"sentry\S{0,200}/issues/(\d+)", post.links)
+    if not issue:
+        return {}
+    project = {"service": post.labels["project"]} if "project" in post.labels else {}
+    return {"sentry_issue": issue[1]} | ({} if "service" in post.labels else project)

@@ -1,0 +1,185 @@
+"""From a deployment to the hardware, image and arguments that will serve it, or a refusal."""
+
+from dataclasses import dataclass, replace
+
+from infra.catalog.flags import Flags, as_words
+from infra.catalog.hardware import (
+    DISK_GIB,
+    DISK_USD_PER_GB_MONTH,
+    LARGE_DISK_GIB,
+    LARGE_WEIGHTS_GIB,
+    T4,
+    TPU_V6E,
+    Hardware,
+    hardware_named,
+    offered_on,
+)
+from infra.catalog.memory import Fit, Load, fit
+from infra.catalog.models import DRAFT_GIB, WEIGHTS, ModelSpec, in_fp8, model_named
+from infra.catalog.vllm import (
+    TPU_IMAGE,
+    gpus_asked,
+    refuse_known_failures,
+    server_flags,
+    stock_image,
+    wants_fp8,
+)
+from infra.core.errors import Refused
+from infra.platforms.deployment import Deployment
+
+OWN_BUCKETS = {"ec2": "s3", "sagemaker": "s3", "cloud-run": "gs", "gce": "gs"}
+
+NOT_ON_A_TPU = ("w4a16", "nvfp4")  # precisions that the stock TPU image cannot load
+
+
+@dataclass(frozen=True)
+class Serving:
+    model: ModelSpec
+    hardware: Hardware
+    image: str
+    flags: Flags
+    fit: Fit | None  # None: the model's size is unknown
+
+    @property
+    def max_sequences(self) -> int:
+        return int(self.flags["--max-num-seqs"][0])
+
+    @property
+    def disk_gib(self) -> int:
+        if self.hardware.platform not in DISK_USD_PER_GB_MONTH:
+            return 0
+        weights = self.model.weights
+        small = weights and weights.gib < LARGE_WEIGHTS_GIB and self.hardware.gpu != TPU_V6E
+        return DISK_GIB if small else LARGE_DISK_GIB
+
+    @property
+    def fits(self) -> bool:
+        """As far as is known."""
+        return self.fit is None or self.fit.fits
+
+    def arguments(self, port: int, mounted_at: str | None = None) -> tuple[str, ...]:
+        """What follows `vllm serve`. Weights in a bucket are streamed, unless they are mounted."""
+        flags: Flags = {"--host": ("0.0.0.0",), "--port": (str(port),)}
+        if self.model.bucket_scheme and not mounted_at:
+            flags["--load-format"] = ("runai_streamer",)
+        return (mounted_at or self.model.source, *as_words(flags | self.flags))
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        name, hardware = self.model.source, self.hardware
+        if self.fit is None:
+            found.append(f"The size of {name} is unknown, so nothing checked that it fits {hardware}.")
+        elif not self.fit.fits:
+            found.append(f"Going by its name, {name} does not fit {hardware}.")
+        elif self.fit.requests < 2:
+            found.append(f"{hardware} has room for only one request of the full {self.fit.context:,} tokens.")
+        if "@" not in self.image and self.image.rpartition("/")[2].partition(":")[2] in ("", "latest"):
+            found.append(f"{self.image} is not pinned to a release, so it may differ at the next deploy.")
+        return found
+
+
+def serving_for(deployment: Deployment, current: str | None = None) -> Serving:
+    """On the hardware that the deployment names; else on `current`, if that fits; else the cheapest.
+
+    Raises Refused for what cannot work, naming hardware that would.
+    """
+    model = model_named(deployment.model or "")
+    _refuse_unloadable(deployment, model)
+    options = [_on(hardware, deployment, model) for hardware in _offered_to(deployment)]
+    fitting = [option for option in options if _would_offer(option)]
+    if asked := deployment.instance_type or deployment.gpu:
+        chosen = _on(hardware_named(deployment.platform, asked), deployment, model)
+    else:
+        kept = [option for option in options if option.fits and option.hardware.name == current]
+        chosen = (kept or fitting or [max(options, key=_gpu_gib)])[0]
+    if chosen.fit and not chosen.fits and not (asked and model.guessed):  # a guess never overrules the user
+        raise _does_not_fit(deployment, chosen, chosen.fit, fitting)
+    if _too_quantised_for_a_tpu(chosen):
+        raise Refused(
+            f"{TPU_IMAGE} cannot load 4-bit weights such as {deployment.model}.",
+            "Use the model without -qat, a GPU, or an `image` that can.",
+        )
+    refuse_known_failures(chosen.flags, chosen.hardware, chosen.image)
+    return chosen
+
+
+def _offered_to(deployment: Deployment) -> list[Hardware]:
+    offered = offered_on(deployment.platform)
+    if deployment.platform != "kubernetes":
+        return offered
+    on_gke = deployment.nodes == "gke" or bool(deployment.gpu)  # where a pod names a GPU, not a machine
+    if on_gke and deployment.instance_type:
+        raise Refused("`instance_type` selects EKS nodes, and `gpu` GKE's.", "Set only that of your cluster.")
+    return [each for each in offered if (each.name == each.gpu.name) == on_gke]
+
+
+def _on(hardware: Hardware, deployment: Deployment, model: ModelSpec) -> Serving:
+    flags = server_flags(deployment, model, hardware)
+    weights = model.weights
+    if weights and weights.precision == "bf16" and wants_fp8(flags, "--quantization"):
+        weights = in_fp8(weights)
+    if weights and deployment.mtp:
+        weights = replace(weights, gib=weights.gib + DRAFT_GIB)
+    load = Load(
+        context=deployment.context,
+        gpus=gpus_asked(flags),
+        utilisation=float(flags["--gpu-memory-utilization"][0]),
+        fp8_cache=wants_fp8(flags, "--kv-cache-dtype"),
+        batch_tokens=int(flags.get("--max-num-batched-tokens", ("0",))[0]) or None,
+    )
+    room = fit(weights, hardware.gpu, load) if weights else None
+    if room and model.guessed:
+        room = replace(room, measured=False)
+    return Serving(model, hardware, deployment.image or stock_image(deployment, hardware), flags, room)
+
+
+def _would_offer(option: Serving) -> bool:
+    hardware = option.hardware
+    if hardware.gpu == T4 or (hardware.gpu == TPU_V6E and option.image != TPU_IMAGE):
+        return False  # someone's own image is for a GPU unless they ask for a TPU
+    return option.fits and gpus_asked(option.flags) <= hardware.gpus and not _too_quantised_for_a_tpu(option)
+
+
+def _too_quantised_for_a_tpu(option: Serving) -> bool:
+    weights = option.model.weights
+    return option.image == TPU_IMAGE and weights is not None and weights.precision in NOT_ON_A_TPU
+
+
+def _gpu_gib(option: Serving) -> float:
+    return option.hardware.gpu.gib * option.hardware.gpus
+
+
+def _refuse_unloadable(deployment: Deployment, model: ModelSpec) -> None:
+    if "gguf" in model.source.lower():
+        raise Refused(f"vLLM cannot load GGUF weights such as {model.source}.", "Use a -qat model instead.")
+    own = OWN_BUCKETS.get(deployment.platform)  # a cluster may be in either cloud
+    if own and model.bucket_scheme not in (None, own):
+        raise Refused(
+            f"A server on {deployment.platform} has no credentials for {model.bucket_scheme}:// buckets.",
+            f"Copy the weights to {own}://, or give a hub id.",
+        )
+    if model.weights and deployment.context > (longest := model.weights.size.max_context):
+        raise Refused(f"{deployment.model} takes at most {longest:,} tokens.", "Lower `context`.")
+
+
+def _does_not_fit(deployment: Deployment, chosen: Serving, room: Fit, fitting: list[Serving]) -> Refused:
+    cause = (
+        f"{deployment.model} does not fit {chosen.hardware}: {room.weights_gib:.1f} GiB of weights and one "
+        f"request of {room.context:,} tokens need more than its {_gpu_gib(chosen):.1f} GiB allow "
+        f"({'measured' if room.measured else 'estimated'})."
+    )
+    cheapest = {(option.hardware.gpu, option.hardware.gpus): option for option in reversed(fitting)}
+    offers = [_offer(option.hardware) for option in fitting if option in cheapest.values()][:3]
+    fixes = [f"It fits {' or '.join(offers)}."] if offers else []
+    if room.kv_tokens:
+        fixes.append("A shorter `context` may fit here.")
+    size = chosen.model.weights and chosen.model.weights.size
+    for alias in (weights.alias for weights in WEIGHTS if weights.size == size and weights.alias):
+        if _on(chosen.hardware, deployment, model_named(alias)).fits:
+            fixes.append(f"{alias} fits here.")
+    return Refused(cause, " ".join(fixes) or "Use a smaller model.")
+
+
+def _offer(hardware: Hardware) -> str:
+    return str(hardware) + (f" at ${hardware.hourly_usd:.2f} an hour" if hardware.hourly_usd else "")

@@ -1,0 +1,64 @@
+"""What was changed in a cloud, by anyone, and the port to a record of that."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from pydantic import BaseModel, field_validator
+
+from infra.core.redaction import redact
+from infra.logsources.base import Window
+
+MAX_CHANGES = 10  # from one feed
+_MAX_CHARS = 200
+# The parts of a log's address that many services share: products, stages, resource types and regions.
+_NO_ONES_NAME = re.compile(
+    r"aws|ecs|eks|ec2|rds|lambda|sagemaker|endpoints|containerinsights|apprunner|codebuild|gemma-sre|app"
+    r"|application|cluster|instance|service|default|error|logs?|var|stdout|stderr|prod|production|staging"
+    r"|(?:cloud|k8s|gce|gae)_\w+|(?:us|eu|europe|asia)-[a-z]+-?\d+(?:-?[a-z])?|.*:.*"
+)
+
+
+class Change(BaseModel):
+    at: datetime
+    who: str  # empty where the cloud does not say
+    what: str
+    source: str
+    link: str | None = None
+    related: bool = False  # it names the service, and was not merely made in the same account
+
+    @field_validator("who", "what")
+    @classmethod
+    def _one_safe_line(cls, text: str) -> str:
+        return " ".join(redact(text).split())[:_MAX_CHARS]
+
+
+class ChangeFeed(Protocol):
+    """Making one calls nothing and needs no credentials."""
+
+    @property
+    def name(self) -> str: ...
+
+    def between(self, window: Window, names: Sequence[str]) -> list[Change]:
+        """Those that concern `names` first, then the newest. Raises SourceError, in one line.
+
+        `names` are the service's, its log groups' or its log filters'.
+        """
+
+
+def most_telling(changes: Iterable[Change]) -> list[Change]:
+    """In the order of `between`. Of a change that was repeated, only the last."""
+    ranked = sorted(changes, key=lambda change: (change.related, change.at), reverse=True)
+    distinct: dict[tuple[str, str], Change] = {}
+    for change in ranked:
+        distinct.setdefault((change.who, change.what), change)
+    return list(distinct.values())[:MAX_CHANGES]
+
+
+def concerns(text: str, names: Sequence[str]) -> bool:
+    """Whether the text holds one of the names as a word. `/ecs/checkout` counts as `checkout`."""
+    parts = (part.lower() for name in names for part in re.findall(r'"([^"]+)"', name) or name.split("/"))
+    telling = [part for part in parts if len(part) > 2 and not _NO_ONES_NAME.fullmatch(part)]
+    words = [re.escape(word.lower()) for word in (*names, *telling) if word]
+    return bool(words and re.search(rf"(?<![a-z0-9])(?:{'|'.join(words)})(?![a-z0-9])", text.lower()))

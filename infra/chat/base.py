@@ -1,0 +1,66 @@
+"""The port to wherever people read and write: Slack, the terminal chat or a shell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from infra.core.card import Card
+from infra.core.request import Place
+
+
+class Upload(BaseModel):
+    """A file that someone attached to a message."""
+
+    name: str
+    url: str
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class ThreadMessage:
+    """One message of a thread, as redacted plain text."""
+
+    text: str
+    by_us: bool
+
+
+@dataclass(frozen=True)
+class Member:
+    guest: bool
+    outsider: bool  # of another organisation
+    zone: str | None = None  # such as Europe/Berlin
+
+
+class Chat(Protocol):
+    """Methods raise Unavailable where another try may work, and Refused where it will not."""
+
+    def show(self, place: Place, key: str, card: Card) -> Place:
+        """Post a card, or edit the one already shown under `key`. Returns the thread that it is in."""
+
+    def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
+        """Show a card to one person. Works while Redis is down."""
+
+    def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
+        """Share files, once for each `key`."""
+
+    def permalink(self, place: Place) -> str | None: ...
+
+    def thread(self, place: Place) -> list[ThreadMessage]:
+        """The conversation so far, oldest first."""
+
+    def download(self, upload: Upload) -> bytes: ...
+
+    def member(self, user: str) -> Member: ...
+
+    def group_members(self, group: str) -> frozenset[str]: ...
+
+    def channel_id(self, name: str) -> str:
+        """The id of a channel given as `#name` or as an id."""

@@ -1,0 +1,1 @@
+"""The Chat port, on Slack's Web API."""

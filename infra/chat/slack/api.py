@@ -1,0 +1,180 @@
+"""Calls to Slack, with its failures in our terms."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from http.client import HTTPException
+from typing import Any, TypeVar
+
+import httpx
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
+from slack_sdk.http_retry.builtin_handlers import (
+    ConnectionErrorRetryHandler,
+    RateLimitErrorRetryHandler,
+    ServerErrorRetryHandler,
+)
+
+from infra.core.environment import Environment
+from infra.core.errors import ConfigError, Interrupted, Refused, Unavailable
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+TIMEOUT = 10
+PAUSES = (0.25, 1, 2)  # after each failure but the last
+LONGEST_THROTTLE = 40  # seconds that one call may wait for Slack's rate limits, in all
+MOST_PAGES = 25
+
+_INVITE = "Invite it there with /invite @gemma."
+_NEW_TOKEN = "Set SLACK_BOT_TOKEN to the Bot User OAuth Token on the app's OAuth & Permissions page."
+_REFUSALS = {
+    "not_in_channel": ("The bot is not in that channel.", _INVITE),
+    "channel_not_found": ("That channel is private or does not exist.", _INVITE),
+    "is_archived": ("That channel is archived.", "Unarchive it, or use another."),
+    "restricted_action": ("The workspace does not let the bot post there.", "Ask an admin to allow it."),
+    "invalid_auth": ("Slack does not accept the bot's token.", _NEW_TOKEN),
+    "not_authed": ("Slack does not accept the bot's token.", _NEW_TOKEN),
+    "not_allowed_token_type": ("The token is not a bot token (xoxb-…).", _NEW_TOKEN),
+    "token_revoked": ("The bot's token was revoked.", _NEW_TOKEN),
+    "token_expired": ("The bot's token has expired.", _NEW_TOKEN),
+    "account_inactive": ("The app was removed from the workspace.", f"Install it again. {_NEW_TOKEN}"),
+    "plan_upgrade_required": ("User groups need a paid Slack plan.", "List people's ids under [access]."),
+    "no_such_subteam": ("Slack has no such user group.", "Check the ids that start with S under [access]."),
+    "user_not_found": ("Slack does not know that person.", "Check the user's id."),
+}
+_SLACK_IS_UNWELL = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+
+
+class SlackRefused(Refused):
+    def __init__(self, code: str, cause: str, fix: str) -> None:
+        super().__init__(f"{cause.removesuffix('.')} ({code}).", fix)
+        self.code = code
+
+
+class NoAnswer(Interrupted):
+    """Slack may or may not have acted."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"Slack did not answer ({detail}).", "Try again, or see slack-status.com.")
+
+
+class Throttled(Interrupted):
+    def __init__(self, retry_after: object) -> None:
+        self.seconds = max(int(str(retry_after)), 1) if str(retry_after).isdecimal() else 1
+        super().__init__("Slack is limiting the bot's rate.", f"Try again in {self.seconds} s.")
+
+
+def web_client(env: Environment) -> WebClient:
+    """For Bolt, whose own calls are all safe to repeat."""
+    if env.slack_bot_token is None:
+        raise ConfigError("SLACK_BOT_TOKEN is not set.", _NEW_TOKEN)
+    if not env.slack_api_url.startswith(("https://", "http://")):
+        raise ConfigError("SLACK_API_URL is not a web address.", "Write it like https://slack.com/api/.")
+    return WebClient(
+        token=env.slack_bot_token.get_secret_value(),
+        base_url=env.slack_api_url.rstrip("/") + "/",
+        timeout=TIMEOUT,
+        retry_handlers=[
+            ConnectionErrorRetryHandler(2),
+            ServerErrorRetryHandler(2),
+            RateLimitErrorRetryHandler(2),
+        ],
+    )
+
+
+def patiently(attempt: Callable[[], T], pause: Callable[[float], None] = time.sleep) -> T:
+    """Try again while Slack fails or throttles, within PAUSES and LONGEST_THROTTLE."""
+    pauses, patience = list(PAUSES), float(LONGEST_THROTTLE)
+    while True:
+        try:
+            return attempt()
+        except Throttled as error:
+            seconds = error.seconds + random.uniform(0, 0.25)  # so that workers do not return together
+            patience -= seconds
+            if patience < 0:
+                raise
+        except NoAnswer:
+            if not pauses:
+                raise
+            seconds = pauses.pop(0)
+        pause(seconds)
+
+
+class SlackApi:
+    def __init__(self, env: Environment) -> None:
+        self.client = web_client(env)
+        self.client.retry_handlers = []  # the SDK would repeat a post that Slack has already taken
+
+    def call(self, method: str, **arguments: Any) -> Json:
+        """For a method that is safe to repeat."""
+        return patiently(lambda: self.once(method, **arguments))
+
+    def once(self, method: str, **arguments: Any) -> Json:
+        return dict(self._reply(method, **arguments).data)
+
+    def granted_scopes(self) -> set[str] | None:
+        """None if Slack does not say."""
+        headers = patiently(lambda: self._reply("auth.test")).headers
+        listed = next((value for name, value in headers.items() if name.lower() == "x-oauth-scopes"), None)
+        return None if listed is None else {scope.strip() for scope in listed.split(",")}
+
+    def _reply(self, method: str, **arguments: Any) -> Any:
+        try:
+            return getattr(self.client, method.replace(".", "_"))(**arguments)
+        except SlackApiError as error:
+            raise _explained(method, error.response) from error
+        except (OSError, HTTPException) as error:
+            raise NoAnswer(str(error) or type(error).__name__) from error
+
+    def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Json]:
+        cursor = None
+        for _ in range(MOST_PAGES):
+            page = self.call(method, cursor=cursor, **arguments)
+            yield from page.get(field) or []
+            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                return
+
+
+def send(url: str, **body: Any) -> None:
+    """POST to an address that Slack gave out. It is a secret itself, and needs no token."""
+    try:
+        reply = httpx.post(url, timeout=TIMEOUT, **body)
+    except httpx.HTTPError as error:
+        raise NoAnswer(type(error).__name__) from None
+    raise_if_busy(reply)
+    if not reply.is_success:
+        raise SlackRefused(
+            f"HTTP {reply.status_code}",
+            "Slack no longer takes replies to that command.",
+            "Invite the bot with /invite @gemma, and run it again.",
+        )
+
+
+def raise_if_busy(reply: httpx.Response) -> None:
+    if reply.status_code == 429:
+        raise Throttled(reply.headers.get("Retry-After"))
+    if reply.is_server_error:
+        raise NoAnswer(f"HTTP {reply.status_code}")
+
+
+def _explained(method: str, response: Any) -> Refused | Unavailable:
+    if isinstance(response, dict):  # what the SDK gives when the body is not JSON
+        status, headers, body = response.get("status", 0), response.get("headers", {}), {}
+    else:
+        status, headers = response.status_code, response.headers
+        body = response.data if isinstance(response.data, dict) else {}
+    code = str(body.get("error", ""))
+    if status == 429 or code in ("ratelimited", "rate_limited"):
+        return Throttled(headers.get("Retry-After"))
+    if status >= 500:
+        return NoAnswer(f"HTTP {status}")
+    if code in _SLACK_IS_UNWELL:
+        return NoAnswer(code)
+    if not code.isidentifier():
+        return SlackRefused(f"HTTP {status}", "The reply was not from Slack's API.", "Check SLACK_API_URL.")
+    if code == "missing_scope":
+        cause = f"The Slack app lacks the scope {body.get('needed') or f'for {method}'}."
+        return SlackRefused(code, cause, "Add it under OAuth & Permissions, then reinstall the app.")
+    unknown = (f"Slack refused {method}.", f"See docs.slack.dev/reference/methods/{method}.")
+    return SlackRefused(code, *_REFUSALS.get(code, unknown))

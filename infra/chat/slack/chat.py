@@ -1,0 +1,179 @@
+"""The Chat port, on Slack's Web API."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from infra.chat.base import File, Member, ThreadMessage, Upload
+from infra.chat.slack import files as slack_files
+from infra.chat.slack.api import Json, NoAnswer, SlackApi, SlackRefused, patiently, web_client
+from infra.chat.slack.blocks import render
+from infra.chat.slack.messages import MessageLock, MessageWriter, respond
+from infra.chat.slack.text import message_text
+from infra.core.card import Card
+from infra.core.environment import Environment
+from infra.core.errors import Refused, Unavailable
+from infra.core.records import MINUTE, Record
+from infra.core.redaction import redact
+from infra.core.request import HOME_PREFIX, Place
+from infra.store.base import Store
+
+__all__ = ["SlackChat", "web_client"]
+
+ACCESS_IS_FRESH = MINUTE  # someone who is taken out of a group keeps its rights no longer than this
+NAMES_ARE_FRESH = 10 * MINUTE
+MOST_SAID = 100
+
+
+class CachedLookup(Record):
+    KIND = "slack-lookup"
+
+    answer: Json
+
+
+class SlackChat:
+    def __init__(self, env: Environment, store: Store) -> None:
+        self._api, self._store = SlackApi(env), store
+        self._identity: Json = {}
+
+    def show(self, place: Place, key: str, card: Card) -> Place:
+        with MessageLock(self._store, key, place) as lease:
+            return MessageWriter(self._api, lease, place, card).finish()
+
+    def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
+        if url := place.response_url:
+            with suppress(SlackRefused):  # used up, or expired
+                return patiently(lambda: respond(url, place, card))
+        where = {"channel": place.channel, "thread_ts": place.thread, "user": user}
+        self._api.call("chat.postEphemeral", parse="none", **where, **render(card, datetime.now(UTC)))
+        return None
+
+    def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
+        with MessageLock(self._store, f"files:{key}", place) as lease:
+            if lease.post.digest or not files:
+                return
+            # Slack completes an upload only once, so using the same ids again cannot share it twice.
+            resumed = bool(lease.post.staged)
+            if not resumed:
+                lease.save(held_until=time.time() + MINUTE)
+                lease.save(staged=tuple(slack_files.stage(self._api, files)))
+            self._share(lease, place, resumed)
+
+    def _share(self, lease: MessageLock, place: Place, unsure: bool) -> None:
+        def attempt() -> None:
+            nonlocal unsure
+            where = {"channel_id": place.channel, "thread_ts": place.thread}
+            try:
+                self._api.once("files.completeUploadExternal", files=list(lease.post.staged), **where)
+            except NoAnswer:
+                unsure = True
+                raise
+            except SlackRefused as error:
+                if not (unsure and error.code in ("file_not_found", "already_complete")):
+                    lease.save(staged=())
+                    raise
+
+        patiently(attempt, lease.pause)
+        lease.save(digest="shared")
+
+    def permalink(self, place: Place) -> str | None:
+        if place.thread:
+            with suppress(Refused, Unavailable):  # a link is never worth a failure
+                reply = self._api.once("chat.getPermalink", channel=place.channel, message_ts=place.thread)
+                return reply.get("permalink")
+        return None
+
+    def thread(self, place: Place) -> list[ThreadMessage]:
+        """The first message and the latest. Outside a thread, only a direct message has a past."""
+        if place.thread:
+            pages = self._api.pages(
+                "conversations.replies", "messages", channel=place.channel, ts=place.thread, limit=200
+            )
+            first = next(pages, None)
+            messages = [first, *deque((each for each in pages if each != first), MOST_SAID)] if first else []
+        elif place.channel.startswith("D"):
+            latest = self._api.call("conversations.history", channel=place.channel, limit=20)
+            messages = latest.get("messages", [])[::-1]
+        else:
+            return []
+        said = (ThreadMessage(redact(message_text(message)), self._is_ours(message)) for message in messages)
+        return [each for each in said if each.text]
+
+    def download(self, upload: Upload) -> bytes:
+        return slack_files.download(self._api, upload)
+
+    def member(self, user: str) -> Member:
+        return Member(**self._cached(f"user:{user}", ACCESS_IS_FRESH, lambda: self._standing(user)))
+
+    def group_members(self, group: str) -> frozenset[str]:
+        def ask() -> Json:
+            return {"users": self._api.call("usergroups.users.list", usergroup=group).get("users", [])}
+
+        return frozenset(self._cached(f"group:{group}", ACCESS_IS_FRESH, ask)["users"])
+
+    def channel_id(self, name: str) -> str:
+        if re.fullmatch(r"[CGD][A-Z0-9]+", name):
+            return name
+        name = name.removeprefix("#").lower()
+        found = self._cached(f"channel:{name}", NAMES_ARE_FRESH, lambda: self._find_channel(name))
+        return str(found["id"])
+
+    def _find_channel(self, name: str) -> Json:
+        for kind in ("public_channel", "private_channel"):  # apart, as each needs a scope of its own
+            for channel in self._api.pages(
+                "conversations.list", "channels", types=kind, exclude_archived=True, limit=999
+            ):
+                if channel.get("name") == name:
+                    return {"id": channel["id"]}
+        raise Refused(
+            f"The bot can see no channel named #{name}.",
+            "Check the name, invite the bot if the channel is private, or give the channel's id.",
+        )
+
+    def _standing(self, user: str) -> Json:
+        try:
+            person = self._api.call("users.info", user=user).get("user", {})
+        except SlackRefused as error:
+            if error.code not in ("user_not_found", "user_not_visible"):
+                raise
+            return {"guest": False, "outsider": True}
+        us = self._us()
+        grid = (person.get("enterprise_user") or {}).get("enterprise_id")
+        team = person.get("team_id") or us.get("team_id")
+        colleague = team == us.get("team_id", team) or (grid and grid == us.get("enterprise_id"))
+        return {
+            "guest": bool(person.get("is_restricted") or person.get("is_ultra_restricted")),
+            "outsider": bool(person.get("is_stranger") or person.get("deleted") or not colleague),
+            "zone": person.get("tz"),
+        }
+
+    def _is_ours(self, message: Json) -> bool:
+        us = self._us()
+        return bool(
+            {message.get("user"), message.get("bot_id")} & {us.get("user_id"), us.get("bot_id")} - {None}
+        )
+
+    def _us(self) -> Json:
+        self._identity = self._identity or self._api.call("auth.test")
+        return self._identity
+
+    def _cached(self, name: str, seconds: int, ask: Callable[[], Json]) -> Json:
+        if known := self._store.get(CachedLookup, name):
+            return known.answer
+        answer = ask()
+        self._store.put(CachedLookup(id=name, answer=answer), seconds)
+        return answer
+
+
+class SlackHome(SlackChat):
+    def show(self, place: Place, key: str, card: Card) -> Place:
+        view = {"type": "home", "blocks": render(card, datetime.now(UTC))["blocks"]}
+        self._api.call("views.publish", user_id=place.channel.removeprefix(HOME_PREFIX), view=view)
+        return place
+
+    def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
+        """So a refusal also takes away what the tab showed while its owner was still a reader."""
+        self.show(place, "", card)

@@ -1,0 +1,73 @@
+"""Files to and from Slack."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import httpx
+
+from infra.chat.base import File, Upload
+from infra.chat.slack.api import TIMEOUT, Json, NoAnswer, SlackApi, patiently, raise_if_busy, send
+from infra.core.errors import Refused
+
+LARGEST_DOWNLOAD = 50_000_000
+LONGEST_DOWNLOAD = 120
+FILE_HOSTS = ("files.slack.com", "files-origin.slack.com", "files.slack-gov.com")
+
+
+def stage(api: SlackApi, files: Sequence[File]) -> list[Json]:
+    """Send the bytes. Nobody sees them until the upload is completed, so this is safe to repeat."""
+    staged = []
+    for file in files:
+        content = file.content or b"\n"  # Slack refuses an empty file
+        slot = api.call("files.getUploadURLExternal", filename=file.name, length=len(content))
+        patiently(partial(send, slot["upload_url"], content=content))
+        staged.append({"id": slot["file_id"], "title": file.name})
+    return staged
+
+
+def download(api: SlackApi, upload: Upload) -> bytes:
+    if not _is_slack(upload.url, api.client.base_url):
+        raise Refused(f"{upload.name} is not stored in Slack.", "Attach the file itself, not a link to it.")
+    if upload.size > LARGEST_DOWNLOAD:
+        raise _too_large(upload)
+    return patiently(lambda: _fetch(upload, str(api.client.token)))
+
+
+def _is_slack(address: str, api_address: str) -> bool:
+    try:
+        url, api = httpx.URL(address), httpx.URL(api_address)
+    except httpx.InvalidURL:
+        return False
+    trusted = {(api.scheme, api.host, api.port), *(("https", host, None) for host in FILE_HOSTS)}
+    return (url.scheme, url.host, url.port) in trusted and not url.userinfo
+
+
+def _fetch(upload: Upload, token: str) -> bytes:
+    content, deadline = bytearray(), time.monotonic() + LONGEST_DOWNLOAD
+    headers = {"Authorization": f"Bearer {token}"}
+    try:
+        with httpx.stream("GET", upload.url, headers=headers, timeout=TIMEOUT) as reply:
+            raise_if_busy(reply)
+            if reply.status_code == 404:
+                raise Refused(f"{upload.name} is no longer in Slack.", "Attach it again.")
+            # Without the scope, Slack redirects to its login page, or serves it with status 200.
+            if not reply.is_success or reply.headers.get("Content-Type", "").startswith("text/html"):
+                raise Refused(
+                    f"Slack sent a login page in place of {upload.name}.",
+                    "Add the scope files:read under OAuth & Permissions, then reinstall the app.",
+                )
+            for chunk in reply.iter_bytes():
+                content += chunk
+                if len(content) > LARGEST_DOWNLOAD or time.monotonic() > deadline:
+                    raise _too_large(upload)
+    except httpx.HTTPError as error:
+        raise NoAnswer(type(error).__name__) from error
+    return bytes(content)
+
+
+def _too_large(upload: Upload) -> Refused:
+    return Refused(
+        f"{upload.name} is too large to read from Slack (the limit is {LARGEST_DOWNLOAD // 10**6} MB).",
+        "Attach the part around the failure, or run gemma-sre logs on the file in a shell.",
+    )

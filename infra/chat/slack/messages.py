@@ -1,0 +1,191 @@
+"""One message for each key, whatever fails and however many workers show it.
+
+Slack has no idempotency key. So a worker takes a lease on the key, saves that it is about to post,
+and tags the message. Whoever finds that intent with no outcome looks for the tag before posting.
+"""
+
+import hashlib
+import json
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from infra.chat.slack.api import TIMEOUT, Json, SlackApi, SlackRefused, Throttled, patiently, send
+from infra.chat.slack.blocks import render
+from infra.core.card import Card, Code, Note
+from infra.core.errors import Interrupted
+from infra.core.records import DAY, Record
+from infra.core.request import Place
+from infra.store.base import Store, Transaction
+
+LEASE = TIMEOUT + 5  # renewed before each call, so a dead worker holds a key no longer than this
+LONGEST_QUEUE = 90
+CLOCK_SKEW = 300
+NOT_A_MEMBER = ("not_in_channel", "channel_not_found")
+MOST_BUSY_RESPONSES = 2  # of a response_url's five uses, the rest are kept for results
+
+_INVITE = Note(("To share replies and see them update, ", Code("/invite @gemma"), " here."))
+
+
+class PostedMessage(Record):
+    KIND = "slack-post"
+    KEEP_SECONDS = 30 * DAY
+
+    channel: str
+    thread: str | None = None
+    ts: str | None = None
+    digest: str = ""  # of what Slack is known to show
+    unsure_since: float | None = None  # a post was sent then, and its outcome is not known
+    responses: int = 0  # sent through a response_url
+    staged: tuple[Json, ...] = ()  # files sent to Slack, to be shared
+    holder: str = ""
+    held_until: float = 0
+
+
+class MessageLock:
+    """The sole right to write one Post, as a context manager."""
+
+    def __init__(self, store: Store, key: str, place: Place) -> None:
+        self._store, self._token = store, uuid.uuid4().hex
+        self.post = PostedMessage(id=key, channel=place.channel, thread=place.thread)
+
+    def __enter__(self) -> "MessageLock":
+        deadline = time.monotonic() + LONGEST_QUEUE
+        while not (post := self._store.transact(self._take)):
+            if time.monotonic() > deadline:
+                raise Interrupted("Another worker is still sending this message to Slack.", "Try again.")
+            time.sleep(0.05)
+        self.post = post
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._write(held_until=0)
+
+    def save(self, **changes: Any) -> None:
+        """Also renews the lease."""
+        if not self._write(**{"held_until": time.time() + LEASE, **changes}):
+            raise Interrupted("Another worker took over this message.", "Try again.")
+
+    def pause(self, seconds: float) -> None:
+        self.save(held_until=time.time() + seconds + LEASE)
+        time.sleep(seconds)
+
+    def _take(self, transaction: Transaction) -> PostedMessage | None:
+        post = transaction.get(PostedMessage, self.post.id) or self.post
+        if post.held_until > time.time() and post.holder != self._token:
+            return None
+        post = post.model_copy(update={"holder": self._token, "held_until": time.time() + LEASE})
+        transaction.put(post)
+        return post
+
+    def _write(self, **changes: Any) -> bool:
+        def write(transaction: Transaction) -> bool:
+            stored = transaction.get(PostedMessage, self.post.id)
+            if ours := stored is None or stored.holder == self._token:
+                transaction.put(self.post)
+            return ours
+
+        self.post = self.post.model_copy(update=changes)
+        return self._store.transact(write)
+
+
+class MessageWriter:
+    """Brings the message under a lease's key up to date with a card."""
+
+    def __init__(self, api: SlackApi, lease: MessageLock, place: Place, card: Card) -> None:
+        self._api, self._lease, self._place, self._card = api, lease, place, card
+        self._message = render(card, datetime.now(UTC))
+        self._digest = _hash(json.dumps(self._message))
+        self._tag = f"gemma-sre.{_hash(lease.post.id)}."
+        self._message["blocks"][0]["block_id"] = self._tag + self._digest
+
+    def finish(self) -> Place:
+        patiently(self._attempt, self._lease.pause)
+        post = self._lease.post
+        return Place(channel=post.channel, thread=post.thread or post.ts) if post.ts else self._place
+
+    def _attempt(self) -> None:
+        if (since := self._lease.post.unsure_since) is not None:
+            self._look(since)
+        if self._lease.post.digest == self._digest:
+            return
+        try:
+            if not (self._lease.post.ts and self._edit()):
+                self._post()
+        except SlackRefused as error:
+            if error.code not in NOT_A_MEMBER or not self._place.response_url:
+                raise
+            self._respond(self._place.response_url)
+
+    def _look(self, since: float) -> None:
+        post = self._lease.post
+        where = {"channel": post.channel, "oldest": f"{since - CLOCK_SKEW:.6f}", "limit": 200}
+        if post.thread:
+            messages = self._api.pages("conversations.replies", "messages", ts=post.thread, **where)
+        else:
+            messages = self._api.pages("conversations.history", "messages", **where)
+        try:
+            found = next((each for each in messages if _tag_of(each).startswith(self._tag)), None)
+        except SlackRefused:
+            found = None  # we may not read here, and a repeat is better than silence
+        if found:
+            self._lease.save(ts=found["ts"], digest=_tag_of(found).removeprefix(self._tag), unsure_since=None)
+
+    def _edit(self) -> bool:
+        post = self._lease.post
+        self._lease.save(digest="")
+        try:
+            self._api.once("chat.update", channel=post.channel, ts=post.ts, parse="none", **self._message)
+        except SlackRefused as error:
+            if error.code not in ("message_not_found", "cant_update_message", "edit_window_closed"):
+                raise
+            return False
+        self._lease.save(digest=self._digest)
+        return True
+
+    def _post(self) -> None:
+        channel, thread = self._place.channel, self._place.thread
+        earlier = self._lease.post.unsure_since
+        self._lease.save(channel=channel, thread=thread, ts=None, unsure_since=earlier or time.time())
+        try:
+            reply = self._api.once(
+                "chat.postMessage",
+                channel=channel,
+                thread_ts=thread,
+                parse="none",
+                unfurl_links=False,
+                unfurl_media=False,
+                **self._message,
+            )
+        except (SlackRefused, Throttled):
+            self._lease.save(unsure_since=earlier)
+            raise
+        channel = reply.get("channel") or channel
+        self._lease.save(channel=channel, ts=reply["ts"], digest=self._digest, unsure_since=None)
+
+    def _respond(self, url: str) -> None:
+        """These messages cannot be edited, so each change is a new one."""
+        used = self._lease.post.responses
+        if self._card.tone == "busy" and used >= MOST_BUSY_RESPONSES:
+            return
+        card = self._card if used else replace(self._card, blocks=(*self._card.blocks, _INVITE))
+        respond(url, self._place, card)
+        self._lease.save(digest=self._digest, responses=used + 1)
+
+
+def respond(url: str, place: Place, card: Card) -> None:
+    """Answer the one person whose command or click gave `url`, leaving a clicked message as it is."""
+    options = {"response_type": "ephemeral", "replace_original": False}
+    thread = {"thread_ts": place.thread} if place.thread else {}
+    quiet = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
+    send(url, json={**render(card, datetime.now(UTC)), **options, **thread, **quiet})
+
+
+def _tag_of(message: Json) -> str:
+    return str((message.get("blocks") or [{}])[0].get("block_id", ""))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -1,0 +1,32 @@
+"""The environment variables, as inert values."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Environment(Section):
+    """Each field is the variable of the same name in capitals."""
+
+    gemma_sre_home: Path
+    gemma_sre_gcp_endpoint: str | None = None
+    gemma_sre_host: str = "0.0.0.0"  # where PORT is served
+    gemma_sre_log_format: Literal["json", "text"] | None = None  # None: text on a terminal
+    gemma_sre_metrics_host: str = "127.0.0.1"
+    gemma_sre_metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    google_cloud_project: str | None = None
+    hf_token: SecretStr | None = None
+    model_name: str | None = None
+    port: int | None = Field(default=None, ge=1, le=65_535)
+    redis_url: SecretStr | None = None
+    slack_api_url: str = "https://slack.com/api/"
+    slack_app_token: SecretStr | None = None
+    slack_bot_token: SecretStr | None = None
+    slack_signing_secret: SecretStr | None = None
+    vllm_api_key: SecretStr | None = None
+    vllm_base_url: str | None = None

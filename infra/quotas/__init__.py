@@ -1,1 +1,0 @@
-"""Each cloud's quotas."""

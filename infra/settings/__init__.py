@@ -1,0 +1,1 @@
+"""gemma-sre.toml and the environment."""

@@ -1,0 +1,84 @@
+"""The configuration file and the environment, as inert values."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from infra.core.environment import Environment, Section
+from infra.core.records import DAY, HOUR, MINUTE
+from infra.core.times import Duration
+from infra.logsources.base import LogRef
+from infra.platforms.deployment import Deployment
+
+LOG_SCHEMES = ("cloudwatch", "gcp", "k8s", "file")
+
+
+def _log_address(text: str) -> str:
+    scheme, _, target = text.partition(":")
+    if scheme not in LOG_SCHEMES or not target.strip():
+        starts = ", ".join(f"{known}:" for known in LOG_SCHEMES)
+        raise ValueError(f"{text!r} is not a log source; start it with one of {starts} and say which log")
+    return text
+
+
+class SlackSettings(Section):
+    alert_channels: tuple[str, ...] = ()
+    catch_up: Duration = HOUR  # the oldest missed alert that is still triaged
+    queue_limit: int = Field(default=1000, ge=1)
+
+
+class AccessSettings(Section):
+    operators: tuple[str, ...] = ()
+    readers: tuple[str, ...] | None = None  # None: the workspace's own full members
+    second_approver: bool = False
+    max_hourly_usd: float | None = Field(default=None, ge=0)
+
+
+class ModelSettings(Section):
+    deployments: tuple[str, ...] | None = None  # None: every deployment
+    timeout: Duration = 90
+
+
+class IncidentSettings(Section):
+    keep: Duration = 90 * DAY
+    verify_after: Duration = 20
+    watch_every: Duration = MINUTE
+
+
+class DiscoverySettings(Section):
+    """Where an alert from a cloud's own monitoring may lead, with no service configured for it."""
+
+    log_groups: tuple[str, ...] = ()  # glob patterns
+    projects: tuple[str, ...] = ()
+
+
+class ServiceSettings(Section):
+    logs: tuple[Annotated[str, AfterValidator(_log_address)], ...] = ()
+    match: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    runbook: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    region: str | None = None
+    role_arn: str | None = None
+    project: str | None = None
+
+    def log_refs(self) -> list[LogRef]:
+        addresses = (address.partition(":") for address in self.logs)
+        return [
+            LogRef(scheme, target, self.region, self.role_arn, self.project)
+            for scheme, _, target in addresses
+        ]
+
+
+class Config(Section):
+    """gemma-sre.toml"""
+
+    slack: SlackSettings = SlackSettings()
+    access: AccessSettings = AccessSettings()
+    model: ModelSettings = ModelSettings()
+    incidents: IncidentSettings = IncidentSettings()
+    discovery: DiscoverySettings = DiscoverySettings()
+    services: dict[str, ServiceSettings] = {}
+    deployments: dict[str, Deployment] = {}
+
+
+class Settings(Config):
+    env: Environment

@@ -1,0 +1,136 @@
+"""Loads the settings, and explains what is wrong with them."""
+
+import os
+import sys
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from infra.core.environment import Environment
+from infra.core.errors import ConfigError
+from infra.core.redaction import redact
+from infra.core.suggest import explain, suggest
+from infra.settings.base import Config, Settings
+
+DEFAULT_CONFIG = "gemma-sre.toml"
+_SECRET_WORDS = ("token", "secret", "password", "api_key")
+
+
+def load_settings(config_path: str | None = None) -> Settings:
+    path, env = config_file(config_path), _environment()
+    named = config_path or os.environ.get("GEMMA_SRE_CONFIG")
+    tables = _read(path) if named or path.exists() else {}
+    _name_deployments(tables, env, path)
+    try:
+        config = Config.model_validate(tables)
+    except ValidationError as error:
+        raise _explained(error, path) from error
+    _check_references(config, path)
+    return Settings(env=env, **dict(config))
+
+
+def config_file(config_path: str | None = None) -> Path:
+    """Loads .env first, which may name it."""
+    _load_dotenv()
+    named = config_path or os.environ.get("GEMMA_SRE_CONFIG") or DEFAULT_CONFIG
+    return Path(os.path.expanduser(named))  # noqa: PTH111 (Path's own raises on an unknown ~user)
+
+
+def _load_dotenv() -> None:
+    """Into the real environment, where the clouds' SDKs look too."""
+    if Path(".env").is_file():
+        from dotenv import load_dotenv
+
+        try:
+            load_dotenv(".env", encoding="utf-8-sig", interpolate=False)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(
+                f".env cannot be read: {error}.", "Save it as UTF-8, readable by you."
+            ) from error
+
+
+def _environment() -> Environment:
+    given = {
+        name: value for name in Environment.model_fields if (value := os.getenv(name.upper(), "").strip())
+    }
+    home = Path(given.get("gemma_sre_home") or _data_folder()).expanduser().absolute()
+    try:
+        return Environment.model_validate({**given, "gemma_sre_home": home})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0]).upper()
+        raise ConfigError(f"{name} is wrong: {explain(problem['msg'])}.", "Correct it or unset it.") from None
+
+
+def _data_folder() -> Path:
+    if sys.platform == "darwin":
+        return Path("~/Library/Application Support/gemma-sre")
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "gemma-sre")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(
+            f"The configuration file {path} cannot be read: {error.strerror}.",
+            "Check --config and GEMMA_SRE_CONFIG.",
+        ) from error
+    except UnicodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.", "Text values need quotes.") from error
+
+
+def _name_deployments(tables: dict[str, Any], env: Environment, path: Path) -> None:
+    deployments = tables.setdefault("deployments", {})
+    if not isinstance(deployments, dict):
+        return  # validation says so
+    if env.vllm_base_url:
+        if not env.vllm_base_url.startswith(("http://", "https://")):
+            raise ConfigError(
+                "VLLM_BASE_URL is wrong: it is not a URL.", "Write it like http://localhost:8000."
+            )
+        if "default" in deployments:
+            raise ConfigError(
+                f"VLLM_BASE_URL and {path} both define the deployment default.", "Rename the one in the file."
+            )
+        deployments["default"] = {"platform": "external", "url": env.vllm_base_url, "model": env.model_name}
+    for name, table in deployments.items():
+        if isinstance(table, dict):
+            table["name"] = name
+
+
+def _explained(error: ValidationError, path: Path) -> ConfigError:
+    # A misspelled key also leaves the right one missing; the misspelling is the one to report.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    *table, key = (part for part in problem["loc"] if isinstance(part, str))
+    where = f"{path}: {'.'.join([*table, key])}"
+    if problem["type"] == "missing":
+        return ConfigError(f"{where} is missing.", f"Add {key} under [{'.'.join(table)}].")
+    if problem["type"] != "extra_forbidden":
+        message = explain(problem["msg"]).replace("a valid tuple", 'a list, like ["a", "b"]')
+        return ConfigError(f"{where} is wrong: {redact(message)}.")
+    if any(word in key.lower() for word in _SECRET_WORDS):
+        return ConfigError(f"{where} is not a known key.", "Secrets go in the environment or .env.")
+    return ConfigError(f"{where} is not a known key.", suggest(key, _keys_under(table)))
+
+
+def _keys_under(table: list[str]) -> list[str]:
+    if not table:
+        return list(Config.model_fields)
+    section: Any = Config.model_fields[table[0]].annotation
+    model: type[BaseModel] = get_args(section)[1] if get_args(section) else section
+    return [key for key in model.model_fields if key != "name"]
+
+
+def _check_references(config: Config, path: Path) -> None:
+    known: Mapping[str, object] = {"local": None, **config.deployments}
+    for name in config.model.deployments or ():
+        if name not in known:
+            raise ConfigError(
+                f"{path}: model.deployments names {name}, which is not defined.", suggest(name, known)
+            )

@@ -1,0 +1,1 @@
+"""Benchmarks as cards and charts."""

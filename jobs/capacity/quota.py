@@ -1,0 +1,126 @@
+"""`quota` and `quota request`"""
+
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from infra.capacity.base import UNLIMITED
+from infra.catalog.hardware import Hardware
+from infra.catalog.quotas import PLATFORMS_ON_AWS, PLATFORMS_ON_GCP
+from infra.catalog.serving import serving_for
+from infra.core.errors import Refused, UsageError
+from jobs.capacity.locations import Project, Region, google_places, is_on_aws
+from jobs.capacity.quota_usage import QuotaScope, QuotaUsage, read_usage
+from jobs.capacity.views.quota import quota_card
+from jobs.deployments.inventory import DeploymentName, all_deployments, find_deployment, region_of
+from jobs.deployments.state import load_state
+from jobs.operations.commands import DryRun, InstanceType, request_approval
+from jobs.operations.record import ChangeRequest
+from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.context import Services
+from jobs.runtime.parallel import in_parallel
+
+
+class QuotaArgs(Args):
+    region: Region = None
+    project: Project = None
+
+
+class QuotaRequestArgs(Args):
+    name: DeploymentName = None
+    instances: Annotated[int | None, Syntax("N")] = Field(
+        None, ge=1, le=1000, description="How many must fit. Default: as many as the deployment runs."
+    )
+    instance_type: InstanceType = None
+    gpu: Annotated[str | None, Syntax("G")] = Field(None, description="A GPU, such as l4.")
+    spot: bool | None = Field(None, description="Ask for spot capacity, which has its own quota.")
+    email: Annotated[str | None, Syntax("ADDRESS")] = Field(
+        None,
+        pattern=r"^[!-?A-~]{1,64}@[A-Za-z0-9.-]{3,190}$",
+        description="Whom Google Cloud may write to about it.",
+    )
+    dry_run: DryRun = False
+
+
+def show_quotas(services: Services, args: QuotaArgs) -> Result:
+    deployed = _deployed(services)
+    sites = _named_sites(services, args) if args.region or args.project else list(deployed)
+    if not sites:
+        raise UsageError(
+            "No deployment is on EC2, SageMaker, Cloud Run or Compute Engine.",
+            "Give --region us-east-1 for AWS, or --project P --region us-east4 for Google Cloud.",
+        )
+    found, failures = in_parallel(
+        {
+            site: partial(read_usage, services.quotas(site.platform), site, deployed.get(site, []))
+            for site in sites
+        }
+    )
+    document = {"quotas": [_described(each) for readings in found.values() for each in readings]}
+    return Result(quota_card(found, failures), document | {"failures": failures}, ok=bool(found))
+
+
+def request_quota(services: Services, args: QuotaRequestArgs) -> Result:
+    asked = args.model_dump(exclude={"name", "dry_run"}, exclude_none=True)
+    change = ChangeRequest(
+        verb="quota request", deployment=find_deployment(services, args.name).name, overrides=asked
+    )
+    return request_approval(services, change, dry_run=args.dry_run)
+
+
+def _deployed(services: Services) -> dict[QuotaScope, list[Hardware]]:
+    sites: dict[QuotaScope, list[Hardware]] = {}
+    for each in all_deployments(services).values():
+        if each.platform in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
+            in_use = sites.setdefault(QuotaScope(each.platform, region_of(each), each.project), [])
+            kept = next(iter(load_state(services.store, each.name).hardware.values()), None)
+            with suppress(Refused):  # its quotas are worth reading though its model does not fit
+                in_use.append(serving_for(each, kept).hardware)
+    return sites
+
+
+def _named_sites(services: Services, args: QuotaArgs) -> list[QuotaScope]:
+    if args.region and is_on_aws(args.region):
+        if args.project:
+            raise UsageError(f"{args.region} is on AWS, which has no projects.", "Leave --project out.")
+        return [QuotaScope(platform, args.region) for platform in PLATFORMS_ON_AWS]
+    places = google_places(services, args.project, args.region)
+    return [
+        QuotaScope(platform, region, project) for project, region in places for platform in PLATFORMS_ON_GCP
+    ]
+
+
+def _described(reading: QuotaUsage) -> dict[str, Any]:
+    quota, allowance = reading.quota, reading.allowance
+
+    def in_units(amount: int | None) -> float | None:
+        return amount if amount in (None, UNLIMITED) else (amount or 0) / quota.scale
+
+    return {
+        **{key: getattr(quota, key) for key in ("platform", "project", "region", "id", "label", "unit")},
+        "limit": in_units(allowance.limit),
+        "used": in_units(allowance.used),
+        "room": {"hardware": reading.example.name, "instances": reading.room},
+    }
+
+
+QUOTA = Command(
+    "quota",
+    show_quotas,
+    QuotaArgs,
+    "triage",
+    "Show GPU quotas, and their use.",
+    "quota --region us-west-2",
+    needs_redis=False,
+)
+QUOTA_REQUEST = Command(
+    "quota request",
+    request_quota,
+    QuotaRequestArgs,
+    "ops",
+    "Ask the cloud for the quota that a deployment needs.",
+    "quota request prod --instance-type g6e.xlarge --instances 2",
+    effect="adds",
+)

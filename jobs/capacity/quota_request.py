@@ -1,0 +1,49 @@
+"""A quota request as an operation: its plan, and its steps."""
+
+from infra.capacity.base import Increase
+from infra.catalog.quotas import PLATFORMS_ON_AWS, PLATFORMS_ON_GCP
+from infra.catalog.serving import serving_for
+from infra.core.errors import Refused, UsageError
+from infra.core.records import short_id
+from infra.platforms.base import Done, Plan, Step
+from jobs.capacity.views.quota import increase_label, increase_text
+from jobs.deployments.inventory import find_deployment, with_overrides
+from jobs.deployments.state import load_state
+from jobs.operations.quota_check import instances_of, shortfalls
+from jobs.operations.record import ChangeRequest, Draft, Operation
+from jobs.runtime.context import Services
+
+
+def draft_request(services: Services, change: ChangeRequest) -> Draft:
+    current, asked = find_deployment(services, change.deployment), dict(change.overrides)
+    if current.platform not in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
+        raise Refused(f"I know of no quota on {current.platform}.", "`quota --region R` reads a cloud's.")
+    instances, email = asked.pop("instances", None) or instances_of(current), asked.pop("email", None)
+    target = with_overrides(current, asked)
+    observed = services.platform(target.platform).observe(target)
+    kept = next(iter(load_state(services.store, target.name).hardware.values()), observed.hardware)
+    hardware = serving_for(target, kept).hardware
+    short = shortfalls(services, target, hardware, instances, observed)
+    if short and not email and target.platform in PLATFORMS_ON_GCP:
+        raise UsageError("Google Cloud wants someone to write to about an increase.", "Add --email ADDRESS.")
+    plan = Plan(
+        verb=change.verb,
+        target=target,
+        changes=[increase_text(each, hardware, instances) for each in short],
+        steps=[Step(name=each.quota.id, label=increase_label(each)) for each in short],
+        serves=False,
+        hourly_usd=0,
+        wait_seconds=0,
+        facts={
+            each.quota.id: Increase(quota=each.quota, to=each.needed, email=email).model_dump_json()
+            for each in short
+        },
+    )
+    return Draft(plan=plan, overrides=change.overrides, hardware={}, changes=[], warnings=[])
+
+
+def file_request(services: Services, operation: Operation, step: Step) -> Done:
+    increase = Increase.model_validate_json(operation.plan.facts[step.name])
+    key = short_id(operation.id, step.name)
+    reference = services.quotas(increase.quota.platform).request(increase, key, operation.began_at or 0)
+    return Done({step.name: reference})

@@ -1,0 +1,1 @@
+"""Prices, quotas and weights as cards."""

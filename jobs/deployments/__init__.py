@@ -1,0 +1,1 @@
+"""The model servers as they are: status, health, metrics and configuration."""

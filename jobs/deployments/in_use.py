@@ -1,0 +1,46 @@
+"""Marks a deployment while a diagnosis or an answer needs it, so that a benchmark gets out of the way."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from infra.core.errors import Unavailable
+from infra.core.records import HOUR, MINUTE, Record
+from infra.store.base import Store, Transaction
+from jobs.runtime.context import Services
+
+_LONGEST_USE = 5 * MINUTE  # the mark of a job that died lapses after this
+_LINGER_SECONDS = 2  # so that even the briefest use is noticed
+
+
+class InUse(Record):
+    """`id` is the deployment's name."""
+
+    KIND = "in-use"
+    KEEP_SECONDS = HOUR
+
+    until: dict[str, float] = {}  # by request
+
+
+def is_in_use(store: Store, name: str) -> bool:
+    mark = store.get(InUse, name)
+    return mark is not None and any(end > time.time() for end in mark.until.values())
+
+
+@contextmanager
+def using(services: Services, name: str) -> Iterator[None]:
+    _mark(services, name, _LONGEST_USE)
+    try:
+        yield
+    finally:
+        _mark(services, name, _LINGER_SECONDS)
+
+
+def _mark(services: Services, name: str, seconds: float) -> None:
+    def write(transaction: Transaction) -> None:
+        now, before = time.time(), transaction.get(InUse, name) or InUse(id=name)
+        others = {request: end for request, end in before.until.items() if end > now}
+        transaction.put(InUse(id=name, until=others | {services.request.id: now + seconds}))
+
+    with suppress(Unavailable):  # never worth losing an answer
+        services.store.transact(write)

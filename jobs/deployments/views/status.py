@@ -1,0 +1,132 @@
+"""A deployment's state and health."""
+
+import shlex
+from dataclasses import dataclass
+
+from infra.core.card import (
+    Block,
+    Bold,
+    Card,
+    Code,
+    Facts,
+    Line,
+    Note,
+    Paragraph,
+    Preformatted,
+    Span,
+    Time,
+    Tone,
+)
+from infra.core.errors import GemmaError
+from infra.core.redaction import redact
+from infra.core.times import format_duration, utc_datetime
+from infra.model.base import Completion
+from infra.platforms.deployment import Deployment, Observed
+from jobs.deployments.state import DeploymentState, is_off
+from jobs.deployments.views.settings import settings_text
+from jobs.operations.record import Operation
+from jobs.operations.views.operations import stage_label
+from jobs.runtime.views.text import with_code
+
+_TONES: dict[str, Tone] = {"running": "good", "failed": "bad"}
+
+
+@dataclass(frozen=True)
+class DeploymentStatus:
+    deployment: Deployment
+    observed: Observed | None
+    problem: str  # why it was not observed
+    standing: DeploymentState
+    stray: bool
+    stop_at: float | None
+    open: list[Operation]  # waiting or under way
+
+
+def status_card(statuses: list[DeploymentStatus], now: float) -> Card:
+    if not statuses:
+        how = "Run `deploy local`, set VLLM_BASE_URL, or add one to gemma-sre.toml."
+        return Card("There is no deployment.", [Paragraph(with_code(how))])
+    if len(statuses) == 1:
+        (only,) = statuses
+        tone = _TONES.get(only.observed.state, "plain") if only.observed else "warning"
+        return Card(status_headline(only), _details(only, now), tone)
+    blocks = [
+        block
+        for each in statuses
+        for block in (Paragraph([Bold(status_headline(each))]), *_details(each, now))
+    ]
+    running = sum(bool(each.observed and each.observed.state == "running") for each in statuses)
+    return Card(f"{len(statuses)} deployments, {running} running", blocks)
+
+
+def healthy_card(name: str, model: str, reply: Completion) -> Card:
+    rows: list[tuple[str, Line]] = [("Model", model)]
+    if reply.first_token_seconds is not None:
+        rows.append(("First token", f"{reply.first_token_seconds * 1000:,.0f} ms"))
+    return Card(f"{name} is healthy: it answered in {reply.seconds:.2f} s.", [Facts(rows)], "good")
+
+
+def unhealthy_card(name: str, error: GemmaError) -> Card:
+    return Card(f"{name} did not answer.", [Paragraph(with_code(redact(str(error))))], "bad")
+
+
+def status_headline(status: DeploymentStatus) -> str:
+    state = status.observed.state if status.observed else "unknown"
+    return f"{status.deployment.name} ({status.deployment.platform}): {state}"
+
+
+def _details(status: DeploymentStatus, now: float) -> list[Block]:
+    observed, name = status.observed, status.deployment.name
+    detail = redact(observed.detail) if observed else status.problem
+    blocks: list[Block] = [Note(with_code(detail))] if detail else []
+    if status.stray:
+        warning = f"gemma-sre.toml no longer describes it, and it may still bill. `destroy {name}` ends it."
+        blocks.append(Paragraph([Bold("Warning:"), " ", *with_code(warning)]))
+    rows = {**(_seen(observed) if observed else {}), **_remembered(status, now)}
+    if known := [(label, value) for label, value in rows.items() if value]:
+        blocks.append(Facts(known))
+    if observed and observed.arguments:
+        blocks.append(Preformatted(redact(shlex.join(observed.arguments))))
+    return blocks + [Note(_open_line(each)) for each in status.open]
+
+
+def _seen(observed: Observed) -> dict[str, Line | None]:
+    count = f"{observed.instances} × " if observed.instances > 1 else ""
+    return {
+        "Endpoint": observed.address,
+        "Model": observed.model,
+        "Hardware": observed.hardware and f"{count}{observed.hardware}{', spot' if observed.spot else ''}",
+        "Image": observed.image,
+        "Revision": observed.revision,
+        "Since": [Time(observed.since)] if observed.since else None,
+    }
+
+
+def _remembered(status: DeploymentStatus, now: float) -> dict[str, Line | None]:
+    is_on = not (status.observed and is_off(status.observed))
+    idle_stop = status.deployment.idle_stop
+    return {
+        "Overrides": settings_text(status.standing.overrides),
+        "Spend so far": spend(status, now),
+        "Stops at": [Time(utc_datetime(status.stop_at))] if is_on and status.stop_at else None,
+        "Stops if idle for": format_duration(idle_stop) if is_on and idle_stop else None,
+    }
+
+
+def spend(status: DeploymentStatus, now: float) -> str:
+    ledger = status.standing.ledger
+    if not (hours := ledger.hours_run(now)) or ledger.hourly_usd == 0:
+        return ""
+    text = f"about ${ledger.usd(now):,.2f} for {format_duration(hours * 3600)}"
+    if ledger.running_since and ledger.hourly_usd:
+        text += f", now at ${ledger.hourly_usd:.2f} an hour"
+    if ledger.unpriced or (ledger.running_since and ledger.hourly_usd is None):
+        text += ", without the time on hardware that has no price"
+    if status.observed and status.observed.state == "sleeping":
+        text += ", without the time that requests have kept it awake"
+    return text
+
+
+def _open_line(operation: Operation) -> list[Span]:
+    stage = f"is under way: {stage_label(operation)}" if operation.active else "waits for approval"
+    return [Code(operation.id), f" {operation.change} {stage}."]

@@ -1,0 +1,133 @@
+"""Watches our own deployments, and raises an alert as any monitoring tool would. It wakes nothing."""
+
+import logging
+import time
+from contextlib import suppress
+
+from pydantic import BaseModel
+
+from agents.health.checks import HealthCheck, HealthProblem, problem_in
+from agents.health.server_metrics import digest
+from infra.core.alert import Alert
+from infra.core.errors import GemmaError, ModelError
+from infra.core.records import DAY, Record
+from infra.core.redaction import redact
+from infra.core.request import Place
+from infra.platforms.deployment import Deployment
+from jobs.deployments.inventory import all_deployments
+from jobs.incidents.alerts import ALERT, AlertArgs
+from jobs.incidents.mute import is_muted
+from jobs.incidents.views.incidents import own_alert_card
+from jobs.operations.record import STOP_VERBS, recent_operations
+from jobs.runtime.command import Args, Command, Result
+from jobs.runtime.context import Services
+
+log = logging.getLogger(__name__)
+
+_LOOKS_KEPT = 15
+_PROBE_SECONDS = 10
+
+
+class OpenAlert(BaseModel):
+    alert: Alert
+    thread: Place
+
+
+class HealthHistory(Record):
+    """`id` is the deployment's name."""
+
+    KIND = "vitals"
+    KEEP_SECONDS = 7 * DAY
+
+    operation_id: str | None = None  # the latest to have changed it; earlier looks say nothing of it now
+    expected_up: bool = False
+    looks: list[HealthCheck] = []
+    raised: dict[str, OpenAlert] = {}  # by title: each kind of trouble once, until all is well again
+
+
+def monitor_deployments(services: Services, args: Args) -> Result:
+    for deployment in all_deployments(services).values():
+        if deployment.watched:
+            try:
+                _check(services, deployment)
+            except (
+                GemmaError
+            ) as error:  # a platform that cannot be read is no sign of trouble with the server
+                log.warning("%s could not be checked: %s", deployment.name, error)
+    return Result()
+
+
+def _check(services: Services, deployment: Deployment) -> None:
+    history = services.store.get(HealthHistory, deployment.name) or HealthHistory(id=deployment.name)
+    changes = (
+        each for each in recent_operations(services.store, deployment.name) if not each.change.is_errand
+    )
+    latest = next((each for each in changes if each.began_at or each.active), None)
+    if latest and latest.active:
+        return
+    if latest and latest.id != history.operation_id:
+        meant_to_run = (
+            latest.state == "succeeded" and latest.plan.serves and latest.change.verb not in STOP_VERBS
+        )
+        history.operation_id, history.looks, history.expected_up = latest.id, [], meant_to_run
+    look = _look(services, deployment)
+    if any(each.active for each in recent_operations(services.store, deployment.name, among=20)):
+        return  # what was seen may be that operation's doing
+    history.looks = [*history.looks, look][-_LOOKS_KEPT:]
+    history.expected_up |= look.healthy
+    trouble = problem_in(history.looks) if history.expected_up else None
+    if trouble is None and (look.healthy or not history.expected_up):
+        for raised in history.raised.values():
+            resolved = raised.alert.model_copy(update={"state": "resolved", "at": time.time()})
+            services.hand_on(
+                ALERT.name, AlertArgs(alert=resolved), raised.thread, f"{raised.alert.at}-resolved"
+            )
+        history.raised = {}
+    elif trouble and trouble.title not in history.raised:
+        _raise(services, deployment, trouble, history)
+    services.store.put(history)
+
+
+def _look(services: Services, deployment: Deployment) -> HealthCheck:
+    platform = services.platform(deployment.platform)
+    observed = platform.observe(deployment)
+    look = HealthCheck(at=time.time(), state=observed.state, detail=redact(observed.detail))
+    if observed.state != "running":
+        return look
+    try:
+        model = services.model(platform.endpoint(deployment), _PROBE_SECONDS)
+        model.check_health()
+    except ModelError as error:
+        return look.model_copy(update={"answers": False, "detail": error.cause})
+    with suppress(ModelError):  # not every server publishes metrics
+        load = digest(model.metrics())
+        look.waiting = load.waiting
+        look.tokens = load.tokens if observed.instances <= 1 else None  # each instance counts for itself
+    return look
+
+
+def _raise(
+    services: Services, deployment: Deployment, trouble: HealthProblem, history: HealthHistory
+) -> None:
+    name = f"{deployment.name} {trouble.title}"
+    key = f"patrol/{deployment.name}/{trouble.title}"
+    alert = Alert(
+        state="firing",
+        name=name,
+        key=key,
+        text=f"{name}. {trouble.detail}",
+        at=time.time(),
+        service=deployment.name,
+    )
+    if is_muted(services, alert, deployment.name):
+        return
+    # Keyed by the last look that was stored, so that a repeated job posts once.
+    message = f"{key}/{history.looks[-2].at if len(history.looks) > 1 else history.operation_id}"
+    thread = services.show(own_alert_card(name, trouble.detail), message, services.alert_channel())
+    services.hand_on(
+        ALERT.name, AlertArgs(alert=alert, ours=True, suspected=trouble.known_failure), thread, message
+    )
+    history.raised[trouble.title] = OpenAlert(alert=alert, thread=thread)
+
+
+MONITOR = Command("patrol", monitor_deployments, Args, "ops", role="system", timeout=300)

@@ -1,0 +1,101 @@
+"""Incidents, where there is no triage to show, and in lists."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from infra.core.card import (
+    Block,
+    Bullets,
+    Card,
+    Code,
+    Link,
+    Note,
+    Paragraph,
+    Preformatted,
+    Span,
+    Time,
+)
+from infra.core.times import utc_datetime
+from jobs.runtime.views.text import counted, with_code
+from jobs.triage.incident import Incident
+from jobs.triage.views import duration_of, known_failure_blocks, with_incident
+
+
+def unmapped_card(incident: Incident) -> Card:
+    label = incident.service or incident.labelled
+    name = re.sub(r"[^\w-]+", "-", label or "NAME", flags=re.ASCII)[:60]
+    lines = [f"[services.{name}]", 'logs = ["cloudwatch:/your/log-group"]']
+    if not label:
+        lines.append(f"match = [{json.dumps(incident.name[:80], ensure_ascii=False)}]")
+    blocks = [*known_failure_blocks(incident.recognised)]
+    if incident.unmapped:
+        blocks.append(Paragraph(with_code(incident.unmapped)))
+    blocks += [
+        Paragraph("To map this alert to a service, add this to gemma-sre.toml and restart me:"),
+        Preformatted("\n".join(lines)),
+    ]
+    title = f"I do not know where {name} keeps its logs." if label else "I cannot tell whose logs to read."
+    return with_incident(Card(title, blocks, "warning"), incident)
+
+
+def shared_card(incident: Incident, sibling: Incident | None) -> Card:
+    blocks: list[Block] = (
+        [Paragraph(["The analysis is in the thread of ", _named(sibling), "."])] if sibling else []
+    )
+    title = (
+        f"{incident.service} already has an incident from these minutes, so this alert shares its analysis."
+    )
+    return with_incident(Card(title, blocks), incident)
+
+
+def reminder_card(incident: Incident) -> Card:
+    title: list[Span] = [f"Fired {incident.firings:,} times since ", Time(utc_datetime(incident.opened_at))]
+    return Card(
+        title, [Paragraph(["It is still the incident in the thread of ", _named(incident), "."])], "warning"
+    )
+
+
+def own_alert_card(name: str, detail: str) -> Card:
+    return Card(name, [Paragraph(with_code(detail))] if detail else [], "bad")
+
+
+def incidents_card(shown: list[Incident], total: int, text: str, mutes: Mapping[str, float]) -> Card:
+    blocks: list[Block] = [Bullets([incident_row(each) for each in shown])] if shown else []
+    if total > len(shown):
+        blocks.append(Note(f"These are the latest {len(shown)}. Add words to narrow the list."))
+    for target, until in mutes.items():
+        blocks.append(
+            Note([f"Muted: {'every alert' if target == '*' else target}, until ", Time(utc_datetime(until))])
+        )
+    return Card(
+        f"{counted(total, 'incident') if total else 'No incident'}{f' with {text!r}' if text else ''}", blocks
+    )
+
+
+def muted_card(target: str, until: float) -> Card:
+    note = Note(
+        ["Your monitoring still posts and pages; I just do not reply. To end it sooner: ", Code("mute off")]
+    )
+    return Card([f"Muted {target} until ", Time(utc_datetime(until))], [note])
+
+
+def unmuted_card(target: str) -> Card:
+    return Card(f"Unmuted {target}.")
+
+
+def incident_row(incident: Incident) -> list[Span]:
+    state = f"resolved after {duration_of(incident)}" if incident.state == "resolved" else incident.state
+    row: list[Span] = [
+        Code(incident.id),
+        " ",
+        _named(incident),
+        f" · {incident.service or 'no known service'} · ",
+    ]
+    row += [Time(utc_datetime(incident.opened_at)), f" · {state}"]
+    row += [f" · fired {incident.firings:,} times"] if incident.firings > 1 else []
+    return row + ([" · fix: ", Code(incident.fix.text)] if incident.fix else [])
+
+
+def _named(incident: Incident) -> Span:
+    return Link(incident.link, incident.name) if incident.link else incident.name

@@ -1,0 +1,79 @@
+"""Keeps an operation's message up to date. It has its own timer, so that Slack cannot hold up a step."""
+
+import logging
+import time
+
+from infra.core.errors import Refused, Unavailable
+from infra.core.records import DAY, MINUTE
+from infra.core.request import Place
+from infra.store.base import Timer, Transaction
+from jobs.operations.record import ANNOUNCE, Operation, load
+from jobs.operations.views.operations import operation_card
+from jobs.runtime.command import Command, IdArgs, Result
+from jobs.runtime.context import Services
+from jobs.runtime.lease import Lease, LeaseLost
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 15  # for the elapsed time alone
+_LEAST_GAP_SECONDS = 2
+_PROGRESS_EDITS_A_MINUTE = 30  # for all operations together; Slack allows an app about 50
+_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 5 * MINUTE
+_GIVE_UP_SECONDS = 7 * DAY
+
+
+def announce(services: Services, operation_id: str) -> bool:
+    """False if the chat failed. The timer then remains, for another try."""
+    try:
+        with Lease(services.store, f"{ANNOUNCE}-{operation_id}") as lease:
+            _show(services, lease, load(services.store, operation_id))
+    except LeaseLost:
+        pass
+    except (Unavailable, Refused) as error:
+        log.info("operation %s was not shown: %s", operation_id, error)
+        return False
+    return True
+
+
+def _show(services: Services, lease: Lease, operation: Operation) -> None:
+    timer, thread = Timer(ANNOUNCE, operation.id), None
+    if operation.in_chat:
+        chat = services.chat_at(operation.place)
+        if operation.active and (wait := _wait_for_a_turn(services, operation)):
+            services.store.set_timer(timer, time.time() + min(wait, _LEAST_GAP_SECONDS))
+            return
+        thread = chat.show(operation.place, operation.id, operation_card(operation, time.time()))
+    lease.transact(lambda transaction: _mark_shown(transaction, operation, thread))
+
+
+def _wait_for_a_turn(services: Services, operation: Operation) -> float:
+    reserve = services.store.reserve
+    own = reserve(f"progress-{operation.id}", 1, _LEAST_GAP_SECONDS)
+    return own or reserve("progress", _PROGRESS_EDITS_A_MINUTE, MINUTE)
+
+
+def _mark_shown(transaction: Transaction, shown: Operation, thread: Place | None) -> None:
+    operation, timer = load(transaction, shown.id), Timer(ANNOUNCE, shown.id)
+    operation.shown_version, operation.thread = shown.version, thread
+    transaction.put(operation)
+    if operation.version != shown.version:
+        transaction.set_timer(timer, time.time())
+    elif operation.active and operation.in_chat:
+        transaction.set_timer(timer, time.time() + REFRESH_SECONDS)
+    else:
+        transaction.clear_timer(timer)
+
+
+def announce_when_due(services: Services, args: IdArgs) -> Result:
+    timer, operation = Timer(ANNOUNCE, args.id), services.store.get(Operation, args.id)
+    overdue = time.time() - operation.ended_at if operation and operation.ended_at else 0
+    if operation is None or overdue > _GIVE_UP_SECONDS:
+        services.store.clear_timer(timer)
+    elif not announce(services, args.id):
+        log.warning("the message of operation %s is out of date, and will be tried again", args.id)
+        pause = min(max(overdue / 4, _RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
+        services.store.set_timer(timer, time.time() + pause)
+    return Result()
+
+
+ANNOUNCE_WHEN_DUE = Command(ANNOUNCE, announce_when_due, IdArgs, "ops", role="system")

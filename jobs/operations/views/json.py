@@ -1,0 +1,34 @@
+"""Plans and operations as `--json` prints them."""
+
+from typing import Any
+
+from infra.core.times import iso_time
+from jobs.operations.record import Draft, Operation
+from jobs.operations.views.plans import HOURS_A_MONTH
+
+_OUTCOME = {"id", "proposer", "decider", "cause", "fix", "answer_seconds", "evidence", "successor"}
+
+
+def draft_document(draft: Draft, state: str) -> dict[str, Any]:
+    plan = draft.plan
+    shown = plan.model_dump(mode="json", exclude={"verb", "facts"}) | {
+        "changes": draft.all_changes,
+        "steps": [step.label for step in plan.steps],
+        "monthly_usd": plan.hourly_usd and round(plan.hourly_usd * HOURS_A_MONTH, 2),
+        "warnings": draft.warnings + plan.warnings,
+        "overrides": draft.overrides,
+    }
+    return {"id": None, "state": state, "verb": plan.verb, "deployment": plan.target.name, "plan": shown}
+
+
+def operation_document(operation: Operation) -> dict[str, Any]:
+    found = operation.found
+    return {
+        **draft_document(operation.draft, operation.state),
+        **operation.model_dump(mode="json", include=_OUTCOME),
+        "proposed_at": iso_time(operation.proposed_at),
+        "expires_at": iso_time(operation.expires_at) if operation.state == "proposed" else None,
+        "ended_at": iso_time(operation.ended_at),
+        **({"filed": operation.memo} if operation.change.is_errand else {}),
+        "found": found and found.model_dump(mode="json", exclude={"facts"}),
+    }

@@ -1,0 +1,1 @@
+"""`ask`, and questions in a thread."""

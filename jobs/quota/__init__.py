@@ -1,1 +1,0 @@
-"""Quotas: reading them, warning of them in a plan, and asking for more."""

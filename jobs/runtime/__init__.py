@@ -1,0 +1,1 @@
+"""What every job needs: its Context, dispatch, roles, the grammar, retries and the audit trail."""

@@ -1,0 +1,66 @@
+"""A command is one row. Parsing, help, the command line and MCP are all derived from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from infra.core.card import Card
+from infra.core.request import QueueName
+
+if TYPE_CHECKING:
+    from jobs.runtime.context import Services
+
+Role = Literal["reader", "operator", "system"]
+# What it does, once any plan is approved. `loads` keeps a server busy; `destroys` may end or replace one.
+Effect = Literal["reads", "loads", "adds", "destroys"]
+
+
+class Args(BaseModel):
+    """A field is `--its-name VALUE`, or a switch if it is a bool. Its description is its help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+class IdArgs(Args):
+    """What a button or a timer passes."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """How a field is typed, as `Annotated` metadata."""
+
+    placeholder: str
+    positional: bool = False
+    phrase: bool = False  # takes every word up to the next option, so that it needs no quotes
+
+
+@dataclass(frozen=True)
+class Result:
+    card: Card | None = None  # None if the command has shown all it has to say
+    data: Any = None  # the document that --json prints
+    ok: bool = True
+    verbatim: str = ""  # what a shell prints in place of the card, for a file or a pipe
+    private: bool = False  # of no use to the rest of a channel
+
+
+@dataclass(frozen=True)
+class Command:
+    """A job may run again after a crash, so `run` must be safe to repeat for one request id."""
+
+    name: str
+    run: Callable[[Services, Any], Result]
+    args: type[Args]
+    queue: QueueName
+    summary: str = ""  # a command without one cannot be typed: only events, buttons and timers send it
+    example: str = ""
+    role: Role = "reader"
+    effect: Effect = "reads"
+    timeout: int = 180
+    on_button: bool = False
+    needs_redis: bool = True  # False if it must also work in a shell with no Redis

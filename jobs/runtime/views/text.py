@@ -1,0 +1,54 @@
+"""Plurals, names and numbers, as every view writes them."""
+
+import re
+
+from infra.core.card import Code, Person, Span
+from infra.core.request import Actor
+
+_COMMAND = re.compile(r"`([^`\n]+)`")
+
+
+def with_code(text: str) -> list[Span]:
+    """Text in which `commands` stand out."""
+    return [Code(part) if index % 2 else part for index, part in enumerate(_COMMAND.split(text)) if part]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+MISSING = "–"
+
+
+def amount(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+
+
+def dollars(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return (
+        f"${value:,.0f}"
+        if value >= 100
+        else f"${value:.2f}"
+        if value >= 0.1 or not value
+        else f"${value:.3f}"
+    )
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value / 1000:,.1f} s" if value >= 1000 else f"{amount(value)} ms"
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.0%}"
+
+
+def who(actor: Actor) -> Span:
+    if actor.via == "slack":
+        return Person(actor.id)
+    return actor.id if actor.via == "system" else f"{actor.id} ({actor.via})"

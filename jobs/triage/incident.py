@@ -1,0 +1,109 @@
+"""An incident as it is stored, and the pointers that find one again."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from agents.known_failures.results import FailureMatch
+from infra.core.records import HOUR, MINUTE, Record
+from infra.core.request import Actor, Place
+from infra.store.base import Transaction
+from jobs.runtime.context import Services
+from jobs.triage.record import retention
+
+# Many senders never say "resolved", and Alertmanager repeats an alert every four hours.
+LAPSES_AFTER = 5 * HOUR
+FLAPS_WITHIN = 15 * MINUTE
+_MOST_ENTRIES = 100
+
+
+class TimelineEntry(BaseModel):
+    """One line of the timeline."""
+
+    id: str  # from its event, so that a repeated job adds it once
+    at: float
+    text: str
+    actor: Actor | None = None
+
+
+class Fix(BaseModel):
+    operation_id: str
+    text: str
+    verified: bool = False
+
+
+class Incident(Record):
+    """`id` is also the key of its message, and the id of its own triage if it has one."""
+
+    KIND = "incident"
+    LISTED = 5000
+
+    name: str
+    alert: str
+    service: str | None = None
+    labelled: str | None = None  # the service as the alert names it
+    place: Place
+    link: str | None = None
+    opened_at: float
+    fired_at: float  # most recently
+    firings: int = 1
+    reopenings: int = 0
+    resolved_at: float | None = None
+    spoke_at: float = 0  # in a thread of this alert
+    counted: list[str] = []  # the latest requests, so that a repeated job counts once
+
+    triage_id: str | None = None  # another incident's, if they share an analysis
+    unmapped: str | None = None  # set if there are no logs to read: why not, if there is more to say
+    recognised: FailureMatch | None = None  # in the alert itself, where there are no logs
+    cause: str = ""
+    fix: Fix | None = None
+    timeline: list[TimelineEntry] = []
+
+    @property
+    def state(self) -> Literal["open", "resolved", "lapsed"]:
+        if self.resolved_at is not None:
+            return "resolved"
+        return "lapsed" if time.time() - self.fired_at > LAPSES_AFTER else "open"
+
+    def takes_firing_at(self, at: float) -> bool:
+        if self.resolved_at is None:
+            return at - self.fired_at < LAPSES_AFTER
+        return at - self.resolved_at < FLAPS_WITHIN
+
+    def note(self, happening: TimelineEntry) -> None:
+        """Keeps the first and the latest."""
+        if all(each.id != happening.id for each in self.timeline):
+            self.timeline.append(happening)
+            del self.timeline[_MOST_ENTRIES // 2 : -_MOST_ENTRIES // 2]
+
+
+class IncidentIndex(Record):
+    """The latest incident of an alert, a service or a cause; `id` says which."""
+
+    KIND = "incident-pointer"
+
+    incident_id: str | None = None
+    at: float = 0
+
+
+def service_key(service: str) -> str:
+    return f"service/{service}"
+
+
+def latest_incident(reader: Transaction, index_key: str) -> Incident | None:
+    pointer = reader.get(IncidentIndex, index_key)
+    return reader.get(Incident, pointer.incident_id) if pointer and pointer.incident_id else None
+
+
+def update_incident(
+    services: Services, incident_id: str | None, change: Callable[[Incident], None]
+) -> Incident | None:
+    def update(transaction: Transaction) -> Incident | None:
+        if incident := transaction.get(Incident, incident_id or ""):
+            change(incident)
+            transaction.put(incident, retention(services))
+        return incident
+
+    return services.store.transact(update) if incident_id else None

@@ -1,1 +1,0 @@
-"""Wording: pure functions from data to Cards."""

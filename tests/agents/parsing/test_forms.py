@@ -1,0 +1,310 @@
+"""The same log gives the same findings, however it was saved."""
+
+import csv
+import gzip
+import io
+import json
+import random
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agents.parsing.reader import events
+from agents.parsing.timestamps import Clock
+from agents.ranking.engine import analyse
+from infra.logsources import files
+from infra.logsources.base import LogEvent, Window
+from infra.logsources.files import BytesLog, FileLog
+from tests.support.logs import CAUSE, START, as_text, iso, outage, triage
+
+LOG = outage()
+TEXT = as_text(LOG)
+SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=100)
+
+
+def each(form):
+    return "".join(f"{form(at, text)}\n" for at, text in LOG)
+
+
+def stamped(form, hours=0):
+    return each(
+        lambda at, text: f"{datetime.fromtimestamp(at, timezone(timedelta(hours=hours))):{form}} {text}"
+    )
+
+
+def table(header, rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows([header, *rows])
+    return out.getvalue()
+
+
+def aws(at, text):
+    return {"logStreamName": "web/1", "timestamp": int(at * 1000), "message": text}
+
+
+def gcp(at, text):
+    return {"insertId": f"x{at}", "textPayload": text, "timestamp": iso(at)}
+
+
+FORMS = {
+    "crlf": lambda: TEXT.replace("\n", "\r\n"),
+    "cr": lambda: TEXT.replace("\n", "\r"),
+    "bom": lambda: TEXT.encode("utf-8-sig"),
+    "utf-16": lambda: TEXT.encode("utf-16"),
+    "utf-16 with no bom": lambda: TEXT.encode("utf-16-be"),
+    "gzip in two members": lambda: gzip.compress(TEXT[:999].encode()) + gzip.compress(TEXT[999:].encode()),
+    "colours": lambda: each(lambda at, text: f"\x1b[2m{iso(at)}\x1b[0m \x1b[31m{text}\x1b[0m"),
+    "progress bars": lambda: each(lambda at, text: f" 10%|#  |\r 90%|###|\r{iso(at)} {text}"),
+    "newest first": lambda: as_text(LOG[::-1]),
+    "another zone": lambda: stamped("%Y-%m-%d %H:%M:%S%z", 5.5),
+    "access log": lambda: stamped("10.0.0.1 - - [%d/%b/%Y:%H:%M:%S %z]", -8),
+    "epoch": lambda: each(lambda at, text: f"{at} {text}"),
+    "json": lambda: each(
+        lambda at, text: json.dumps({"level": text.split()[0], "msg": text, "time": at * 1000})
+    ),
+    "log4j": lambda: each(lambda at, text: json.dumps({"timeMillis": int(at * 1000), "message": text})),
+    "json with a stamp in parts": lambda: each(
+        lambda at, text: json.dumps({"message": text, "timestamp": {"seconds": int(at)}, "thread": "main"})
+    ),
+    "insights console": lambda: json.dumps(
+        [{"@timestamp": iso(at), "@message": {"msg": text}} for at, text in reversed(LOG)], indent=4
+    ),
+    "an export in a code fence": lambda: f"```json\n// exported\n{FORMS['insights console']()}\n```\n",
+    "json lines with cr": lambda: FORMS["docker"]().replace("\n", "\r"),
+    "gcp csv of json": lambda: table(
+        ["insertId", "jsonPayload.msg", "timestamp"], [gcp(*pair).values() for pair in LOG[::-1]]
+    ),
+    "logfmt": lambda: each(lambda at, text: f'ts={iso(at)} level={text.split()[0].lower()} msg="{text}"'),
+    "docker": lambda: each(
+        lambda at, text: json.dumps({"log": f"{text}\n", "stream": "stdout", "time": iso(at)})
+    ),
+    "kubectl": lambda: each(lambda at, text: f"[pod/shop-1/web] {iso(at)[:-1]}000000Z {text}"),
+    "cri": lambda: each(lambda at, text: f"{iso(at)} stdout P {text[:9]}\n{iso(at)} stdout F {text[9:]}"),
+    "journald": lambda: each(
+        lambda at, text: json.dumps({"__REALTIME_TIMESTAMP": f"{at * 1e6:.0f}", "MESSAGE": text})
+    ),
+    "aws cli": lambda: json.dumps(
+        {"events": [aws(*pair) for pair in LOG], "searchedLogStreams": []}, indent=4
+    ),
+    "aws lines": lambda: each(lambda *pair: json.dumps(aws(*pair))),
+    "insights": lambda: json.dumps(
+        {
+            "results": [
+                [{"field": "@timestamp", "value": iso(at)}, {"field": "@message", "value": text}]
+                for at, text in LOG
+            ]
+        }
+    ),
+    "gcloud": lambda: json.dumps([gcp(*pair) for pair in reversed(LOG)], indent=2),
+    "aws csv": lambda: table(["timestamp", "message"], [(int(at * 1000), text) for at, text in LOG]),
+    "padded csv": lambda: "timestamp, message\n" + each(lambda at, text: f'{iso(at)}, "{text}"'),
+    "gcp csv": lambda: table(
+        ["insertId", "textPayload", "timestamp"], [gcp(*pair).values() for pair in LOG[::-1]]
+    ),
+    "csv from a spreadsheet": lambda: (
+        "Export\n\n" + table(["Time", "Message"], [(iso(at), text) for at, text in LOG], delimiter=";")
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def many_chunks(monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK", 30_000)
+
+
+def summary(evidence):
+    return evidence.state, evidence.coverage.lines, [(each.role, each.count) for each in evidence.findings]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_findings(form):
+    evidence = triage(FORMS[form]())
+    assert summary(evidence) == summary(triage(TEXT))
+    assert CAUSE in evidence.findings[0].text
+    assert evidence.findings[0].first_seen == datetime(2026, 3, 9, 13, 40, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("form", ["%b %d %H:%M:%S web shop[1]:", "%m-%d %H:%M:%S", "[%H:%M:%S]"])
+def test_a_stamp_may_leave_out_the_year_or_the_date(form):
+    cause = triage(stamped(form)).findings[0]
+    assert (cause.why, f"{cause.first_seen:%X}") == ("new, 3 s before the errors began", "13:40:00")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Mar  9 13:40:00 web shop: ",
+        '<11>1 2026-03-09T13:40:00Z web shop 42 - [meta sequenceId="7"] ',
+        "2026-03-09T13:40:00.000000+00:00 ecs/shop/0a1b2c ",
+        "shop  | ",
+        None,
+    ],
+)
+def test_a_traceback_keeps_its_root_under_a_header_on_every_line(header):
+    lines = [
+        "ERROR no lease",
+        "Traceback (most recent call last):",
+        '  File "a.py", line 3',
+        "KeyError: 'id'",
+    ]
+    log = "\n".join(header + line for line in lines) if header else "#012".join(lines)
+    assert triage(log).findings[0].headline == f"{header or ''}KeyError: 'id'"
+
+
+@pytest.mark.parametrize("log", ["", "\n \n", "[]"])
+def test_an_empty_log_has_no_findings(log):
+    evidence = triage(log)
+    assert (evidence.state, evidence.findings) == ("quiet", [])
+
+
+def test_a_log_with_no_stamps_is_measured_in_lines():
+    evidence = triage(each(lambda _, text: text), window=Window(0, 1))
+    assert summary(evidence) == summary(triage(TEXT))
+    assert (evidence.findings[0].first_seen, evidence.onset, evidence.timeline) == (None, None, None)
+    assert "line" in evidence.findings[0].why
+    assert "read whole" in evidence.coverage.sources[0].note
+
+
+def test_local_stamps_are_lined_up_with_zoned_neighbours():
+    def line(at, text):
+        return f"{iso(at) if 'GET' in text else iso(at + 7200)[:-1]} {text}"
+
+    assert triage(each(line)).onset == triage(TEXT).onset
+
+
+def test_a_date_that_reads_both_ways_is_noted():
+    assert "day first" in triage(stamped("%d/%m/%Y %H:%M:%S")).coverage.sources[0].note
+
+
+def test_events_gives_each_line_in_the_window_with_its_time():
+    log = BytesLog("x", as_text([(START, "a"), (START + 5, "b\n  detail"), (START + 9, "c")]).encode())
+    assert list(events(log, Window(START + 1, START + 6))) == [
+        LogEvent(START + 5, f"{iso(START + 5)} b"),
+        LogEvent(START + 5, "  detail"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: random.Random(1).randbytes(9000), "is binary"),
+        (lambda: bytes(9000), "is binary"),
+        (lambda: b"PK\x03\x04 text", "zip archive"),
+        (lambda: b"\x1f\x8b not gzip at all", "damaged gzip"),
+        (lambda: b"---\ninsertId: abc\ntextPayload: hello\n", "--format=json"),
+    ],
+)
+def test_what_is_not_a_text_log_is_refused_with_the_reason(make, reason):
+    (source,) = triage(make()).coverage.sources
+    assert source.status == "failed"
+    assert reason in source.note
+
+
+@pytest.mark.parametrize(
+    "whole", [gzip.compress(TEXT.encode()), FORMS["gcloud"]().encode()], ids=["gzip", "json"]
+)
+def test_a_truncated_file_is_read_as_far_as_it_goes_and_says_so(whole):
+    coverage = triage(whole[: len(whole) * 9 // 10]).coverage
+    assert (coverage.complete, coverage.sources[0].status) == (False, "cut_short")
+    assert coverage.lines > len(LOG) * 0.8
+
+
+def test_the_size_limit_counts_decompressed_bytes(monkeypatch):
+    monkeypatch.setattr(files, "MAX_UPLOAD_BYTES", 50_000)
+    assert "past the limit" in triage(gzip.compress(TEXT.encode())).coverage.sources[0].note
+
+
+def test_a_gzip_bomb_is_refused_at_its_first_megabytes():
+    coverage = triage(gzip.compress((b"a" * 9999 + b"\n") * 4000)).coverage
+    assert "expands more than" in coverage.sources[0].note
+    assert coverage.lines < 1000
+
+
+def test_a_glob_reads_every_file_and_reports_progress(tmp_path):
+    (tmp_path / "shop.1.log").write_bytes(gzip.compress(as_text(LOG[:900]).encode()))
+    (tmp_path / "shop.2.log").write_text(as_text(LOG[900:]))
+    steps = []
+    evidence = analyse([FileLog(tmp_path / "shop.*.log", lambda *step: steps.append(step))])
+    assert summary(evidence) == summary(triage(TEXT))
+    assert steps[-1] == (sum(path.stat().st_size for path in tmp_path.iterdir()),) * 2
+
+
+@pytest.mark.parametrize("unit", ["a", " ", "0 ", "GET ", "\x1b[", '{"a":', "Error.", "\r", "1:", "(x", "\\"])
+def test_a_line_of_a_megabyte_is_cut_to_size(unit):
+    (finding,) = triage("ERROR " + unit * (2**20 // len(unit)) + " ERROR").findings[:1]
+    assert len(finding.text) <= 2500
+
+
+@SEEDED
+@given(
+    st.integers(1_000_000_000, 2_100_000_000),
+    st.integers(-48, 56),
+    st.sampled_from(
+        [
+            "%Y-%m-%dT%H:%M:%S%z",
+            "[%d/%b/%Y:%H:%M:%S %z]",
+            "%a, %d %b %Y %H:%M:%S %z",
+            "%Y/%m/%d %I:%M:%S %p %z",
+        ]
+    ),
+)
+def test_any_moment_in_any_zone_is_read_back(at, quarters, form):
+    moment = datetime.fromtimestamp(at, timezone(timedelta(minutes=15 * quarters)))
+    assert Clock().read(f"{moment:{form}} hello".encode()) == at
+
+
+@SEEDED
+@given(st.lists(st.text(st.characters(categories=["L", "N", "P", "Zs"]), min_size=1), min_size=1, max_size=9))
+def test_any_message_survives_each_export(texts):
+    pairs = [(START + index, text) for index, text in enumerate(texts)]
+    for export in (
+        json.dumps({"events": [aws(*pair) for pair in pairs]}),
+        json.dumps([gcp(*pair) for pair in reversed(pairs)], indent=2),
+        table(["timestamp", "message"], pairs),
+    ):
+        assert [(event.at, event.text) for event in events(BytesLog("x", export.encode()))] == pairs
+
+
+FRAGMENTS = [
+    *(
+        "\n",
+        "\n",
+        "\r",
+        " ",
+        "\t",
+        ",",
+        '"',
+        "[",
+        "]",
+        "{",
+        "}",
+        "ERROR ",
+        "  at a.b(C)",
+        "KeyError: ",
+        "503",
+        "exit code 1",
+    ),
+    *(
+        "2026-03-09T13:00:00Z ",
+        "2026-13-45 25:61:00 ",
+        "Feb 29 00:00:00 ",
+        "timestamp,message\n",
+        '{"events":[',
+        "null",
+    ),
+    *(
+        '{"textPayload":',
+        '"timestamp":',
+        '{"jsonPayload":{"a":1},"labels":3}',
+        '{"logStreamName":1,"message":',
+        "1e400",
+    ),
+]
+
+
+@SEEDED
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=5), max_size=40).map("".join) | st.binary())
+def test_no_input_raises(log):
+    assert len(triage(log).findings) <= 5

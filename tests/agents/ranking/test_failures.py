@@ -1,0 +1,148 @@
+"""Tracebacks, pastes, and logs that have no baseline."""
+
+import json
+
+import pytest
+
+from tests.support.logs import FLOOD, as_text, iso, shop, stream, triage
+
+LIBRARY = [
+    f'  File "/usr/lib/python3/site-packages/web/layer{n}.py", line {n}, in call\n    next()'
+    for n in range(60)
+]
+PYTHON = "\n".join(
+    [
+        "Traceback (most recent call last):",
+        *LIBRARY[:30],
+        '  File "/srv/shop/prices.py", line 7, in load\n    rates[code]',
+        *LIBRARY[30:],
+        "KeyError: 'XTS'\n\nThe above exception was the direct cause of the following exception:\n",
+        "Traceback (most recent call last):",
+        *LIBRARY,
+        "RuntimeError: start-up failed",
+    ]
+)
+VLLM = "\n".join(f"(EngineCore pid=9) ERROR 03-09 13:40:00 [core.py:1] {row}" for row in PYTHON.split("\n"))
+JAVA = "\n".join(
+    [
+        "java.lang.IllegalStateException: context failed",
+        *[f"\tat org.framework.Layer{n}.call(Layer.java:{n})" for n in range(90)],
+        "Caused by: java.sql.SQLException: no pool",
+        "\tat com.shop.Prices.load(Prices.java:7)",
+        "Caused by: java.net.UnknownHostException: db.internal",
+        "\t... 90 more",
+    ]
+)
+GO = (
+    "panic: assignment to entry in nil map\n\n"
+    "goroutine 7 [running]:\nmain.load(0xc0001)\n\t/app/prices.go:7 +0x5c"
+)
+NODE = (
+    "Error: cannot load settings\n    at load (/app/prices.js:7:3) {\n"
+    "  [cause]: SyntaxError: Unexpected token b\n      at JSON.parse (<anonymous>)\n}"
+)
+TRACEBACKS = pytest.mark.parametrize(
+    ("traceback", "root", "frame"),
+    [
+        (PYTHON, "KeyError: 'XTS'", "prices.py"),
+        (
+            VLLM,
+            "KeyError: 'XTS'",
+            "prices.py",
+        ),
+        (JAVA, "UnknownHostException: db.internal", "Prices.java"),
+        (GO, "entry in nil map", "prices.go"),
+        (NODE, "Unexpected token b", "prices.js"),
+    ],
+    ids=["python", "vllm", "java", "go", "node"],
+)
+
+
+@TRACEBACKS
+def test_a_pasted_traceback_keeps_its_root_and_the_programs_own_frame(traceback, root, frame):
+    evidence = triage(traceback)
+    assert evidence.state == "failing"
+    assert evidence.findings[0].headline.endswith(root)
+    assert frame in evidence.findings[0].text
+    assert len(evidence.findings[0].text) <= 2500
+
+
+@TRACEBACKS
+def test_a_traceback_before_a_flood_is_one_finding(traceback, root, frame):
+    cause, _ = triage(shop((2400, f"ERROR reload failed\n{traceback}"), *stream(FLOOD, start=2403))).findings
+    assert cause.headline.endswith(root)
+    assert frame in cause.text
+
+
+def test_a_traceback_is_joined_within_its_stream_when_streams_interleave():
+    rows = [(at, text, "web") for at, text in shop(*stream(FLOOD, start=2403))]
+    crash = next(index for index, (_, text, _) in enumerate(rows) if "password" in text)
+    for row in reversed(GO.split("\n")):
+        rows[crash:crash] = [(rows[crash - 1][0], row, "worker"), (rows[crash - 1][0], "  ping", "proxy")]
+    export = [
+        json.dumps({"timestamp": iso(at), "message": text, "logStreamName": name}) for at, text, name in rows
+    ]
+    assert GO in [finding.text for finding in triage("\n".join(export)).findings]
+
+
+def test_a_traceback_inside_a_json_line_is_laid_out():
+    finding = triage(json.dumps({"level": "error", "msg": "boom", "stack": JAVA})).findings[0]
+    assert finding.headline == "Caused by: java.net.UnknownHostException: db.internal"
+
+
+@pytest.mark.parametrize("paste", ["CUDA out of memory. Tried to allocate 2 GiB", "the pod just sits there"])
+def test_one_pasted_line_is_a_finding(paste):
+    assert [finding.text for finding in triage(paste).findings] == [paste]
+
+
+def test_a_builds_real_error_comes_before_its_exit_code_and_after_no_test_that_passed():
+    passed = [f"test_handles_error_{n} ... ok" for n in range(300)]
+    build = [*passed, "src/tax.c:4:1: error: unknown type name 'money'", *passed, "make: *** [all] Error 2"]
+    evidence = triage("\n".join([*build, "Cleaning up"]))
+    assert evidence.state == "failing"
+    assert "unknown type name" in evidence.findings[0].headline
+
+
+def test_a_start_up_that_ends_on_a_bare_system_error_is_failing():
+    evidence = triage("INFO loading\nWARN no cache\nINFO connecting\nbind: Address already in use\n")
+    assert (evidence.state, evidence.findings[0].headline) == ("failing", "bind: Address already in use")
+
+
+def test_a_start_up_that_got_past_an_error_is_not_failing():
+    evidence = triage(
+        "loading weights\nERROR cache is unreachable\nusing local disk\nApplication startup complete."
+    )
+    assert evidence.state == "recovered"
+    assert [finding.role for finding in evidence.findings] == ["other"]
+
+
+def test_a_few_lines_of_a_service_that_carried_on_are_not_failing():
+    assert triage("INFO a\nERROR coupon is not valid\nINFO b\nINFO c\nINFO d").state == "recovered"
+
+
+def test_a_log_that_is_nothing_but_a_crash_loop_is_failing():
+    evidence = triage(f"starting\nloading weights\n{GO}\n" * 12)
+    assert (evidence.state, evidence.findings[0].count) == ("failing", 12)
+
+
+def test_a_count_of_zero_errors_is_no_error():
+    assert triage("compiled 12 files\n40 passed, 0 failed\nerrors=0 error: null").state == "quiet"
+
+
+def test_a_private_key_over_many_lines_is_masked_even_where_the_finding_is_cut():
+    rows = [f"MIIEvQIBADANBgkqhkiG9w0BAQEFAASC{n:032}" for n in range(50)]
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *rows, "-----END PRIVATE KEY-----"])
+    for log in (
+        f"loading\n{key}\nERROR bad key, exit code 1",
+        f"ERROR bad key\n{key}",
+        key,
+        as_text(shop((2400, f"WARNING signing key replaced\n{key}"), *stream(FLOOD, start=2403))),
+    ):
+        assert "MIIEvQ" not in triage(log).model_dump_json()
+
+
+def test_secrets_are_masked_in_findings_and_in_the_chronic_line():
+    leak = "ERROR cannot reach postgres://shop:hunter2secret@db/{n}"
+    evidence = triage(shop(*stream(leak, every=10), *stream(f"{FLOOD} password=hunter2secret", start=2400)))
+    assert "postgres://" in evidence.chronic
+    assert "hunter2" not in evidence.model_dump_json()

@@ -1,0 +1,111 @@
+"""The real user data, run by bash with recorders in place of every program that reaches outside."""
+
+import json
+import subprocess
+
+import pytest
+
+from infra.catalog.serving import serving_for
+from infra.platforms.deployment import Deployment
+from infra.platforms.ec2.launch import Launch
+from tests.support.machine import Machine
+
+RECORDERS = {
+    "aws": """case "$*" in
+        *api-key*) [[ $API_KEY == denied ]] && { echo 'AccessDenied: "role" \\ no' >&2; exit 254; }
+                   echo "$API_KEY" ;;
+        *hf-token*) [[ $TOKEN ]] && echo "$TOKEN" || exit 254 ;;
+    esac""",
+}
+
+
+def launch(**keys):
+    deployment = Deployment(name="prod", platform="ec2", model="gemma-4-e4b", region="us-east-1", **keys)
+    return Launch(deployment, serving_for(deployment))
+
+
+class Instance(Machine):
+    @property
+    def log(self):
+        sent = self.called("aws", "logs", "put-log-events")
+        assert {call[call.index("--log-group-name") + 1] for call in sent} == {"/gemma-sre/prod"}
+        return "\n".join(json.loads(call[-1])[0]["message"] for call in sent)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Instance(tmp_path, RECORDERS)
+
+
+def test_the_server_gets_its_secrets_from_the_environment_and_nothing_shows_them(machine):
+    done = machine.first_boot(launch().user_data(), TOKEN="the-hub-token")
+
+    assert done.returncode == 0
+    assert machine.container_secrets == ["the-api-key", "the-hub-token"]
+    for secret in machine.container_secrets:
+        assert secret not in str(machine.calls) + done.stdout + done.stderr
+    assert "healthy" in machine.log
+    assert not machine.called("shutdown")
+
+
+def test_the_container_survives_restarts_shares_memory_and_logs_without_blocking(machine):
+    machine.first_boot(launch().user_data())
+
+    (run,) = machine.called("docker", "run")
+    for expected in (
+        "--restart unless-stopped",
+        "--gpus all",
+        "--ipc host",
+        "--publish 8000:8000",
+        "awslogs-group=/gemma-sre/prod",
+        "awslogs-create-group=true",
+        "mode=non-blocking",
+        "--entrypoint vllm vllm/vllm-openai:v0.30.0 serve google/gemma-4-E4B-it --host",
+    ):
+        assert expected in " ".join(run)
+    assert machine.container_secrets == ["the-api-key", "unset"]
+
+
+def test_what_a_user_typed_reaches_vllm_word_for_word(machine):
+    words = ["$(echo >made)", "`echo >made`", "'; echo >made; '", '"a" b\\', ") *", "", "é"]
+
+    machine.first_boot(launch(vllm_args=["--stop", *words]).user_data())
+
+    assert machine.called("docker", "run")[0][-len(words) :] == words
+    assert not (machine.folder / "made").exists()
+
+
+def test_a_later_boot_starts_the_server_again_with_the_key_as_it_is_then(machine):
+    machine.first_boot(launch().user_data())
+    (installed,) = machine.per_boot.iterdir()
+
+    assert machine.run(installed, API_KEY="rotated").returncode == 0
+    assert machine.container_secrets[0] == "rotated"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "logged", "runs"),
+    [
+        ({"API_KEY": "denied"}, 'gemma-sre/api-key. AccessDenied: "role" \\ no', 0),
+        ({"API_KEY": ""}, "is empty", 0),
+        ({"RUN_ERROR": "Unable to find image\ndocker: manifest unknown."}, "docker: manifest unknown.", 4),
+        ({"LATER": "2 starting"}, "vLLM exited 2 times", 1),
+    ],
+)
+def test_a_failure_reaches_the_log_and_then_stops_the_bill(machine, trouble, logged, runs):
+    done = machine.first_boot(launch().user_data(), **trouble)
+
+    assert done.returncode == 1
+    assert logged in machine.log
+    assert "ERROR" in machine.log
+    assert len(machine.called("docker", "run")) == runs
+    assert machine.calls[-1] == ["shutdown", "-h", "now"]
+
+
+@pytest.mark.slow
+def test_the_script_passes_shellcheck():
+    checked = subprocess.run(
+        ["shellcheck", "-"], input=launch().user_data(), capture_output=True, text=True, check=False
+    )
+
+    assert checked.returncode == 0, checked.stdout

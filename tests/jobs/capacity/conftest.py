@@ -1,0 +1,62 @@
+import httpx
+import pytest
+
+from bot.wiring import Wiring
+from infra.chat.text import TextRenderer
+from infra.core.request import SHELL, Actor, Request
+from infra.settings.loader import load_settings
+from jobs.registry import COMMANDS
+from jobs.runtime.dispatch import run_command
+from jobs.runtime.grammar import parse
+from jobs.runtime.words import split_message
+from tests.standins.google_apis import GoogleApis
+from tests.standins.service_quotas import ServiceQuotas
+from tests.standins.slack_api import OPERATOR
+
+
+@pytest.fixture
+def google(monkeypatch):
+    with GoogleApis() as google:
+        monkeypatch.setenv("GEMMA_SRE_GCP_ENDPOINT", google.url)
+        yield google
+
+
+@pytest.fixture(scope="session")
+def moto_url():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def moto(moto_url, monkeypatch):
+    """Plain moto, empty, as all of AWS."""
+    httpx.post(f"{moto_url}/moto-api/reset", timeout=60)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_url)
+
+
+@pytest.fixture
+def quotas(monkeypatch):
+    with ServiceQuotas() as quotas:
+        for name, value in quotas.variables.items():
+            monkeypatch.setenv(name, value)
+        yield quotas
+        quotas.answering.set()
+
+
+@pytest.fixture
+def run(redis_url, monkeypatch):
+    """Performs a command in this process. Returns its Result, and its card as text."""
+    monkeypatch.setenv("REDIS_URL", redis_url)
+
+    def run(text, via="shell"):
+        command, args = parse(COMMANDS, split_message(text))
+        actor = Actor(id=OPERATOR, via=via)
+        request = Request(id="request", actor=actor, place=SHELL, command=command.name, args=args)
+        result = run_command(Wiring(load_settings(), request))
+        return result, "\n".join(TextRenderer(colour=False).parts(result.card))
+
+    return run
