@@ -4,7 +4,7 @@ from tests.jobs.conftest import platform, rig, runner, slack  # noqa: F401 - fix
 
 
 @pytest.fixture
-def app(monkeypatch, capsys):
+def cli(monkeypatch, capsys):
     """Runs `gemma-sre` in this process, and returns its exit code and standard output."""
     from bot.cli import app
 

@@ -1,9 +1,12 @@
 """`cost` and `fit`."""
 
+# ruff: noqa: F811 (fixtures)
+
 import pytest
 
 from jobs.deployments.ledger import Ledger
 from jobs.deployments.state import DeploymentState
+from tests.jobs.benchmark.conftest import cli  # noqa: F401 - a fixture
 from tests.standins.aws_prices import AwsPrices
 from tests.standins.wire import Reply
 from tests.support.bot import configure
