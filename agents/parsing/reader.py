@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agents.parsing.batch import Batch, whole_entries
 from agents.parsing.exports import exported_records
-from agents.parsing.sample import Sample
+from agents.parsing.sample import LogSample
 from agents.parsing.timestamps import Clock
 from infra.core.errors import SourceError
 from infra.logsources.base import LogEvent, StreamedLog, Window
@@ -31,7 +31,7 @@ def events(log: StreamedLog, window: Window | None = None) -> Iterator[LogEvent]
 class Reader:
     """If the log is not `timed`, its line numbers stand in for times, and no window applies."""
 
-    def __init__(self, log: StreamedLog | Sample, window: Window | None) -> None:
+    def __init__(self, log: StreamedLog | LogSample, window: Window | None) -> None:
         self.clock = Clock()
         self.timed = False
         self.lines_outside_window = 0
@@ -50,7 +50,7 @@ class Reader:
         return self._within_window(_timed(batches, start, self._window))
 
     def _batches(self) -> Iterator[Batch]:
-        if isinstance(self._log, Sample):
+        if isinstance(self._log, LogSample):
             for start in range(0, len(self._log.events), 4096):
                 records = [
                     {"message": text, "timestamp": at, "logStreamName": stream, "severity": level}

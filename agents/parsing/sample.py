@@ -7,7 +7,7 @@ from infra.logsources.base import LogEvent, Window
 
 
 @dataclass(frozen=True)
-class Sample:
+class LogSample:
     """Only `spans` can show a rate, or that a line is absent: events outside them came from a filter."""
 
     events: list[LogEvent]  # oldest first, each once

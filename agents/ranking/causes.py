@@ -11,10 +11,10 @@ from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity, severity_of_words
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import stems
-from agents.ranking.episodes import Pick, episodes, times_before
+from agents.ranking.episodes import Candidate, episodes, times_before
 from agents.ranking.excerpt import key_line
-from agents.ranking.survey import Survey
-from agents.ranking.tally import Line
+from agents.ranking.grouping import LogLine
+from agents.ranking.summary import LogSummary
 from infra.core.times import format_duration
 
 # Points. A suspect gets them for each sign of being the cause, and loses them with distance from the onset.
@@ -54,7 +54,7 @@ class Onset:
 class _Vocabulary:
     """For each word, the times at which patterns that use it first appeared."""
 
-    def __init__(self, logs: list[Survey], flooding: frozenset[Pattern]) -> None:
+    def __init__(self, logs: list[LogSummary], flooding: frozenset[Pattern]) -> None:
         self._uses: dict[str, list[float]] = defaultdict(list)
         for log in logs:
             for pattern, lines in log.lines_of.items():
@@ -66,7 +66,7 @@ class _Vocabulary:
         for times in self._uses.values():
             times.sort()
 
-    def own_words(self, lines: list[Line], margin: float) -> set[str]:
+    def own_words(self, lines: list[LogLine], margin: float) -> set[str]:
         """Those that no line used before these, and few after."""
         start = min(line.pattern.first for line in lines) - margin
         end = lines[-1].at + margin
@@ -78,7 +78,7 @@ class _Vocabulary:
         }
 
 
-def suspects(logs: list[Survey], onset: Onset) -> list[tuple[float, Pick]]:
+def suspects(logs: list[LogSummary], onset: Onset) -> list[tuple[float, Candidate]]:
     """With their scores, the likeliest first."""
     vocabulary = _Vocabulary(logs, onset.flooding)
     scored = []
@@ -91,11 +91,11 @@ def suspects(logs: list[Survey], onset: Onset) -> list[tuple[float, Pick]]:
             if rare and (closeness := _closeness(log, rare, onset)) > -8:
                 key = key_line(lines, among=rare)
                 score = closeness + _suspicion(log, rare[:40], key, onset, vocabulary)
-                scored.append((score, Pick(log, lines, key, _why(log, key, onset), "other")))
+                scored.append((score, Candidate(log, lines, key, _why(log, key, onset), "other")))
     return sorted(scored, key=lambda pair: pair[0], reverse=True)
 
 
-def _stands_out(log: Survey, onset: Onset, line: Line) -> bool:
+def _stands_out(log: LogSummary, onset: Onset, line: LogLine) -> bool:
     """Seldom seen in the baseline, or only towards its end."""
     pattern = line.pattern
     if pattern in onset.flooding:
@@ -104,11 +104,11 @@ def _stands_out(log: Survey, onset: Onset, line: Line) -> bool:
     return seldom or log.elapsed(pattern.first) > 0.7 * log.elapsed(onset.at)
 
 
-def _says_something(line: Line) -> bool:
+def _says_something(line: LogLine) -> bool:
     return line.pattern.part in (Part.MESSAGE, Part.RAISED)
 
 
-def _closeness(log: Survey, lines: list[Line], onset: Onset) -> float:
+def _closeness(log: LogSummary, lines: list[LogLine], onset: Onset) -> float:
     scale = max(5 * log.second, onset.early)
     late = lines[0].at - onset.at - onset.late - log.second  # many stamps have whole seconds only
     if late > 0:
@@ -116,7 +116,9 @@ def _closeness(log: Survey, lines: list[Line], onset: Onset) -> float:
     return -1.2 * math.log1p(max(onset.at - lines[-1].at, 0) / scale)
 
 
-def _suspicion(log: Survey, lines: list[Line], key: Line, onset: Onset, vocabulary: _Vocabulary) -> float:
+def _suspicion(
+    log: LogSummary, lines: list[LogLine], key: LogLine, onset: Onset, vocabulary: _Vocabulary
+) -> float:
     own_words = vocabulary.own_words(lines, 2 * log.second)
     # A new mix of familiar words is mostly the long tail of routine, however alarming it sounds.
     strangeness = min(len(own_words) / 4, 1)
@@ -132,20 +134,20 @@ def _suspicion(log: Survey, lines: list[Line], key: Line, onset: Onset, vocabula
     return (score + signs * (0.3 + 0.7 * strangeness)) * warmth
 
 
-def _alarm(lines: list[Line]) -> float:
+def _alarm(lines: list[LogLine]) -> float:
     texts = [line.text[:600] for line in lines]
     severity = max(*(line.pattern.severity for line in lines), *map(severity_of_words, texts))
     changed, ran_out = any(map(_CHANGE.search, texts)), any(map(_RUNNING_OUT.search, texts))
     return _FOR_SEVERITY[severity] + _FOR_A_CHANGE * changed + _FOR_RUNNING_OUT * ran_out
 
 
-def _recurrence(log: Survey, key: Line, onset: Onset) -> float:
+def _recurrence(log: LogSummary, key: LogLine, onset: Onset) -> float:
     if key.pattern.last > onset.until + 60 * log.second:
         return -_FOR_RECURRING  # it also happens with no harm done
     return _FOR_RECURRING * (not times_before(log, key) and key.pattern.between(onset.at, onset.until) >= 3)
 
 
-def _why(log: Survey, key: Line, onset: Onset) -> str:
+def _why(log: LogSummary, key: LogLine, onset: Onset) -> str:
     kind = "rare" if times_before(log, key) else "new"
     lead = onset.at - key.at
     if abs(lead) < 1:

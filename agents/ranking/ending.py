@@ -8,11 +8,11 @@ from dataclasses import replace
 from agents.parsing.severity import Severity, declared_level
 from agents.parsing.tracebacks import Part, body
 from agents.parsing.words import stems
-from agents.ranking.episodes import Pick, times_before
+from agents.ranking.episodes import Candidate, times_before
 from agents.ranking.excerpt import key_line
-from agents.ranking.survey import Survey
-from agents.ranking.tally import Line
-from infra.core.evidence import MAX_FINDINGS, State
+from agents.ranking.grouping import LogLine
+from agents.ranking.summary import LogSummary
+from infra.core.evidence import MAX_FINDINGS, LogState
 
 _BEFORE, _AFTER = 3, 10  # lines shown around a failure
 _MERGED_CHARS = 1600
@@ -47,15 +47,15 @@ _WENT_WELL = re.compile(
 )
 
 
-def failures(log: Survey, alert: frozenset[str]) -> list[Pick]:
+def failures(log: LogSummary, alert: frozenset[str]) -> list[Candidate]:
     """The likeliest cause first."""
     final = final_failure(log)
     if final is None:
         return []
     scores = {line: _score(log, line, final, alert) for line in log.lines if _weight(line) > 0}
     best = max(scores.values())
-    picks: list[Pick] = []
-    shown: set[Line] = set()
+    picks: list[Candidate] = []
+    shown: set[LogLine] = set()
     for line in sorted(scores, key=scores.__getitem__, reverse=True):
         if scores[line] < best - 3.5:
             break
@@ -64,15 +64,15 @@ def failures(log: Survey, alert: frozenset[str]) -> list[Pick]:
         lines = _around(log, line, shown)
         shown.update(lines)
         if not _extend_neighbour(picks, lines):
-            picks.append(Pick(log, lines, key_line(lines, anchor=line), _why(log, line, final), "other"))
+            picks.append(Candidate(log, lines, key_line(lines, anchor=line), _why(log, line, final), "other"))
         if len(picks) >= MAX_FINDINGS - (final not in shown):
             break
     if final not in shown and len(picks) < MAX_FINDINGS:
-        picks.append(Pick(log, _around(log, final, shown), final, _why(log, final, final), "symptom"))
+        picks.append(Candidate(log, _around(log, final, shown), final, _why(log, final, final), "symptom"))
     return [replace(picks[0], role="cause"), *picks[1:]]
 
 
-def _extend_neighbour(picks: list[Pick], lines: list[Line]) -> bool:
+def _extend_neighbour(picks: list[Candidate], lines: list[LogLine]) -> bool:
     """Lines that touch an earlier finding go into it, while it has room."""
     for pick in picks:
         gap = max(lines[0].position - pick.lines[-1].position, pick.lines[0].position - lines[-1].position)
@@ -82,7 +82,7 @@ def _extend_neighbour(picks: list[Pick], lines: list[Line]) -> bool:
     return False
 
 
-def final_failure(log: Survey) -> Line | None:
+def final_failure(log: LogSummary) -> LogLine | None:
     """Where the run gave up. What follows a failed exit is mostly tidying up, with errors of its own."""
     errors = [line for line in log.lines if _weight(line) >= 1.5]
     exits = [line for line in errors if _EXIT.search(line.text, 0, 600)]
@@ -94,7 +94,7 @@ def final_failure(log: Survey) -> Line | None:
     return next(reversed(labelled or errors), None)
 
 
-def state_at_end(log: Survey) -> State:
+def state_at_end(log: LogSummary) -> LogState:
     final = final_failure(log)
     if final is None:
         return "quiet"
@@ -111,7 +111,7 @@ def state_at_end(log: Survey) -> State:
     return "failing" if _gave_up(final) or said_since <= max(40, log.total / 4) else "recovered"
 
 
-def stopped_at_failure(log: Survey) -> bool:
+def stopped_at_failure(log: LogSummary) -> bool:
     """For a log that has a routine: a failure put an end to it, or keeps doing so."""
     routine = set(log.routine)
     final = final_failure(log)
@@ -132,21 +132,21 @@ def stopped_at_failure(log: Survey) -> bool:
     return bool(errors) and (log.total - routine_ended > 3 or not log.timed or any(map(_is_deadly, errors)))
 
 
-def _is_test_run(log: Survey) -> bool:
+def _is_test_run(log: LogSummary) -> bool:
     passes = {line.pattern for line in log.lines if _TEST_PASSED.search(line.text, 0, 600)}
     return sum(pattern.count for pattern in passes) > max(log.total / 20, 5)
 
 
-def _gave_up(line: Line) -> bool:
+def _gave_up(line: LogLine) -> bool:
     exits = _EXIT.search(line.text, 0, 600) or _ANNOTATION.match(line.text)
     return bool(exits) or line.pattern.severity is Severity.FATAL
 
 
-def _is_deadly(line: Line) -> bool:
+def _is_deadly(line: LogLine) -> bool:
     return _gave_up(line) or line.pattern.part is Part.RAISED
 
 
-def _weight(line: Line) -> float:
+def _weight(line: LogLine) -> float:
     """How plainly the line says that something failed."""
     pattern = line.pattern
     if pattern.part is Part.FRAME or not (
@@ -163,7 +163,7 @@ def _weight(line: Line) -> float:
     return weight - (0.7 if plain else 1.2) * bool(_SOURCE_CODE.search(said))
 
 
-def _score(log: Survey, line: Line, final: Line, alert: frozenset[str]) -> float:
+def _score(log: LogSummary, line: LogLine, final: LogLine, alert: frozenset[str]) -> float:
     distance = final.position - line.position
     score = _weight(line) - 0.25 * math.log1p(abs(distance) / 40) - 1.5 * (distance < -20)
     score += min(len(stems(body(line.text))), 6) / 4  # it says something
@@ -179,13 +179,13 @@ def _score(log: Survey, line: Line, final: Line, alert: frozenset[str]) -> float
     return score
 
 
-def _is_explained(log: Survey, line: Line) -> bool:
+def _is_explained(log: LogSummary, line: LogLine) -> bool:
     """What was expected, or the code at fault, is shown under it."""
     index = bisect_left(log.lines, line.position, key=lambda line: line.position)
     return any(_EXPLANATION.search(near.text, 0, 200) for near in log.lines[index : index + 5])
 
 
-def _around(log: Survey, anchor: Line, shown: set[Line]) -> list[Line]:
+def _around(log: LogSummary, anchor: LogLine, shown: set[LogLine]) -> list[LogLine]:
     index = bisect_left(log.lines, anchor.position, key=lambda line: line.position)
     exits = _EXIT.search(anchor.text, 0, 600)
     before = _run(
@@ -195,7 +195,7 @@ def _around(log: Survey, anchor: Line, shown: set[Line]) -> list[Line]:
     return [*reversed(before), anchor, *after]
 
 
-def _run(lines: list[Line], anchor: Line, patience: int, shown: set[Line]) -> list[Line]:
+def _run(lines: list[LogLine], anchor: LogLine, patience: int, shown: set[LogLine]) -> list[LogLine]:
     """Neighbours in one direction; a traceback is followed to its end."""
     run, last = [], anchor
     for line in lines:
@@ -211,7 +211,7 @@ def _run(lines: list[Line], anchor: Line, patience: int, shown: set[Line]) -> li
     return run
 
 
-def _why(log: Survey, line: Line, final: Line) -> str:
+def _why(log: LogSummary, line: LogLine, final: LogLine) -> str:
     distance = final.position - line.position
     if distance == 0:
         return "the failure that the log ends on" if log.total - line.position <= 40 else "the last failure"

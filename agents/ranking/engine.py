@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from agents.parsing.patterns import Pattern, pattern_of
-from agents.parsing.sample import Sample
-from agents.ranking.episodes import Pick
+from agents.parsing.sample import LogSample
+from agents.ranking.episodes import Candidate
 from agents.ranking.excerpt import excerpt
 from agents.ranking.overview import chronic, timeline
-from agents.ranking.survey import Survey, survey
-from agents.ranking.verdict import Verdict, judge
+from agents.ranking.summary import LogSummary, summarise
+from agents.ranking.verdict import Assessment, judge
 from infra.core.evidence import MAX_FINDING_CHARS, MAX_FINDINGS, Coverage, Evidence, Finding
 from infra.core.redaction import redact
 from infra.logsources.base import StreamedLog, Window
@@ -21,16 +21,16 @@ _GRAVITY = ("quiet", "recovered", "failing")
 
 
 def analyse(
-    logs: Sequence[StreamedLog | Sample], *, alert: str = "", window: Window | None = None, grep: str = ""
+    logs: Sequence[StreamedLog | LogSample], *, alert: str = "", window: Window | None = None, grep: str = ""
 ) -> Evidence:
     """Rank the logs of one service together. A log that cannot be read says so in the coverage."""
-    surveys = [survey(log, window, grep) for log in logs]
+    surveys = [summarise(log, window, grep) for log in logs]
     timed = [log for log in surveys if log.total and log.timed]
     # Logs with no timestamps cannot be lined up with any other.
     groups = [timed] * bool(timed) + [[log] for log in surveys if log.total and not log.timed]
     verdicts = [(judge(group, alert), group) for group in groups]
     verdicts.sort(key=lambda pair: _GRAVITY.index(pair[0].state), reverse=True)
-    verdict, group = verdicts[0] if verdicts else (Verdict("quiet"), [])
+    verdict, group = verdicts[0] if verdicts else (Assessment("quiet"), [])
     return Evidence(
         state=verdict.state,
         findings=_findings([pick for each, _ in verdicts for pick in each.picks]),
@@ -41,8 +41,8 @@ def analyse(
     )
 
 
-def _findings(picks: list[Pick]) -> list[Finding]:
-    chosen: list[Pick] = []
+def _findings(picks: list[Candidate]) -> list[Finding]:
+    chosen: list[Candidate] = []
     shown: set[Pattern] = set()
     for pick in picks:
         twin = any(
@@ -61,11 +61,11 @@ def _findings(picks: list[Pick]) -> list[Finding]:
     return findings
 
 
-def _size(pick: Pick) -> int:
+def _size(pick: Candidate) -> int:
     return sum(len(line.text) + 1 for line in pick.lines)
 
 
-def _finding(name: str, pick: Pick, room: int) -> Finding:
+def _finding(name: str, pick: Candidate, room: int) -> Finding:
     text, headline = excerpt(pick.lines, pick.key, room)
     pattern, timed = pick.key.pattern, pick.log.timed
     return Finding(
@@ -82,7 +82,7 @@ def _finding(name: str, pick: Pick, room: int) -> Finding:
     )
 
 
-def _coverage(surveys: list[Survey], timed: list[Survey]) -> Coverage:
+def _coverage(surveys: list[LogSummary], timed: list[LogSummary]) -> Coverage:
     sources = [log.coverage for log in surveys]
     return Coverage(
         lines=sum(source.lines for source in sources),

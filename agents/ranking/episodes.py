@@ -6,30 +6,30 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents.parsing.tracebacks import Part, opens_traceback
-from agents.ranking.survey import Survey
-from agents.ranking.tally import Line
+from agents.ranking.grouping import LogLine
+from agents.ranking.summary import LogSummary
 
 _LONGEST = 400  # lines
 
 
 @dataclass(frozen=True)
-class Pick:
+class Candidate:
     """Lines chosen for a finding."""
 
-    log: Survey
-    lines: list[Line]
-    key: Line  # the one that is counted, and that stands for them all
+    log: LogSummary
+    lines: list[LogLine]
+    key: LogLine  # the one that is counted, and that stands for them all
     why: str
     role: Literal["cause", "symptom", "other"]
     count: int = 0  # if not that of the key's pattern
     since: float | None = None  # likewise
 
 
-def episodes(log: Survey, wanted: Callable[[Line], bool]) -> list[list[Line]]:
+def episodes(log: LogSummary, wanted: Callable[[LogLine], bool]) -> list[list[LogLine]]:
     """Runs of wanted lines, and tracebacks. Each stream is followed on its own, past the lines in between."""
-    found: list[list[Line]] = []
-    latest: dict[str, list[Line]] = {}
-    previous: dict[str, Line] = {}
+    found: list[list[LogLine]] = []
+    latest: dict[str, list[LogLine]] = {}
+    previous: dict[str, LogLine] = {}
     for line in log.lines:
         before, previous[line.stream] = previous.get(line.stream), line
         continues = line.pattern.part is not Part.MESSAGE
@@ -47,7 +47,7 @@ def episodes(log: Survey, wanted: Callable[[Line], bool]) -> list[list[Line]]:
     return found
 
 
-def with_its_traceback(log: Survey, line: Line) -> list[Line]:
+def with_its_traceback(log: LogSummary, line: LogLine) -> list[LogLine]:
     """The line with whatever traceback it heads or ends, and nothing else."""
     index = bisect_left(log.lines, line.position, key=lambda other: other.position)
     nearby = replace(log, lines=log.lines[max(index - _LONGEST, 0) : index + _LONGEST])
@@ -57,11 +57,11 @@ def with_its_traceback(log: Survey, line: Line) -> list[Line]:
     return lines if ends_one else lines[index:]
 
 
-def times_before(log: Survey, line: Line) -> int:
+def times_before(log: LogSummary, line: LogLine) -> int:
     return line.pattern.between(float("-inf"), line.at - 2 * log.second)
 
 
-def _follows(log: Survey, episode: list[Line], line: Line) -> bool:
+def _follows(log: LogSummary, episode: list[LogLine], line: LogLine) -> bool:
     last = episode[-1]
     lines_apart, seconds_apart = line.position - last.position, abs(line.at - last.at) if log.timed else 0
     if len(episode) >= _LONGEST:
@@ -74,7 +74,7 @@ def _follows(log: Survey, episode: list[Line], line: Line) -> bool:
     return (lines_apart <= 2 and seconds_apart <= 5) or (log.timed and seconds_apart <= 1)
 
 
-def _introduces(header: Line, line: Line, episode: list[Line] | None) -> bool:
+def _introduces(header: LogLine, line: LogLine, episode: list[LogLine] | None) -> bool:
     """An ordinary error heads the traceback under it, unless it only interrupted another one."""
     if header.pattern.part is not Part.MESSAGE or not header.pattern.severity:
         return False
@@ -83,6 +83,6 @@ def _introduces(header: Line, line: Line, episode: list[Line] | None) -> bool:
     return line.position - header.position == 1
 
 
-def _interrupted(last: Line, line: Line) -> bool:
+def _interrupted(last: LogLine, line: LogLine) -> bool:
     ongoing = last.pattern.part in (Part.FRAME, Part.DETAIL) and line.position - last.position <= 6
     return ongoing and not opens_traceback(line.text)

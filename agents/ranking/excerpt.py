@@ -4,14 +4,16 @@ from itertools import groupby
 
 from agents.parsing.severity import Severity, severity_of, severity_of_words
 from agents.parsing.tracebacks import Part, body, is_library_frame, part_of, root_exception, speaker, unfolded
-from agents.ranking.tally import Line
+from agents.ranking.grouping import LogLine
 from infra.core.redaction import redact
 
 _LONGEST_LINE = 900
 _GAP = "…"
 
 
-def key_line(lines: list[Line], *, among: list[Line] | None = None, anchor: Line | None = None) -> Line:
+def key_line(
+    lines: list[LogLine], *, among: list[LogLine] | None = None, anchor: LogLine | None = None
+) -> LogLine:
     """The root exception, or else the anchor, or else the first of the gravest lines."""
     among = among or lines
     if anchor is None or anchor.pattern.part is not Part.MESSAGE or "Traceback" in anchor.text:
@@ -24,7 +26,7 @@ def key_line(lines: list[Line], *, among: list[Line] | None = None, anchor: Line
     )
 
 
-def excerpt(lines: list[Line], key: Line, room: int) -> tuple[str, str]:
+def excerpt(lines: list[LogLine], key: LogLine, room: int) -> tuple[str, str]:
     """The text and its headline."""
     texts, key_index = _redacted(_untangled(lines), key)
     texts = [_shortened(text, _LONGEST_LINE if len(texts) > 2 else room // len(texts) - 2) for text in texts]
@@ -42,7 +44,7 @@ def excerpt(lines: list[Line], key: Line, room: int) -> tuple[str, str]:
     return "\n".join(shown).strip("\n"), texts[key_index].strip()
 
 
-def _untangled(lines: list[Line]) -> list[Line]:
+def _untangled(lines: list[LogLine]) -> list[LogLine]:
     """Where two processes wrote at once, each one's lines are put together."""
     speakers = [speaker(line.text) for line in lines]
     order = list(dict.fromkeys(speakers))
@@ -51,7 +53,7 @@ def _untangled(lines: list[Line]) -> list[Line]:
     return sorted(lines, key=lambda line: order.index(speaker(line.text)))
 
 
-def _redacted(lines: list[Line], key: Line) -> tuple[list[str], int]:
+def _redacted(lines: list[LogLine], key: LogLine) -> tuple[list[str], int]:
     """As one text, since a secret may span lines. Also gives the index of the key line."""
     rows = [row for line in lines for row in unfolded(line.text)]
     texts = redact("\n".join(rows)).split("\n")

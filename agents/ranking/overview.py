@@ -7,15 +7,15 @@ from itertools import pairwise
 from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part, body
-from agents.ranking.survey import Survey
-from agents.ranking.verdict import Verdict
+from agents.ranking.summary import LogSummary
+from agents.ranking.verdict import Assessment
 from infra.core.evidence import Timeline
 from infra.core.redaction import redact
 
 _BUCKETS = 24
 
 
-def timeline(logs: list[Survey], verdict: Verdict) -> Timeline | None:
+def timeline(logs: list[LogSummary], verdict: Assessment) -> Timeline | None:
     start, end = min(log.spans[0].start for log in logs), max(log.end for log in logs)
     if end - start < _BUCKETS or sum(log.total for log in logs) < _BUCKETS:
         return None
@@ -34,7 +34,7 @@ def timeline(logs: list[Survey], verdict: Verdict) -> Timeline | None:
     )
 
 
-def _buckets(log: Survey, patterns: Iterable[Pattern], start: float, width: float) -> list[float | None]:
+def _buckets(log: LogSummary, patterns: Iterable[Pattern], start: float, width: float) -> list[float | None]:
     """A bucket that was read in part is scaled up; one that was not read is None."""
     whole, counts = len(log.spans) == 1 and log.coverage.status != "sampled", [0] * _BUCKETS
     for pattern in patterns:
@@ -52,7 +52,7 @@ def _summed(rows: list[list[float | None]]) -> list[int | None]:
     return [round(sum(column)) if column else None for column in columns]
 
 
-def chronic(logs: list[Survey], verdict: Verdict) -> str:
+def chronic(logs: list[LogSummary], verdict: Assessment) -> str:
     shown = {line.pattern for pick in verdict.picks for line in pick.lines}
     kinds = [
         (pattern, log.lines_of[pattern][0])

@@ -9,7 +9,7 @@ from itertools import pairwise
 from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
-from agents.ranking.survey import Survey
+from agents.ranking.summary import LogSummary
 
 _WEIGHT = {Severity.NONE: 0.1, Severity.WARNING: 0.6, Severity.ERROR: 1.0, Severity.FATAL: 1.0}
 _CONVINCING = 6.0  # nats of evidence, beyond what the best stretch of a steady pattern gets by luck
@@ -18,7 +18,7 @@ _LEAST_RISE = 2.0
 
 @dataclass(frozen=True)
 class Surge:
-    log: Survey
+    log: LogSummary
     pattern: Pattern
     start: float
     end: float
@@ -47,7 +47,7 @@ class Flood:
         return self.surges[0]
 
 
-def find_surges(log: Survey) -> list[Surge]:
+def find_surges(log: LogSummary) -> list[Surge]:
     patterns = [
         pattern
         for pattern in log.patterns
@@ -103,7 +103,7 @@ def _belongs_with(lead: Surge, other: Surge) -> bool:
     return overlaps and other.evidence >= _CONVINCING and other.pattern.severity > Severity.NONE
 
 
-def _surge(log: Survey, pattern: Pattern) -> Surge | None:
+def _surge(log: LogSummary, pattern: Pattern) -> Surge | None:
     times: Sequence[float] = pattern.times
     if len(log.spans) > 1:
         times = list(filter(log.covers, times))
@@ -188,14 +188,14 @@ def _goes_on(offsets: list[float], duration: float, second: float) -> bool:
     return duration - offsets[-1] <= min(usual, duration / 4)
 
 
-def _loops(times: Sequence[float], log: Survey) -> bool:
+def _loops(times: Sequence[float], log: LogSummary) -> bool:
     gaps = [later - earlier for earlier, later in pairwise(times[:60])]
     if len(gaps) < 2 or min(gaps) < 25 * log.second:
         return False
     return all(max(pair) < 2.2 * min(pair) for pair in pairwise(gaps))
 
 
-def _outgrew_traffic(log: Survey, pattern: Pattern, start: float, end: float) -> bool:
+def _outgrew_traffic(log: LogSummary, pattern: Pattern, start: float, end: float) -> bool:
     """Twice the errors in twice the requests is no flood."""
     before = (log.spans[0].start, start - 1e-3)
     share_before = log.count(pattern, *before) / max(log.traffic(*before), 1)

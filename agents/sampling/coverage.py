@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from agents.sampling.reader import Reader, length
+from agents.sampling.pager import Pager, length
 from infra.core.errors import OverBudget, SourceDenied, SourceError, SourceMissing, SourceThrottled
 from infra.core.evidence import SourceCoverage
 from infra.core.redaction import redact
@@ -17,8 +17,8 @@ _FAILURES: dict[type[SourceError], Literal["missing", "denied", "throttled", "cu
 }
 
 
-class Reading(NamedTuple):
-    reader: Reader
+class SamplingResult(NamedTuple):
+    pager: Pager
     lines: int
     total: int | None  # as the service counted them
     onset: float | None
@@ -26,22 +26,22 @@ class Reading(NamedTuple):
     failure: SourceError | None
 
 
-def describe(reading: Reading) -> SourceCoverage:
-    reader, lines, failure = reading.reader, reading.lines, reading.failure
-    name = reader.log.name
+def describe(result: SamplingResult) -> SourceCoverage:
+    pager, lines, failure = result.pager, result.lines, result.failure
+    name = pager.log.name
     if failure:
         status = _FAILURES.get(type(failure)) or ("cut_short" if lines else "failed")
-        kept = f" What was read before that is kept: {_extent(reading)}." if lines else ""
+        kept = f" What was read before that is kept: {_extent(result)}." if lines else ""
         return SourceCoverage(name=name, status=status, lines=lines, note=redact(f"{failure}{kept}"))
-    if reader.left_out:
-        note = redact(reader.left_out)
+    if pager.left_out:
+        note = redact(pager.left_out)
         return SourceCoverage(name=name, status="sampled" if lines else "failed", lines=lines, note=note)
-    if reader.gaps():
-        return SourceCoverage(name=name, status="sampled", lines=lines, note=_sampled(reading))
+    if pager.gaps():
+        return SourceCoverage(name=name, status="sampled", lines=lines, note=_sampled(result))
     if lines:
         return SourceCoverage(name=name, status="complete", lines=lines)
-    period = format_duration(length(reader.window))
-    if reader.containing:
+    period = format_duration(length(pager.window))
+    if pager.containing:
         note = f"No line in these {period} has that text. Try a shorter --grep, or a longer --since."
     else:
         note = (
@@ -50,22 +50,22 @@ def describe(reading: Reading) -> SourceCoverage:
     return SourceCoverage(name=name, status="empty", note=note)
 
 
-def _extent(reading: Reading) -> str:
-    reader = reading.reader
-    read = sum(map(length, reader.spans))
-    of_total = f" of {reading.total:,}" if reading.total and reading.total > reading.lines else ""
-    period = f"{format_duration(max(read, 1))} of {format_duration(length(reader.window))}"
-    return f"{reading.lines:,}{of_total} lines, and every line for {period}"
+def _extent(result: SamplingResult) -> str:
+    pager = result.pager
+    read = sum(map(length, pager.spans))
+    of_total = f" of {result.total:,}" if result.total and result.total > result.lines else ""
+    period = f"{format_duration(max(read, 1))} of {format_duration(length(pager.window))}"
+    return f"{result.lines:,}{of_total} lines, and every line for {period}"
 
 
-def _sampled(reading: Reading) -> str:
-    reader, onset, searched = reading.reader, reading.onset, reading.searched
-    note = f"Too busy to read whole: read {_extent(reading)}"
-    lead = next((onset - start for start, end in reader.spans if onset and start <= onset <= end), 0)
+def _sampled(result: SamplingResult) -> str:
+    pager, onset, searched = result.pager, result.onset, result.searched
+    note = f"Too busy to read whole: read {_extent(result)}"
+    lead = next((onset - start for start, end in pager.spans if onset and start <= onset <= end), 0)
     note += f", including the {format_duration(lead)} before it changed." if lead >= 1 else "."
     if not searched:
         note += " The rest was skipped"
-    elif searched.end >= reader.window.end:
+    elif searched.end >= pager.window.end:
         note += " The rest was searched for rare lines only"
     else:
         note += f" The rest was skipped, but for rare lines in the first {format_duration(length(searched))}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from agents.parsing.sample import Sample
+from agents.parsing.sample import LogSample
 from agents.ranking.engine import analyse
 from agents.sampling.sampler import Sampler
 from infra.core.evidence import Evidence, Finding
@@ -36,7 +36,7 @@ def gather(
     return evidence
 
 
-def _sample(logs: list[QueriedLog], window: Window | None, grep: str) -> list[Sample]:
+def _sample(logs: list[QueriedLog], window: Window | None, grep: str) -> list[LogSample]:
     if window is None:
         raise ValueError("a queried log needs a window")
     share = max(_FEWEST_REQUESTS, REQUESTS // len(logs))
@@ -53,7 +53,7 @@ def _sample(logs: list[QueriedLog], window: Window | None, grep: str) -> list[Sa
         return list(pool.map(Sampler.finish, samplers))
 
 
-def _link(log: QueriedLog, sample: Sample, finding: Finding) -> str | None:
+def _link(log: QueriedLog, sample: LogSample, finding: Finding) -> str | None:
     """Narrowed by a few of the finding's words, as a minute of a busy log is many screens long."""
     if not finding.first_seen:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agents.parsing.reader import events
-from agents.sampling.reader import TICK, Reader, time_of
+from agents.sampling.pager import TICK, Pager, time_of
 from infra.core.errors import OverBudget, SourceError
 from infra.core.evidence import Finding
 from infra.core.redaction import MASK, redact
@@ -89,22 +89,22 @@ def latest(sources: Sequence[LogSource], window: Window, limit: int) -> SearchRe
 
 def _read_newest(log: QueriedLog, window: Window, limit: int, newest: deque[LogEvent]) -> bool:
     """Returns whether older lines were left."""
-    reader = Reader(log, window, Budget(_FEWEST_REQUESTS, SECONDS), limit=limit)
+    pager = Pager(log, window, Budget(_FEWEST_REQUESTS, SECONDS), limit=limit)
     try:
-        for _ in reader.backwards(window):
-            if len(_since_last_gap(reader)) >= limit:
+        for _ in pager.backwards(window):
+            if len(_since_last_gap(pager)) >= limit:
                 break
     except OverBudget:
-        if not _since_last_gap(reader):
+        if not _since_last_gap(pager):
             raise
     finally:
-        newest.extend(_since_last_gap(reader))
-    return bool(reader.gaps())
+        newest.extend(_since_last_gap(pager))
+    return bool(pager.gaps())
 
 
-def _since_last_gap(reader: Reader) -> list[LogEvent]:
-    start = max((gap.end for gap in reader.gaps()), default=reader.window.start)
-    return [line for line in reader.events() if time_of(line) >= start - 2 * TICK]
+def _since_last_gap(pager: Pager) -> list[LogEvent]:
+    start = max((gap.end for gap in pager.gaps()), default=pager.window.start)
+    return [line for line in pager.events() if time_of(line) >= start - 2 * TICK]
 
 
 def _containing(source: LogSource, window: Window | None, text: str, requests: int) -> Iterator[LogEvent]:
@@ -113,40 +113,40 @@ def _containing(source: LogSource, window: Window | None, text: str, requests: i
         return
     if window is None:
         raise ValueError("a queried log needs a window")
-    reader, given = Reader(source, window, Budget(requests, SECONDS), text), 0
+    pager, given = Pager(source, window, Budget(requests, SECONDS), text), 0
     try:
-        for _ in reader.forwards(window):
-            read = reader.events()
+        for _ in pager.forwards(window):
+            read = pager.events()
             yield from read[given:]
             given = len(read)
     except SourceError:
-        yield from reader.events()[given:]
+        yield from pager.events()[given:]
         raise
 
 
 def _near(source: LogSource, at: float | None, limit: int, failures: list[str]) -> Iterator[LogEvent]:
-    reader = None
+    pager = None
     try:
         if not isinstance(source, QueriedLog):
             yield from events(source)
         elif at is not None:
             window = Window(at - _AROUND_SECONDS, at + _AROUND_SECONDS)
-            reader = Reader(source, window, Budget(REQUESTS, SECONDS), limit=max(limit, _PAGE_LINES))
-            _read_near(reader, at, limit)
+            pager = Pager(source, window, Budget(REQUESTS, SECONDS), limit=max(limit, _PAGE_LINES))
+            _read_near(pager, at, limit)
     except SourceError as error:
         failures.append(redact(f"{source.name}: {error}"))
-    if reader and at is not None:
-        start, end = next((span for span in reader.spans if span.start <= at <= span.end), (at, at))
-        yield from (line for line in reader.events() if start <= time_of(line) <= end)
+    if pager and at is not None:
+        start, end = next((span for span in pager.spans if span.start <= at <= span.end), (at, at))
+        yield from (line for line in pager.events() if start <= time_of(line) <= end)
 
 
-def _read_near(reader: Reader, at: float, limit: int) -> None:
-    reader.probe(at - 0.001)
-    earlier = Window(reader.window.start, at)
-    for _ in reader.backwards(earlier):
-        unread = reader.gaps(earlier)
+def _read_near(pager: Pager, at: float, limit: int) -> None:
+    pager.probe(at - 0.001)
+    earlier = Window(pager.window.start, at)
+    for _ in pager.backwards(earlier):
+        unread = pager.gaps(earlier)
         start = unread[-1].end if unread else earlier.start
-        if sum(start <= time_of(line) < at for line in reader.events()) >= limit:
+        if sum(start <= time_of(line) < at for line in pager.events()) >= limit:
             return
 
 

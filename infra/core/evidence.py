@@ -8,7 +8,7 @@ from pydantic import BaseModel
 MAX_FINDINGS = 5
 MAX_FINDING_CHARS = 2500
 
-State = Literal["failing", "recovered", "quiet"]
+LogState = Literal["failing", "recovered", "quiet"]
 
 
 class Finding(BaseModel):
@@ -50,7 +50,7 @@ class Timeline(BaseModel):
 
 
 class Evidence(BaseModel):
-    state: State
+    state: LogState
     findings: list[Finding]
     coverage: Coverage
     onset: datetime | None = None

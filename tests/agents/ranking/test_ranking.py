@@ -4,7 +4,7 @@ import string
 
 import pytest
 
-from agents.parsing.sample import Sample
+from agents.parsing.sample import LogSample
 from agents.ranking.engine import analyse
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import LogEvent, Window
@@ -182,7 +182,7 @@ def test_grep_narrows_the_findings_in_any_case():
 def sampled(pairs, *spans):
     spans = [Window(START + start, START + end) for start, end in spans]
     read = [LogEvent(at, text) for at, text in pairs if any(start <= at <= end for start, end in spans)]
-    return Sample(read, spans, SourceCoverage(name="cloud", status="sampled", lines=len(read)))
+    return LogSample(read, spans, SourceCoverage(name="cloud", status="sampled", lines=len(read)))
 
 
 def test_the_gaps_in_a_sample_are_neither_a_recovery_nor_a_silence():

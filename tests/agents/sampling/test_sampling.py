@@ -4,8 +4,8 @@ from functools import cache
 
 import pytest
 
+from agents.sampling.exclusions import Example, exclusion_for
 from agents.sampling.gather import gather
-from agents.sampling.phrases import Example, distinctive
 from agents.sampling.sampler import Sampler
 from infra.logsources.base import Budget
 from tests.support import clouds
@@ -128,11 +128,11 @@ def test_busy_sources_share_one_budget(amazon, google):
 
 def test_a_phrase_spares_the_failing_twin_of_a_routine_line():
     good, bad = '"POST /v1/chat/completions HTTP/1.1" 200 OK', '"POST /v1/chat/completions HTTP/1.1" 500 Oops'
-    assert distinctive([good], False, [Example(good, False), Example(bad, True)]) == "200 OK"
+    assert exclusion_for([good], False, [Example(good, False), Example(bad, True)]) == "200 OK"
 
 
 def test_a_phrase_holds_no_number_that_varies_and_no_secret():
     lines = [FLOOD.format(n=n) + " password=correct-horse-battery-staple-of-the-day" for n in (200, 301)]
-    phrase = distinctive(lines, True, [])
+    phrase = exclusion_for(lines, True, [])
     assert all(phrase in line for line in lines)
     assert "horse" not in phrase

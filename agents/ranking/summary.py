@@ -9,22 +9,22 @@ from itertools import accumulate
 
 from agents.parsing.patterns import Pattern
 from agents.parsing.reader import Reader
-from agents.parsing.sample import Sample
+from agents.parsing.sample import LogSample
 from agents.parsing.tracebacks import Part
-from agents.ranking.tally import Line, Tally
+from agents.ranking.grouping import Grouper, LogLine
 from infra.core.errors import SourceDenied, SourceError, SourceMissing
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import StreamedLog, Window
 
 
 @dataclass(eq=False)
-class Survey:
+class LogSummary:
     coverage: SourceCoverage
     timed: bool  # if not, line numbers stand in for times
     spans: list[Window]  # where every line was read
     total: int
     patterns: list[Pattern]
-    lines: list[Line]  # the unusual ones, with their neighbours
+    lines: list[LogLine]  # the unusual ones, with their neighbours
 
     @property
     def end(self) -> float:
@@ -62,8 +62,8 @@ class Survey:
         return sum(self.count(pattern, start, end) for pattern in self.commonest)
 
     @cached_property
-    def lines_of(self) -> dict[Pattern, list[Line]]:
-        found: dict[Pattern, list[Line]] = {}
+    def lines_of(self) -> dict[Pattern, list[LogLine]]:
+        found: dict[Pattern, list[LogLine]] = {}
         for line in sorted(self.lines, key=lambda line: line.at):
             found.setdefault(line.pattern, []).append(line)
         return found
@@ -101,9 +101,9 @@ class Survey:
         return [0.0, *accumulate(end - start for start, end in self.spans)]
 
 
-def survey(log: StreamedLog | Sample, window: Window | None, grep: str) -> Survey:
-    reader = Reader(log, None if isinstance(log, Sample) else window)
-    tally, needle, read, failure = Tally(), grep.casefold(), 0, None
+def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) -> LogSummary:
+    reader = Reader(log, None if isinstance(log, LogSample) else window)
+    tally, needle, read, failure = Grouper(), grep.casefold(), 0, None
     collecting = gc.isenabled()
     gc.disable()  # nothing here makes a cycle, and millions of short-lived records keep waking the collector
     try:
@@ -120,17 +120,17 @@ def survey(log: StreamedLog | Sample, window: Window | None, grep: str) -> Surve
             gc.enable()
     patterns, lines = tally.finish()
     whole = Window(min((p.first for p in patterns), default=0), max((p.last for p in patterns), default=0))
-    if isinstance(log, Sample):
+    if isinstance(log, LogSample):
         # A cloud's last lines arrive late, so the time after the last line shows nothing.
         spans = [Window(start, min(end, whole.end)) for start, end in log.spans if start <= whole.end]
-        return Survey(
+        return LogSummary(
             log.coverage, True, spans or [Window(whole.end, whole.end)], tally.total, patterns, lines
         )
     coverage = _coverage(log.name, read, failure)
     coverage.note = coverage.note or _caveat(
         reader, read, window, any(p.words for p in patterns) or bool(grep)
     )
-    return Survey(coverage, reader.timed, [whole], tally.total, patterns, lines)
+    return LogSummary(coverage, reader.timed, [whole], tally.total, patterns, lines)
 
 
 def _coverage(name: str, lines: int, failure: SourceError | None) -> SourceCoverage:

@@ -1,4 +1,4 @@
-"""Where a log changed, judged from the few stretches of it that have been read.
+"""Where a log changed, judged from the few segments of it that have been read.
 
 A flood need not say "error": it is any kind of line whose share of the log has risen sharply.
 """
@@ -9,61 +9,61 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
-from agents.sampling.kinds import Kind, Kinds
-from agents.sampling.reader import Reader, Stretch, time_of
+from agents.sampling.pager import Pager, Segment, time_of
+from agents.sampling.signatures import Signature, Signatures
 from infra.logsources.base import LogEvent, Tally, Window
 
 _FEWEST_LINES = 8
 _SHARPNESS = 3  # times the earlier odds that a line is of the kind
 _VOLUME_SHARPNESS = 5  # traffic comes in bursts, so a change in volume alone must be larger
 _LEAST_EVIDENCE = 7  # a log-likelihood ratio: about one false alarm in a thousand kinds
-_SURE_ABSENCE = 5  # a kind is absent from a stretch in which this many were to be expected
+_SURE_ABSENCE = 5  # a kind is absent from a segment in which this many were to be expected
 _SPLITS = 40
 _ONE_FLOOD_SECONDS = 60
 _BRIEFEST_SECONDS = 0.25  # anything shorter is one event of many lines, unless it fills a page
 
 
-class Rise(NamedTuple):
+class Spike(NamedTuple):
     """Compares by importance."""
 
     ongoing: bool
     trouble: bool
     share: float
     began: Window  # somewhere in here
-    kind: Kind | None = None
+    signature: Signature | None = None
 
 
-def find_rises(reader: Reader, kinds: Kinds) -> list[Rise]:
+def find_spikes(pager: Pager, signatures: Signatures) -> list[Spike]:
     """The most important first."""
-    events = _read_in_full(reader)
-    places: dict[Kind, list[int]] = defaultdict(list)
+    events = _read_in_full(pager)
+    places: dict[Signature, list[int]] = defaultdict(list)
     for place, event in enumerate(events):
-        places[kinds.of(event)].append(place)
-    for kind in [kind for kind, where in places.items() if len(where) < _FEWEST_LINES]:
+        places[signatures.of(event)].append(place)
+    for signature in [signature for signature, where in places.items() if len(where) < _FEWEST_LINES]:
         # Rare kinds are pooled, for a flood in which no two lines are alike.
-        where = places.pop(kind)
-        places[Kind(b"", kind.trouble)] += where
-    rises = []
-    for kind, where in places.items():
+        where = places.pop(signature)
+        places[Signature(b"", signature.trouble)] += where
+    spikes = []
+    for signature, where in places.items():
         where.sort()
-        rises.append(_rise(events, where, kind) or _burst(events, where, kind))
-    rises.append(_change_in_volume(reader.stretches))
-    return sorted(filter(None, rises), key=lambda rise: rise[:3], reverse=True)
+        spikes.append(_spike(events, where, signature) or _burst(events, where, signature))
+    spikes.append(_change_in_volume(pager.segments))
+    return sorted(filter(None, spikes), key=lambda spike: spike[:3], reverse=True)
 
 
-def foremost(rises: list[Rise]) -> Rise | None:
+def main_spike(spikes: list[Spike]) -> Spike | None:
     """A flood has several kinds of line, and began with the earliest of them."""
-    if not rises:
+    if not spikes:
         return None
-    top = rises[0]
+    top = spikes[0]
     flood = [
-        rise
-        for rise in rises
-        if (rise.ongoing, rise.trouble) == (top.ongoing, top.trouble)
-        and rise.share >= top.share / 4
-        and rise.began.end >= top.began.end - _ONE_FLOOD_SECONDS
+        spike
+        for spike in spikes
+        if (spike.ongoing, spike.trouble) == (top.ongoing, top.trouble)
+        and spike.share >= top.share / 4
+        and spike.began.end >= top.began.end - _ONE_FLOOD_SECONDS
     ]
-    return min(flood, key=lambda rise: rise.began.end)
+    return min(flood, key=lambda spike: spike.began.end)
 
 
 def steepest_step(tally: Tally, window: Window, *, lasting: bool) -> list[float]:
@@ -81,17 +81,17 @@ def steepest_step(tally: Tally, window: Window, *, lasting: bool) -> list[float]
     return [max(steps)[1]] if steps else []
 
 
-def _read_in_full(reader: Reader) -> list[LogEvent]:
-    events = reader.events()
+def _read_in_full(pager: Pager) -> list[LogEvent]:
+    events = pager.events()
     times = [time_of(event) for event in events]
     return [
         event
-        for start, end in reader.spans
+        for start, end in pager.spans
         for event in events[bisect_left(times, start) : bisect_right(times, end)]
     ]
 
 
-def _rise(events: list[LogEvent], places: list[int], kind: Kind) -> Rise | None:
+def _spike(events: list[LogEvent], places: list[int], signature: Signature) -> Spike | None:
     last_split = len(places) - _FEWEST_LINES
     if last_split < 0:
         return None
@@ -107,16 +107,16 @@ def _rise(events: list[LogEvent], places: list[int], kind: Kind) -> Rise | None:
     share = count / (last + 1 - first)
     margin = math.ceil(_SURE_ABSENCE / share)
     began = Window(time_of(events[max(0, first - margin)]), time_of(events[first]))
-    return Rise(len(events) - last <= margin, kind.trouble, share, began, kind)
+    return Spike(len(events) - last <= margin, signature.trouble, share, began, signature)
 
 
-def _burst(events: list[LogEvent], places: list[int], kind: Kind) -> Rise | None:
+def _burst(events: list[LogEvent], places: list[int], signature: Signature) -> Spike | None:
     """A chronic error that flared up and settled again shows as a rise only up to its peak."""
     run = min(100, len(places) // 4)
-    if not kind.trouble or run < _FEWEST_LINES:
+    if not signature.trouble or run < _FEWEST_LINES:
         return None
     peak = min(range(run, len(places)), key=lambda index: places[index] - places[index - run])
-    return _rise(events, places[: peak + 1], kind)
+    return _spike(events, places[: peak + 1], signature)
 
 
 def _evidence(places: list[int], split: int) -> float:
@@ -130,9 +130,9 @@ def _evidence(places: list[int], split: int) -> float:
     return sum(count * math.log(count / lines / overall) for count, lines in sides if count)
 
 
-def _change_in_volume(stretches: list[Stretch]) -> Rise | None:
+def _change_in_volume(segments: list[Segment]) -> Spike | None:
     """The same lines as ever, but far more or far fewer of them."""
-    ordered = sorted((each for each in stretches if len(each.events) >= 100), key=lambda each: each.window)
+    ordered = sorted((each for each in segments if len(each.events) >= 100), key=lambda each: each.window)
     if not ordered:
         return None
     low, high = sorted((ordered[0].rate, ordered[-1].rate))
@@ -141,4 +141,4 @@ def _change_in_volume(stretches: list[Stretch]) -> Rise | None:
     between = math.sqrt(low * high)
     changes = (pair for pair in pairwise(ordered) if (pair[0].rate < between) != (pair[1].rate < between))
     before, after = list(changes)[-1]
-    return Rise(True, False, 0, Window(*sorted((before.window.end, after.window.start))))
+    return Spike(True, False, 0, Window(*sorted((before.window.end, after.window.start))))

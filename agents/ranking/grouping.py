@@ -22,7 +22,7 @@ _ENDING = 60  # last lines of the log, always kept
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class LogLine:
     position: int
     at: float
     text: str
@@ -37,11 +37,11 @@ class _Matched:
     start: int  # the position of its first line in the log
 
 
-class Tally:
+class Grouper:
     def __init__(self) -> None:
         self.total = 0
         self._table = PatternTable()
-        self._kept: dict[int, Line] = {}
+        self._kept: dict[int, LogLine] = {}
         self._kept_bytes = 0
         self._recent: list[_Matched] = []  # a line's neighbours may be in the batch before or after
         self._waiting: list[int] = []  # positions whose neighbours are still to be kept
@@ -62,7 +62,7 @@ class Tally:
             pattern.last_position = matched.start + indexes[-1]
         self._shed_load()
 
-    def finish(self) -> tuple[list[Pattern], list[Line]]:
+    def finish(self) -> tuple[list[Pattern], list[LogLine]]:
         """The patterns, and the lines that were kept, in the log's order."""
         self._keep_neighbours()
         for position in range(max(self.total - _ENDING, 0), self.total):
@@ -105,14 +105,14 @@ class Tally:
                 break
         return position
 
-    def _keep(self, position: int) -> Line | None:
+    def _keep(self, position: int) -> LogLine | None:
         if position in self._kept:
             return self._kept[position]
         for matched in self._recent:
             if 0 <= (index := position - matched.start) < len(matched.patterns):
                 at = matched.batch.times[index]
                 _, text, stream, _ = matched.batch.event(index, at)
-                self._kept[position] = Line(position, at, text, stream, matched.patterns[index])
+                self._kept[position] = LogLine(position, at, text, stream, matched.patterns[index])
                 self._kept_bytes += _size(self._kept[position])
                 return self._kept[position]
         return None
@@ -130,16 +130,16 @@ class Tally:
             lines = sorted(self._kept.values(), key=_worth)
             self._retain(lines[len(lines) // 2 :])
 
-    def _retain(self, lines: list[Line]) -> None:
+    def _retain(self, lines: list[LogLine]) -> None:
         self._kept = {line.position: line for line in lines}
         self._kept_bytes = sum(map(_size, lines))
 
 
-def _size(line: Line) -> int:
+def _size(line: LogLine) -> int:
     return len(line.text) + 300
 
 
-def _worth(line: Line) -> tuple[bool, int]:
+def _worth(line: LogLine) -> tuple[bool, int]:
     return line.pattern.severity > Severity.NONE and line.at <= line.pattern.first, line.position
 
 

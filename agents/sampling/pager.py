@@ -1,4 +1,4 @@
-"""Reads stretches of one queried log, and remembers which of its time has been read in full."""
+"""Reads segments of one queried log, and remembers which of its time has been read in full."""
 
 import time
 from collections import Counter, defaultdict
@@ -12,10 +12,10 @@ from infra.logsources.base import Budget, LogEvent, LogQuery, QueriedLog, Window
 
 TICK = 1e-6  # the finest time that a service can be asked for
 
-_TELLING_LINES = 100  # a shorter page says too little about its moment, so the next is read with it
+_MIN_SEGMENT_LINES = 100  # a shorter page says too little about its moment, so the next is read with it
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """All that a query matches within `window`."""
 
     window: Window
@@ -34,7 +34,7 @@ def time_of(event: LogEvent) -> float:
     return event.at or 0.0
 
 
-class Reader:
+class Pager:
     """Whatever a request brings is kept at once, so a failure loses nothing."""
 
     def __init__(
@@ -45,13 +45,13 @@ class Reader:
         self.budget = budget
         self.containing = containing
         self.spans: list[Window] = []
-        self.stretches: list[Stretch] = []  # those read with nothing excluded
+        self.segments: list[Segment] = []  # those read with nothing excluded
         self.left_out = ""
         self.whole = window  # as far as the source says
         self._limit = limit
         self._by_time: dict[float, list[LogEvent]] = {}
         self._reverses: bool | None = None  # whether the service can read backwards, once known
-        self._costs: list[tuple[int, float]] = []  # the requests and seconds that each stretch took
+        self._costs: list[tuple[int, float]] = []  # the requests and seconds that each segment took
 
     def events(self) -> list[LogEvent]:
         return [event for at in sorted(self._by_time) for event in self._by_time[at]]
@@ -76,7 +76,7 @@ class Reader:
 
     @property
     def page_lines(self) -> int:
-        return max((len(stretch.events) for stretch in self.stretches), default=0) or 1
+        return max((len(segment.events) for segment in self.segments), default=0) or 1
 
     @property
     def pages_left(self) -> float:
@@ -87,9 +87,9 @@ class Reader:
         by_requests = self.budget.left * len(requests) / sum(requests)
         return float(min(by_requests, self.budget.seconds_left / max(median_low(seconds), TICK)))
 
-    def nearest(self, at: float) -> Stretch:
+    def nearest(self, at: float) -> Segment:
         return min(
-            reversed(self.stretches), key=lambda each: max(each.window.start - at, at - each.window.end)
+            reversed(self.segments), key=lambda each: max(each.window.start - at, at - each.window.end)
         )
 
     def page_seconds(self, at: float) -> float:
@@ -101,35 +101,35 @@ class Reader:
         """One page of what is unread from `start` on."""
         next(self.forwards(Window(start, self.window.end)), None)
 
-    def forwards(self, window: Window) -> Iterator[Stretch]:
+    def forwards(self, window: Window) -> Iterator[Segment]:
         """What is unread in `window`, a page at each step."""
         while gaps := self.gaps(window):
             yield from self._pages(LogQuery(gaps[0]), self.budget)
 
-    def backwards(self, window: Window) -> Iterator[Stretch]:
+    def backwards(self, window: Window) -> Iterator[Segment]:
         while gaps := self.gaps(window):
             start, end = gaps[-1]
             if self._reverses is not False:
                 yield from self._reversed(gaps[-1])
                 continue
-            if self.stretches:
+            if self.segments:
                 start = max(start, end - max(0.9 * self.page_seconds(end), 0.001))
             yield from self._pages(LogQuery(Window(start, end)), self.budget)
 
-    def without(self, phrases: tuple[str, ...], start: float, budget: Budget) -> Stretch:
+    def without(self, phrases: tuple[str, ...], start: float, budget: Budget) -> Segment:
         """One page of the lines that have none of `phrases`. Its time does not count as read."""
         return next(self._pages(LogQuery(Window(start, self.window.end), excluding=phrases), budget))
 
-    def _reversed(self, window: Window) -> Iterator[Stretch]:
+    def _reversed(self, window: Window) -> Iterator[Segment]:
         try:
-            for stretch in self._pages(LogQuery(window, newest_first=True), self.budget):
+            for segment in self._pages(LogQuery(window, newest_first=True), self.budget):
                 if self._reverses is False:
                     return
-                yield stretch
+                yield segment
         except QueryRejected:
             self._reverses = False
 
-    def _pages(self, query: LogQuery, budget: Budget) -> Iterator[Stretch]:
+    def _pages(self, query: LogQuery, budget: Budget) -> Iterator[Segment]:
         query = replace(query, containing=self.containing, limit=self._limit)
         served: dict[float, list[LogEvent]] = defaultdict(list)
         fresh: list[LogEvent] = []
@@ -150,13 +150,14 @@ class Reader:
             if done and not query.excluding:
                 self._mark(done)
             if done and (
-                page.cursor is None or len(fresh) >= min(_TELLING_LINES, self._limit or _TELLING_LINES)
+                page.cursor is None
+                or len(fresh) >= min(_MIN_SEGMENT_LINES, self._limit or _MIN_SEGMENT_LINES)
             ):
-                stretch = Stretch(done, sorted(fresh, key=time_of))
+                segment = Segment(done, sorted(fresh, key=time_of))
                 if not query.excluding:
-                    self.stretches.append(stretch)
+                    self.segments.append(segment)
                     self._costs.append((max(1, budget.spent - spent), time.monotonic() - began))
-                yield stretch
+                yield segment
                 left = Window(left.start, done.start) if newest_first else Window(done.end, left.end)
                 fresh, spent, began = [], budget.spent, time.monotonic()
             if page.cursor is None:

@@ -22,28 +22,28 @@ class Example(NamedTuple):
     trouble: bool
 
 
-def distinctive(alike: Sequence[str], trouble: bool, kinds: Sequence[Example]) -> str | None:
+def exclusion_for(alike: Sequence[str], trouble: bool, signatures: Sequence[Example]) -> str | None:
     """A phrase that is in all of `alike`, chosen to hide the fewest other `kinds` of line."""
     ranked = []
     for place, phrase in enumerate(_ends(alike[0])):
         if all(phrase in text for text in alike):
-            hidden = [kind for kind in kinds if phrase in kind.text]
-            troubles = 0 if trouble else sum(kind.trouble for kind in hidden)
+            hidden = [signature for signature in signatures if phrase in signature.text]
+            troubles = 0 if trouble else sum(signature.trouble for signature in hidden)
             words = sum(map(str.isalpha, phrase.split()))
             # What many kinds share, or a single word, may be a logger's name, and so hide lines not yet seen.
-            if len(hidden) <= max(6, len(kinds) // 5):
+            if len(hidden) <= max(6, len(signatures) // 5):
                 ranked.append((troubles, " " not in phrase, len(hidden), -words, -place, phrase))
     return min(ranked)[-1] if ranked else None
 
 
-def recurring(lines: Sequence[str], fewest: int, kinds: Sequence[Example]) -> list[str]:
+def shared_phrases(lines: Sequence[str], fewest: int, signatures: Sequence[Example]) -> list[str]:
     """For lines that never repeat, as when each names a user: runs of words that `fewest` of them share."""
     runs = [_runs(line) for line in lines]
     counts = Counter(run for each in runs for run in each)
     shared = {
         run
         for run, count in counts.items()
-        if count >= fewest and not any(run in kind.text for kind in kinds)
+        if count >= fewest and not any(run in signature.text for signature in signatures)
     }
     phrases: list[str] = []
     for each in runs:
