@@ -7,8 +7,8 @@ from itertools import compress
 from operator import itemgetter
 
 from agents.parsing import entries as fields
-from agents.parsing.entries import Record
-from agents.parsing.timestamps import Clock
+from agents.parsing.entries import Entry
+from agents.parsing.timestamps import TimestampParser
 from infra.logsources.base import LogEvent
 
 LONGEST_LINE = 16_384
@@ -27,21 +27,21 @@ _CARRIER = re.compile(
 @dataclass
 class Batch:
     lines: list[bytes]
-    clock: Clock
-    records: list[Record] | None = None  # for an export, the entry that each line came from
+    timestamps: TimestampParser
+    records: list[Entry] | None = None  # for an export, the entry that each line came from
     times: list[float] = field(default_factory=list)  # of each line, to a second or two; see reading.py
 
     @classmethod
-    def of_text(cls, chunk: bytes, clock: Clock) -> "Batch":
+    def of_text(cls, chunk: bytes, timestamps: TimestampParser) -> "Batch":
         if b"\r" in chunk and b"\n" not in chunk:
             chunk = chunk.replace(b"\r", b"\n")
         lines = _clean_lines(chunk.removesuffix(b"\n"))
         if _CRI_PART.match(lines[0]) and b" P " in chunk:
             lines = _join_partial(lines)
-        return cls(_shortened(lines), clock)
+        return cls(_shortened(lines), timestamps)
 
     @classmethod
-    def of_records(cls, records: list[Record], clock: Clock) -> "Batch":
+    def of_records(cls, records: list[Entry], timestamps: TimestampParser) -> "Batch":
         texts = _texts(records)
         lines = _clean_lines("\n".join(texts).encode(errors="replace"))
         if len(lines) != len(records):
@@ -50,13 +50,13 @@ class Batch:
         if len(lines) != len(records):
             pairs = zip(records, texts, strict=True)
             records = [record for record, text in pairs for _ in range(text.count("\n") + 1)]
-        return cls(_shortened(lines), clock, records)
+        return cls(_shortened(lines), timestamps, records)
 
     def stamp(self, index: int) -> float | None:
         """The time that this very line gives, if any."""
-        if self.records and (at := self.clock.read_value(fields.stamp_of(self.records[index]))):
+        if self.records and (at := self.timestamps.read_value(fields.stamp_of(self.records[index]))):
             return at
-        return self.clock.read(self.lines[index])
+        return self.timestamps.read(self.lines[index])
 
     def event(self, index: int, at: float | None) -> LogEvent:
         line = self.lines[index]
@@ -80,11 +80,11 @@ class Batch:
     def only(self, wanted: Sequence[bool]) -> "Batch":
         records = self.records and list(compress(self.records, wanted))
         return Batch(
-            list(compress(self.lines, wanted)), self.clock, records, list(compress(self.times, wanted))
+            list(compress(self.lines, wanted)), self.timestamps, records, list(compress(self.times, wanted))
         )
 
 
-def _texts(records: list[Record]) -> list[str]:
+def _texts(records: list[Entry]) -> list[str]:
     for name in fields.TEXT_FIELDS:
         if name in records[0]:
             try:

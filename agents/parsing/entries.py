@@ -5,7 +5,7 @@ from typing import Any
 
 from infra.logsources.entries import event_of
 
-Record = dict[str, Any]
+Entry = dict[str, Any]
 
 TEXT_FIELDS = ("message", "textPayload", "log", "@message", "MESSAGE")
 TIME_FIELDS = ("timestamp", "time", "@timestamp", "__REALTIME_TIMESTAMP", "receiveTimestamp")
@@ -23,34 +23,34 @@ def is_envelope(value: object) -> bool:
     return not _PLATFORM_FIELDS.isdisjoint(value) or value.keys() == {"timestamp", "message"}
 
 
-def text_of(record: Record) -> str:
+def text_of(entry: Entry) -> str:
     for field in TEXT_FIELDS:
-        if (text := record.get(field)) and isinstance(text, str):
+        if (text := entry.get(field)) and isinstance(text, str):
             return text
         if text and isinstance(text, dict):  # Logs Insights exports a line of JSON already parsed
             return json.dumps(text, ensure_ascii=False, separators=(",", ":"))
-    return event_of({field: _inner(record, field) for field in PAYLOAD_FIELDS}).text
+    return event_of({field: _inner(entry, field) for field in PAYLOAD_FIELDS}).text
 
 
-def stamp_of(record: Record) -> object:
+def stamp_of(entry: Entry) -> object:
     for field in TIME_FIELDS:
-        if field in record:
-            return record[field]
+        if field in entry:
+            return entry[field]
     return None
 
 
-def stream_of(record: Record) -> str:
+def stream_of(entry: Entry) -> str:
     for field in _STREAM_FIELDS:
-        if field in record:
-            return str(record[field])
-    labels = _inner(_inner(record, "resource"), "labels") | _inner(record, "labels")
+        if field in entry:
+            return str(entry[field])
+    labels = _inner(_inner(entry, "resource"), "labels") | _inner(entry, "labels")
     return event_of({"labels": labels}).stream if labels else ""
 
 
-def level_of(record: Record) -> str:
-    return str(record.get("severity") or "")
+def level_of(entry: Entry) -> str:
+    return str(entry.get("severity") or "")
 
 
-def _inner(record: Record, field: str) -> Record:
-    value = record.get(field)
+def _inner(entry: Entry, field: str) -> Entry:
+    value = entry.get(field)
     return value if isinstance(value, dict) else {}

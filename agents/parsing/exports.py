@@ -1,4 +1,4 @@
-"""Records out of the documents that CLIs and consoles export: JSON lines, one large JSON value, or CSV."""
+"""Entries out of the documents that CLIs and consoles export: JSON lines, one large JSON value, or CSV."""
 
 import csv
 import io
@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from agents.parsing.entries import PAYLOAD_FIELDS, TEXT_FIELDS, TIME_FIELDS, Record, is_envelope, text_of
+from agents.parsing.entries import PAYLOAD_FIELDS, TEXT_FIELDS, TIME_FIELDS, Entry, is_envelope, text_of
 from infra.core.errors import SourceUnreadable
 
 _GROUP = 4096
-_LONGEST_RECORD = 16 << 20
+_LONGEST_ENTRY = 16 << 20
 _DOCUMENT = re.compile(
     rb"(?:(?:```|//|#).{0,500}\n){0,5}"  # a paste may open with a code fence or a comment
     rb'\s*(?:\{[^\[{]{0,2000}?"(?:events|entries|results)"\s*:\s*)?\[\s*(?=\{\s*"|\[\s*\{|\]\s*[,}]|\]\s*\Z)'
 )
-_NEXT_RECORD = re.compile(r"[\s,]*")
+_NEXT_ENTRY = re.compile(r"[\s,]*")
 _NEXT_PAGE = re.compile(r'"(?:events|entries|results)"\s*:\s*\[|^\[', re.MULTILINE)
 _YAML = re.compile(rb"---\r?\n(?:.*\n){0,40}?insertId: ")
 _COLUMNS = {
@@ -29,7 +29,7 @@ _COLUMNS = {
 }
 
 
-def exported_records(head: bytes, chunks: Iterator[bytes]) -> Iterator[list[Record]] | None:
+def exported_entries(head: bytes, chunks: Iterator[bytes]) -> Iterator[list[Entry]] | None:
     """None if this is no export. `chunks` is the whole log, and `head` its start."""
     if opening := _DOCUMENT.match(head):
         return _grouped(_document(chunks, opening.end()))
@@ -45,13 +45,13 @@ def exported_records(head: bytes, chunks: Iterator[bytes]) -> Iterator[list[Reco
     return None
 
 
-def _grouped(records: Iterable[Record]) -> Iterator[list[Record]]:
-    group: list[Record] = []
+def _grouped(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    group: list[Entry] = []
     size = 0
     try:
-        for record in records:
-            group.append(record)
-            size += len(text_of(record))
+        for entry in entries:
+            group.append(entry)
+            size += len(text_of(entry))
             if len(group) == _GROUP or size > 1 << 20:
                 yield group
                 group, size = [], 0
@@ -68,29 +68,29 @@ def _parsed(line: bytes) -> object:
         return None
 
 
-def _json_lines(chunk: bytes) -> list[Record]:
-    records = _parsed(b"[%b]" % chunk.strip().replace(b"\n", b","))  # one call is faster than one a line
-    if isinstance(records, list) and set(map(type, records)) == {dict}:
-        return records
+def _json_lines(chunk: bytes) -> list[Entry]:
+    entries = _parsed(b"[%b]" % chunk.strip().replace(b"\n", b","))  # one call is faster than one a line
+    if isinstance(entries, list) and set(map(type, entries)) == {dict}:
+        return entries
     return [_json_line(line.decode(errors="replace")) for line in chunk.splitlines() if line.strip()]
 
 
-def _json_line(line: str) -> Record:
+def _json_line(line: str) -> Entry:
     try:
-        record = json.loads(line)  # more lenient than orjson, as about half a surrogate pair
+        entry = json.loads(line)  # more lenient than orjson, as about half a surrogate pair
     except (ValueError, RecursionError):
-        record = None
-    return record if isinstance(record, dict) else {"message": line}
+        entry = None
+    return entry if isinstance(entry, dict) else {"message": line}
 
 
-def _document(chunks: Iterator[bytes], start: int) -> Iterator[Record]:
+def _document(chunks: Iterator[bytes], start: int) -> Iterator[Entry]:
     """The items of a JSON array too large to parse whole, and of any further pages after it."""
     decode = json.JSONDecoder(strict=False).raw_decode
     text, inside = "", True
     for chunk in itertools.chain([next(chunks)[start:]], chunks):
         text += chunk.decode(errors="replace")
         at = 0
-        while opening := (_NEXT_RECORD.match if inside else _NEXT_PAGE.search)(text, at):
+        while opening := (_NEXT_ENTRY.match if inside else _NEXT_PAGE.search)(text, at):
             at = opening.end()
             if not (inside := not text.startswith("]", at)):
                 continue
@@ -98,15 +98,15 @@ def _document(chunks: Iterator[bytes], start: int) -> Iterator[Record]:
                 item, at = decode(text, at)
             except (ValueError, RecursionError):
                 break  # the rest of it is in the next chunk
-            yield _as_record(item)
+            yield _as_entry(item)
         text = text[at:] if inside else ""
-        if len(text) > _LONGEST_RECORD:
+        if len(text) > _LONGEST_ENTRY:
             break
     if inside:
         raise SourceUnreadable("This JSON export is damaged, or ends too early.", "Export it again.")
 
 
-def _as_record(item: object) -> Record:
+def _as_entry(item: object) -> Entry:
     if isinstance(item, list):  # a row of Logs Insights
         return {str(cell.get("field")): cell.get("value") for cell in item if isinstance(cell, dict)}
     return (
@@ -131,8 +131,8 @@ def _column(cell: str) -> str:
     return _COLUMNS.get(name.lower(), name)
 
 
-def _csv_rows(chunks: Iterator[bytes], header_line: int, delimiter: str) -> Iterator[Record]:
-    csv.field_size_limit(_LONGEST_RECORD)
+def _csv_rows(chunks: Iterator[bytes], header_line: int, delimiter: str) -> Iterator[Entry]:
+    csv.field_size_limit(_LONGEST_ENTRY)
     lines = (line for chunk in chunks for line in io.StringIO(chunk.decode(errors="replace"), newline=""))
     header = next(itertools.islice(lines, header_line, None), "")
     padded = f"{delimiter} " in header
@@ -148,19 +148,19 @@ def _csv_rows(chunks: Iterator[bytes], header_line: int, delimiter: str) -> Iter
         ) from error
 
 
-def _nested(names: list[str], row: list[str], delimiter: str) -> Record:
+def _nested(names: list[str], row: list[str], delimiter: str) -> Entry:
     """Columns such as `jsonPayload.message` go back where the JSON export has them."""
     if len(row) > len(names) and names[-1] in TEXT_FIELDS:  # a last column that nobody quoted
         row[len(names) - 1 :] = [delimiter.join(row[len(names) - 1 :])]
-    record: Record = {}
+    entry: Entry = {}
     for name, cell in zip(names, row, strict=False):
         if not cell:
             continue
         *path, field = name.split(".")
-        inner = record
+        inner = entry
         for step in path:
             if not isinstance(inner.get(step), dict):
                 inner[step] = {}
             inner = inner[step]
         inner[field] = cell
-    return record
+    return entry

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 from agents.parsing.batch import Batch, whole_entries
-from agents.parsing.exports import exported_records
+from agents.parsing.exports import exported_entries
 from agents.parsing.sample import LogSample
-from agents.parsing.timestamps import Clock
+from agents.parsing.timestamps import TimestampParser
 from infra.core.errors import SourceError
 from infra.logsources.base import LogEvent, StreamedLog, Window
 
@@ -20,7 +20,7 @@ _LOOK_BACK = 8  # lines searched for a stamp, from a line that has none
 
 def events(log: StreamedLog, window: Window | None = None) -> Iterator[LogEvent]:
     """Each line, not redacted. A log with no timestamps is given whole. Raises SourceError."""
-    reader = Reader(log, window)
+    reader = LogReader(log, window)
     for batch in reader:
         at = batch.times[0]
         for index in range(len(batch.lines)):
@@ -28,11 +28,11 @@ def events(log: StreamedLog, window: Window | None = None) -> Iterator[LogEvent]
             yield batch.event(index, at if reader.timed else None)
 
 
-class Reader:
+class LogReader:
     """If the log is not `timed`, its line numbers stand in for times, and no window applies."""
 
     def __init__(self, log: StreamedLog | LogSample, window: Window | None) -> None:
-        self.clock = Clock()
+        self.timestamps = TimestampParser()
         self.timed = False
         self.lines_outside_window = 0
         self._log = log
@@ -46,7 +46,7 @@ class Reader:
         if start is None:
             return _numbered(batches)
         if _is_newest_first(opening[-1]):
-            batches = _reversed(batches, self.clock)
+            batches = _reversed(batches, self.timestamps)
         return self._within_window(_timed(batches, start, self._window))
 
     def _batches(self) -> Iterator[Batch]:
@@ -56,16 +56,16 @@ class Reader:
                     {"message": text, "timestamp": at, "logStreamName": stream, "severity": level}
                     for at, text, stream, level in self._log.events[start : start + 4096]
                 ]
-                yield Batch.of_records(records, self.clock)
+                yield Batch.of_records(records, self.timestamps)
             return
         chunks = self._log.chunks()
         if (head := next(chunks, None)) is None:
             return
         chunks = itertools.chain([head], chunks)
-        if groups := exported_records(head, chunks):
-            yield from (Batch.of_records(records, self.clock) for records in groups if records)
+        if groups := exported_entries(head, chunks):
+            yield from (Batch.of_records(records, self.timestamps) for records in groups if records)
         else:
-            yield from (Batch.of_text(chunk, self.clock) for chunk in whole_entries(chunks))
+            yield from (Batch.of_text(chunk, self.timestamps) for chunk in whole_entries(chunks))
 
     def _until_first_stamp(self, batches: Iterator[Batch]) -> tuple[list[Batch], float | None]:
         """A log counts as timed if one line in twenty, near its start, has a stamp."""
@@ -73,7 +73,7 @@ class Reader:
         for batch in itertools.islice(batches, 4):
             opening.append(batch)
             if not batch.records:
-                self.clock.prime(batch.lines[:2000])
+                self.timestamps.prime(batch.lines[:2000])
             probes = range(0, len(batch.lines), len(batch.lines) // 200 + 1)
             stamps = [at for at in map(batch.stamp, probes) if at is not None]
             if len(stamps) * 20 >= len(probes):
@@ -116,7 +116,7 @@ def _timed(batches: Iterable[Batch], at: float, window: Window | None) -> Iterat
         if (
             leap is not None
             and not batch.records
-            and batch.clock.align(batch.lines[leap : leap + 2 * _STRIDE])
+            and batch.timestamps.align(batch.lines[leap : leap + 2 * _STRIDE])
         ):
             marks = _marks(batch, at)
         tolerance = 0.0 if done + len(batch.lines) < 2000 else _TOLERANCE
@@ -160,7 +160,7 @@ def _is_newest_first(batch: Batch) -> bool:
     return falls > 4 * rises + (0 if batch.records else 2)
 
 
-def _reversed(batches: Iterable[Batch], clock: Clock) -> Iterator[Batch]:
+def _reversed(batches: Iterable[Batch], timestamps: TimestampParser) -> Iterator[Batch]:
     """Spills to an unnamed temporary file, so that memory stays flat."""
     failure = None
     with tempfile.SpooledTemporaryFile(max_size=16 << 20) as spool:
@@ -176,7 +176,7 @@ def _reversed(batches: Iterable[Batch], clock: Clock) -> Iterator[Batch]:
         for size in reversed(sizes):
             spool.seek(end := end - size)
             lines, records = marshal.loads(spool.read(size))
-            yield Batch(lines, clock, records)
+            yield Batch(lines, timestamps, records)
     if failure:
         raise failure
 

@@ -53,7 +53,7 @@ def epoch_seconds(value: float) -> float | None:
     return value
 
 
-class Clock:
+class TimestampParser:
     """Reads the timestamps of one log. What a stamp leaves out comes from the stamps around it, or is UTC."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from agents.parsing.patterns import Pattern
-from agents.parsing.reader import Reader
+from agents.parsing.reader import LogReader
 from agents.parsing.sample import LogSample
 from agents.parsing.tracebacks import Part
 from agents.ranking.grouping import Grouper, LogLine
@@ -102,7 +102,7 @@ class LogSummary:
 
 
 def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) -> LogSummary:
-    reader = Reader(log, None if isinstance(log, LogSample) else window)
+    reader = LogReader(log, None if isinstance(log, LogSample) else window)
     tally, needle, read, failure = Grouper(), grep.casefold(), 0, None
     collecting = gc.isenabled()
     gc.disable()  # nothing here makes a cycle, and millions of short-lived records keep waking the collector
@@ -146,13 +146,13 @@ def _coverage(name: str, lines: int, failure: SourceError | None) -> SourceCover
     return coverage
 
 
-def _caveat(reader: Reader, lines: int, window: Window | None, worded: bool) -> str:
+def _caveat(reader: LogReader, lines: int, window: Window | None, worded: bool) -> str:
     if window and lines and not reader.timed:
         return "It has no timestamps, so it was read whole."
     if reader.lines_outside_window and not lines:
         return f"Its {reader.lines_outside_window:,} lines are all outside the time asked for."
     if lines and not worded:
         return "None of its lines holds a word: check what was exported."
-    if reader.clock.guessed_day_order:
+    if reader.timestamps.guessed_day_order:
         return "Its dates could be day first or month first; the more recent reading was taken."
     return ""

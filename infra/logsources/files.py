@@ -1,16 +1,17 @@
-"""Files, standard input and pastes: whatever their packing and encoding, they come out as UTF-8 lines."""
+"""Files, standard input and pastes: whatever their compression and encoding, they come out as UTF-8 lines."""
 
 import codecs
 import glob
 import io
 import itertools
+import re
 import sys
-import zlib
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, cast
 
-from infra.core.errors import SourceDenied, SourceMissing, SourceUnreadable
+from infra.core.errors import SourceDenied, SourceError, SourceMissing, SourceUnreadable
 
 MIB = 1 << 20
 MAX_FILE_BYTES = 8192 * MIB  # after decompression
@@ -19,72 +20,63 @@ MAX_EXPANSION = 500  # logs shrink 5 to 100 times; only a bomb nears gzip's ceil
 
 _BLOCK = MIB // 2
 _LONGEST_CHUNK = 4 * MIB  # a longer line is passed on in pieces
-_GZIP = b"\x1f\x8b"
-_OTHER_PACKINGS = {
-    b"PK\x03\x04": "a zip archive",
-    b"\xfd7zXZ": "an xz archive",
-    b"\x28\xb5\x2f\xfd": "a zstd archive",
-    b"BZh91AY": "a bzip2 archive",
-    b"%PDF-": "a PDF",
-}
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# A log has too little prose to tell one legacy code page from another.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _TEXT_BYTES = b"\a\b\t\n\v\f\r\x1b" + bytes(range(32, 256))
+_ROTATION = re.compile(r"(?:\.(?P<number>\d{1,3}))?(?P<compressed>\.(?:gz|xz|bz2|zst|zip))?$")
 
-Progress = Callable[[int, int | None], None]
+ProgressCallback = Callable[[int, int | None], None]  # bytes read, and bytes in all
 
 
 class FileLog:
     """A path, a glob (its files are read oldest first), or `-` for standard input."""
 
-    def __init__(self, path: str | Path, progress: Progress | None = None) -> None:
+    def __init__(self, path: str | Path, progress: ProgressCallback | None = None) -> None:
         self._path = str(path)
-        self._progress = progress
+        self._progress = progress or (lambda done, total: None)
 
     @property
     def name(self) -> str:
         return "standard input" if self._path == "-" else self._path
 
     def chunks(self) -> Iterator[bytes]:
-        try:
-            if self._path == "-":
-                yield from _text(self.name, self._blocks(sys.stdin.buffer, 0, None), MAX_FILE_BYTES)
-            else:
-                yield from self._files()
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise SourceMissing(f"There is no file {self.name}.", "Check the path.") from error
-        except PermissionError as error:
-            raise SourceDenied(f"{self.name} may not be read.", "Check its permissions.") from error
-        except IsADirectoryError as error:
-            raise SourceUnreadable(f"{self.name} is a folder.", "Name a log file in it.") from error
-        except OSError as error:
-            raise SourceUnreadable(f"{self.name} could not be read: {error.strerror}.") from error
+        if self._path == "-":
+            return self._read(self.name, sys.stdin.buffer, 0, None)
+        return self._files()
 
     def _files(self) -> Iterator[bytes]:
-        paths = self._matches()
-        total, done = sum(path.stat().st_size for path in paths), 0
-        for path in paths:
-            with path.open("rb") as file:
-                yield from _text(str(path), self._blocks(file, done, total or None), MAX_FILE_BYTES)
-            done += path.stat().st_size
+        """A file that cannot be read is reported last, so that it never keeps the others from being read."""
+        sizes = self._matches()
+        done, total, failure = 0, sum(sizes.values()), None
+        for path, size in sizes.items():
+            try:
+                # Given no name, xopen goes by the content: a browser unpacks a .gz and keeps its name.
+                with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+                    yield from self._read(str(path), file, done, total or None, size)
+            except OSError as error:
+                failure = _explained(path, error)
+            except SourceError as error:
+                failure = error
+            done += size
+        if failure:
+            raise failure
 
-    def _matches(self) -> list[Path]:
+    def _matches(self) -> dict[Path, int]:
         path = Path(self._path).expanduser()
-        if path.exists():
-            return [path]
-        found = [Path(name) for name in sorted(glob.glob(str(path)))]  # noqa: PTH207 - may be absolute
-        return sorted(filter(Path.is_file, found), key=lambda file: file.stat().st_mtime) or [path]
+        try:
+            names = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207 - may be absolute
+            found = list(filter(Path.is_file, map(Path, names)))
+            found.sort(key=lambda each: (_rotation_order(each.name), each.stat().st_mtime))
+            return {each: each.stat().st_size for each in found or [path]}
+        except OSError as error:
+            raise _explained(path, error) from error
 
-    def _blocks(self, file: BinaryIO, done: int, total: int | None) -> Iterator[bytes]:
-        while block := file.read(_BLOCK):
-            done += len(block)
-            if self._progress:
-                self._progress(done, total)
-            yield block
+    def _read(
+        self, name: str, file: IO[bytes], done: int, total: int | None, size: int = 0
+    ) -> Iterator[bytes]:
+        for chunk in _chunks(name, file, size, MAX_FILE_BYTES):
+            self._progress(done + file.tell() if size else (done := done + len(chunk)), total)
+            yield chunk
 
 
 class BytesLog:
@@ -95,86 +87,125 @@ class BytesLog:
         self._data = data
 
     def chunks(self) -> Iterator[bytes]:
-        file = io.BytesIO(self._data)
-        return _text(self.name, iter(lambda: file.read(_BLOCK), b""), MAX_UPLOAD_BYTES)
+        file = io.BufferedReader(io.BytesIO(self._data))
+        return _chunks(self.name, file, len(self._data), MAX_UPLOAD_BYTES)
 
 
-def _text(name: str, blocks: Iterator[bytes], limit: int) -> Iterator[bytes]:
-    head, blocks = _peek(blocks)
-    if head.startswith(_GZIP):
-        head, blocks = _peek(_gunzip(name, blocks))
-    blocks = _within(limit, name, blocks)
-    if encoding := _wide_encoding(head):
-        head, blocks = _peek(text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
-    _refuse_binary(name, head)
-    for chunk in _whole_lines(blocks):
-        yield chunk.removeprefix(codecs.BOM_UTF8)
+def _rotation_order(name: str) -> tuple[int, bool]:
+    """Oldest first by logrotate's names, which outlast a copy as times of change do not."""
+    suffixes = _ROTATION.search(name)
+    assert suffixes
+    return -int(suffixes["number"] or -1), not suffixes["compressed"]
 
 
-def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    head = next(blocks, b"")
-    return head, itertools.chain([head], blocks)
+def _explained(path: Path, error: OSError) -> SourceError:
+    match error:
+        case FileNotFoundError() | NotADirectoryError():
+            return SourceMissing(f"There is no file {path}.", "Check the path.")
+        case PermissionError():
+            return SourceDenied(f"{path} may not be read.", "Check its permissions.")
+        case IsADirectoryError():
+            return SourceUnreadable(f"{path} is a folder.", "Name a log file in it.")
+    return SourceUnreadable(f"{path} could not be read: {error.strerror}.")
 
 
-def _gunzip(name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Handles concatenated members, and never inflates more than one block at a time."""
-    member = zlib.decompressobj(wbits=31)
-    packed = unpacked = 0
+def _chunks(name: str, file: IO[bytes], size: int, limit: int) -> Iterator[bytes]:
+    """`size` is the file's own, or 0 for a pipe."""
+    unpacked = 0
+    for member in _members(name, file):
+        for chunk in _whole_lines(_as_utf8(name, _decompressed(name, member))):
+            unpacked += len(chunk)
+            if unpacked > limit:
+                raise SourceUnreadable(
+                    f"{name} is past the limit of {limit // MIB:,} MiB of text.",
+                    "Cut out the hours around the incident.",
+                )
+            if size and unpacked > max(8 * MIB, MAX_EXPANSION * size):
+                raise SourceUnreadable(
+                    f"{name} expands more than {MAX_EXPANSION} times, which is past the limit.",
+                    "If it really is a log, unpack it first.",
+                )
+            yield chunk.removeprefix(codecs.BOM_UTF8)
+
+
+def _members(name: str, file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The files in a zip archive, oldest first, or else the file itself."""
+    if not file.seekable() or not _is_zip(file):
+        yield file
+        return
     try:
-        for data in blocks:
-            packed += len(data)
-            while data := data.lstrip(b"\0") if member.eof else data:
-                if member.eof:
-                    member = zlib.decompressobj(wbits=31)
-                block = member.decompress(data, _BLOCK)
-                data = member.unused_data if member.eof else member.unconsumed_tail
-                unpacked += len(block)
-                if unpacked > 8 * MIB and unpacked > MAX_EXPANSION * (packed - len(data)):
-                    raise SourceUnreadable(
-                        f"{name} expands more than {MAX_EXPANSION} times, which is past the limit.",
-                        "If it really is a log, unpack it first.",
-                    )
-                if block:
-                    yield block
-        yield member.flush()
-    except zlib.error as error:
-        raise SourceUnreadable(f"{name} is a damaged gzip file.", "Fetch it again.") from error
-    if not member.eof:
-        raise SourceUnreadable(f"{name} is a gzip file that ends too early.", "Fetch it again.")
+        with zipfile.ZipFile(file) as archive:
+            for info in sorted(
+                archive.infolist(), key=lambda info: (_rotation_order(info.filename), info.date_time)
+            ):
+                if not Path(info.filename).name.startswith("."):  # such as what macOS adds
+                    yield archive.open(info)
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise SourceUnreadable(
+            f"{name} is a zip archive that is damaged or has a password.", "Unpack it, and give the log."
+        ) from error
 
 
-def _within(limit: int, name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
-    size = 0
-    for block in blocks:
-        size += len(block)
-        if size > limit:
-            raise SourceUnreadable(
-                f"{name} is past the limit of {limit // MIB:,} MiB of text.",
-                "Cut out the hours around the incident.",
-            )
-        yield block
+def _is_zip(file: IO[bytes]) -> bool:
+    start, zipped = file.tell(), zipfile.is_zipfile(file)
+    file.seek(start)
+    return zipped
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for bom, encoding in _BOMS.items():
-        if head.startswith(bom):
-            return encoding
-    even, odd = head[0:512:2], head[1:512:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros) and letters.count(0) < 0.1 * len(letters):
-            return encoding
-    return None
+def _decompressed(name: str, file: IO[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    try:
+        if not _is_plain(_sample(cast("io.BufferedReader", file).peek(512))):
+            from xopen import xopen
+
+            file = xopen(file, "rb", threads=0)
+        while piece := file.read(8192):  # a read that meets damage gives nothing, so each is small
+            block += piece
+            if len(block) >= _BLOCK:
+                yield bytes(block)
+                block.clear()
+    except Exception as error:  # each codec has error types of its own
+        if block:
+            yield bytes(block)
+        raise SourceUnreadable(f"{name} is damaged or ends too early: {error}.", "Fetch it again.") from error
+    yield bytes(block)
+
+
+def _as_utf8(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    head = next(blocks)
+    blocks = itertools.chain([head], blocks)
+    if not _is_plain(sample := _sample(head)):
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(sample, threshold=1, cp_isolation=_ENCODINGS).best()
+        if best and best.encoding != "utf_8":
+            blocks = map(str.encode, codecs.iterdecode(blocks, best.encoding, "replace"))
+    head = next(blocks, b"")
+    _refuse_binary(name, head)
+    yield head
+    yield from blocks
+
+
+def _sample(head: bytes) -> bytes:
+    """The text around the first character that is not ASCII, cut between characters in any encoding."""
+    found = re.match(rb"(?s)(?:[\0-\x7f]{4})*+(?:....){0,64}(?<![\x80-\xff])", head + b"\n\n\n")
+    return found[0][-1024:] if found else b""
+
+
+def _is_plain(sample: bytes) -> bool:
+    """Plain UTF-8 needs neither library, and loading them takes longer than reading a small log."""
+    return b"\0" not in sample and sample.decode(errors="ignore").encode() == sample
 
 
 def _refuse_binary(name: str, head: bytes) -> None:
-    for magic, kind in _OTHER_PACKINGS.items():
-        if head.startswith(magic):
-            raise SourceUnreadable(f"{name} is {kind}, not a text log.", "Give plain text, or gzip of it.")
     if head[257:262] == b"ustar":
         raise SourceUnreadable(f"{name} is a tar archive, not a text log.", "Unpack it, and give one log.")
     sample = head.lstrip(b"\0")[:8192]  # a log truncated in place by rotation opens with NULs
     if (head and not sample) or len(sample.translate(None, _TEXT_BYTES)) > 0.05 * len(sample):
-        raise SourceUnreadable(f"{name} is binary, not a text log.", "Give plain text, or gzip of it.")
+        raise SourceUnreadable(
+            f"{name} is binary, not a text log.",
+            "Give plain text, or a whole gzip, xz, bzip2, zstd or zip file.",
+        )
 
 
 def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,18 +1,22 @@
 """The same log gives the same findings, however it was saved."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import random
+import zipfile
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from backports import zstd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agents.parsing.reader import events
-from agents.parsing.timestamps import Clock
+from agents.parsing.timestamps import TimestampParser
 from agents.ranking.engine import analyse
 from infra.logsources import files
 from infra.logsources.base import LogEvent, Window
@@ -40,6 +44,14 @@ def table(header, rows, **dialect):
     return out.getvalue()
 
 
+def zipped(members):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return out.getvalue()
+
+
 def aws(at, text):
     return {"logStreamName": "web/1", "timestamp": int(at * 1000), "message": text}
 
@@ -55,6 +67,14 @@ FORMS = {
     "utf-16": lambda: TEXT.encode("utf-16"),
     "utf-16 with no bom": lambda: TEXT.encode("utf-16-be"),
     "gzip in two members": lambda: gzip.compress(TEXT[:999].encode()) + gzip.compress(TEXT[999:].encode()),
+    "xz": lambda: lzma.compress(TEXT.encode()),
+    "bzip2": lambda: bz2.compress(TEXT.encode()),
+    "zstd": lambda: zstd.compress(TEXT.encode()),
+    "zip": lambda: zipped({"logs/": "", "logs/shop.log": TEXT, "__MACOSX/logs/._shop.log": bytes(99)}),
+    "zip of rotated parts": lambda: zipped(
+        {"shop.log": as_text(LOG[900:]), "shop.log.1.gz": gzip.compress(as_text(LOG[:900]).encode())}
+    ),
+    "truncated in place": lambda: bytes(5001) + TEXT.encode(),
     "colours": lambda: each(lambda at, text: f"\x1b[2m{iso(at)}\x1b[0m \x1b[31m{text}\x1b[0m"),
     "progress bars": lambda: each(lambda at, text: f" 10%|#  |\r 90%|###|\r{iso(at)} {text}"),
     "newest first": lambda: as_text(LOG[::-1]),
@@ -191,8 +211,8 @@ def test_events_gives_each_line_in_the_window_with_its_time():
     [
         (lambda: random.Random(1).randbytes(9000), "is binary"),
         (lambda: bytes(9000), "is binary"),
-        (lambda: b"PK\x03\x04 text", "zip archive"),
-        (lambda: b"\x1f\x8b not gzip at all", "damaged gzip"),
+        (lambda: FORMS["zip"]()[:9000], "zip file"),
+        (lambda: b"\x1f\x8b not gzip at all", "is damaged"),
         (lambda: b"---\ninsertId: abc\ntextPayload: hello\n", "--format=json"),
     ],
 )
@@ -216,10 +236,38 @@ def test_the_size_limit_counts_decompressed_bytes(monkeypatch):
     assert "past the limit" in triage(gzip.compress(TEXT.encode())).coverage.sources[0].note
 
 
-def test_a_gzip_bomb_is_refused_at_its_first_megabytes():
-    coverage = triage(gzip.compress((b"a" * 9999 + b"\n") * 4000)).coverage
+def test_a_gzip_bomb_is_read_no_further_than_the_limit():
+    bomb = gzip.compress((b"a" * 9999 + b"\n") * 4000)
+    coverage = triage(bomb).coverage
     assert "expands more than" in coverage.sources[0].note
-    assert coverage.lines < 1000
+    assert coverage.lines * 10_000 <= files.MAX_EXPANSION * len(bomb) < 30_000_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_accents_survive_each_encoding(encoding):
+    text = "ERROR Größe überschritten: café, 5 €"
+    log = BytesLog("x", f"{as_text(LOG[:50])}{text}".encode(encoding))
+    assert list(events(log))[-1].text == text
+
+
+def test_a_stray_byte_leaves_the_rest_of_the_text_alone():
+    log = BytesLog("x", "Größe\n".encode() * 99 + b"\xe9\n" + "café\n".encode())
+    assert [event.text for event in events(log)][-2:] == ["\ufffd", "café"]
+
+
+def test_a_file_is_known_by_its_content_not_its_name(tmp_path):
+    (tmp_path / "shop.log.gz").write_text(TEXT)
+    assert summary(analyse([FileLog(tmp_path / "shop.log.gz")])) == summary(triage(TEXT))
+
+
+@pytest.mark.parametrize("old", [b"\x1f\x8b not gzip", bytes(9000), lzma.compress(b"old\n")[:30]], ids=len)
+def test_an_old_archive_never_blocks_the_live_log(tmp_path, old):
+    (tmp_path / "shop.log").write_text(as_text(LOG[900:]))
+    (tmp_path / "shop.log.1").write_text(as_text(LOG[:900]))
+    (tmp_path / "shop.log.2.gz").write_bytes(old)
+    evidence = analyse([FileLog(tmp_path / "shop.log*")])
+    assert summary(evidence) == summary(triage(TEXT))
+    assert "shop.log.2.gz" in evidence.coverage.sources[0].note
 
 
 def test_a_glob_reads_every_file_and_reports_progress(tmp_path):
@@ -252,7 +300,7 @@ def test_a_line_of_a_megabyte_is_cut_to_size(unit):
 )
 def test_any_moment_in_any_zone_is_read_back(at, quarters, form):
     moment = datetime.fromtimestamp(at, timezone(timedelta(minutes=15 * quarters)))
-    assert Clock().read(f"{moment:{form}} hello".encode()) == at
+    assert TimestampParser().read(f"{moment:{form}} hello".encode()) == at
 
 
 @SEEDED
