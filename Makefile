@@ -16,6 +16,7 @@ test-all: test test-slow
 test-slow: .venv/development redis
 	scripts/install-test-model
 	scripts/install-test-kubernetes
+	scripts/install-test-prometheus
 	$(PYTEST) -m slow
 
 lint: .venv/development

@@ -12,6 +12,7 @@
         slack.slash("stop prod", user=OPERATOR)         # returns the Ack
         slack.click(slack.reply(button="Approve"), "Approve", user=OPERATOR)
         slack.redeliver()                               # the last thing that Slack sent, as a retry
+        slack.webhook(ALERTS)                           # an address for a real sender to post to
         slack.drop_socket()
         slack.fail("chat.postMessage", 500, after=True)
 
@@ -47,6 +48,7 @@ from tests.standins.slack_api import (
     READER,
     SIGNING_SECRET,
     TEAM,
+    WEBHOOK_BOT,
     Channel,
     Message,
     ResponseUrl,
@@ -189,6 +191,12 @@ class SlackStandin(SlackWebApi):
             "view": view | {"state": {"values": {block["block_id"]: typed}}},
         }
         return self._send("interactive", payload)
+
+    def webhook(self, channel=ALERTS):
+        """The address of a new incoming webhook."""
+        path = f"{TEAM}/{WEBHOOK_BOT}/{self.new_id('w')}"
+        self.webhooks[path] = channel
+        return f"{self.url}/services/{path}"
 
     def send_event(self, event):
         return self._send("events_api", self._callback(event))

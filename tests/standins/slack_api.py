@@ -15,6 +15,7 @@ from tests.standins.wire import Reply, Standin
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb" + "-standin", "xapp" + "-standin", "standin-signing"
 TEAM, APP, BOT_USER, BOT_ID = "T0EXAMPLE1", "A0GEMMASRE", "U0GEMMABOT", "B0GEMMABOT"
 OPERATOR, SECOND_OPERATOR, READER = "U0OPERATOR", "U0OPERATO2", "U0HUMAN001"
+WEBHOOK_BOT = "B0WEBHOOK1"
 GUEST, OUTSIDER, ONCALL = "U0GUEST001", "U0OUTSIDER", "S0ONCALL"
 ALERTS, OPS, PRIVATE, NOT_JOINED, HIDDEN = (
     "C0ALERTS01",
@@ -145,6 +146,7 @@ class SlackWebApi(Standin):
         self.history, self.views, self.rejected = [], [], []
         self.homes = {}  # each user's App Home, as a Message
         self.files, self.response_urls, self.triggers = {}, {}, {}
+        self.webhooks = {}  # the channel of each, by its path
         self.lock = threading.RLock()
         self._faults, self._ids, self._last_ts = [], itertools.count(1), 0
         self._full_at = defaultdict(float)
@@ -181,6 +183,7 @@ class SlackWebApi(Standin):
         serve = {
             "api": self._method,
             "response_url": self._respond,
+            "services": self._incoming_webhook,
             "upload": self._upload,
             "download": self._download,
         }.get(route, lambda *_: Reply("Not found", 404))
@@ -203,7 +206,7 @@ class SlackWebApi(Standin):
             self._admit(
                 method, call.headers.get("Authorization", "").removeprefix("Bearer ") or args.get("token")
             )
-            if wait := self._throttle(method, args):
+            if wait := self._throttle(method, args.get("channel")):
                 return Reply({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": str(wait)})
             for name in ("blocks", "files", "view"):
                 if isinstance(args.get(name), str):
@@ -230,10 +233,10 @@ class SlackWebApi(Standin):
         if self.scopes is not None and scope not in self.scopes:
             raise Rejected("missing_scope", needed=scope, provided=",".join(self.scopes))
 
-    def _throttle(self, method, args):
+    def _throttle(self, method, channel):
         """A leaky bucket: for each channel when posting, and otherwise for the method."""
         rate, now, posting = METHODS[method][1], time.monotonic(), method == "chat.postMessage"
-        bucket = (method, posting and args.get("channel"))
+        bucket = (method, posting and channel)
         full_at = max(self._full_at[bucket], now) + 60 / rate
         wait = full_at - now - (POST_BURST if posting else rate) * 60 / rate
         if wait > 0:
@@ -413,6 +416,22 @@ class SlackWebApi(Standin):
         rules.check_blocks(args["view"]["blocks"], 100)
         self.views.append({"id": args.get("view_id") or self.new_id("V"), **args["view"]})
         return {"view": self.views[-1]}
+
+    def _incoming_webhook(self, path, call):
+        """As an app's webhook does, it ignores `channel` and `username`, and answers in plain text."""
+        if not (channel := self.webhooks.get(path)):
+            return Reply("no_service", 404)
+        if wait := self._throttle("chat.postMessage", channel):
+            return Reply("rate_limited", 429, {"Retry-After": str(wait)})
+        try:
+            body = rules.webhook_message(call.form().get("payload") or call.body)
+        except Rejected as error:
+            self.rejected.append(("webhook", error.code, error.extra))
+            return Reply(error.code, 400)
+        body |= {"type": "message", "subtype": "bot_message", "bot_id": WEBHOOK_BOT, "ts": self.new_ts()}
+        self.history.append(Message(channel, body))
+        self.announce({**body, "channel": channel})
+        return Reply("ok", headers={"Content-Type": "text/html"})
 
     def _respond(self, name, call):
         url, args = self.response_urls[name], call.json()

@@ -4,6 +4,8 @@ import json
 import re
 
 ANGLED = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+BARE_URL = re.compile(r"(?<![<|\w])https?://[^\s<>|]+")
+COLORS = {"good": "2eb886", "warning": "daa038", "danger": "a30200"}
 
 
 class Rejected(Exception):
@@ -31,6 +33,39 @@ def check_message(text, blocks, most_text=40_000):
     check_blocks(blocks, 50)
     if size(json.dumps(blocks, ensure_ascii=False)) > 13_200:
         raise Rejected("msg_blocks_too_long")
+
+
+def webhook_message(payload):
+    """What readers get of a post to an incoming webhook."""
+    try:
+        sent = json.loads(payload)
+    except ValueError:
+        raise Rejected("invalid_payload") from None
+    if not isinstance(sent, dict) or not isinstance(text := sent.get("text") or "", str):
+        raise Rejected("invalid_payload")
+    blocks, attachments = sent.get("blocks") or [], sent.get("attachments") or []
+    if not isinstance(attachments, list) or not all(isinstance(each, dict) for each in attachments):
+        raise Rejected("invalid_attachments")
+    if len(attachments) > 100:
+        raise Rejected("too_many_attachments")
+    if text or blocks or not attachments:
+        check_message(text, blocks)
+    kept = {"blocks": blocks, "attachments": [attachment(*each) for each in enumerate(attachments, 1)]}
+    return {"text": linked(text)} | {name: value for name, value in kept.items() if value}
+
+
+def attachment(number, sent):
+    """Slack numbers it, drops its empty fields, marks its links and writes its colour in hex."""
+    check_blocks(sent.get("blocks") or [], 50)
+    kept = {name: value for name, value in sent.items() if value} | {"id": number}
+    kept |= {name: linked(kept[name]) for name in ("fallback", "pretext", "text") if name in kept}
+    if color := kept.get("color"):
+        kept["color"] = COLORS.get(color, color.removeprefix("#"))
+    return kept
+
+
+def linked(text):
+    return BARE_URL.sub(r"<\g<0>>", text)
 
 
 def check_blocks(blocks, most):

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 
 
 def free_port():
@@ -24,6 +25,18 @@ def wait_for(condition, what, seconds=60):
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, port):
+    """A server that keeps nothing worth a clean shutdown. pytest shows its output when a test fails."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: process.poll() is not None or listening(port), f"{command[0]} to listen")
+            assert process.poll() is None, f"{command[0]} exited with {process.returncode}"
+            yield process
+        finally:
+            process.kill()
 
 
 class RedisServer:

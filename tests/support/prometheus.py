@@ -1,0 +1,73 @@
+"""A real Prometheus and a real Alertmanager on loopback, as scripts/install-test-prometheus unpacks them."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.processes import free_port, running
+
+TOOLS = Path(__file__).parents[2] / ".tools" / "prometheus" / "usr" / "bin"
+
+
+def program(*names):
+    """CI must run these tests; elsewhere they may be skipped."""
+    for name in names:
+        if found := shutil.which(name, path=TOOLS) or shutil.which(name):
+            return found
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return give_up(f"{names[0]} is not installed; run scripts/install-test-prometheus")
+
+
+@contextmanager
+def alertmanager(folder, webhook):
+    """Posts to a Slack webhook with its default template. Gives its port."""
+    port = free_port()
+    config = {
+        "route": {"receiver": "slack", "group_by": ["alertname"], "group_wait": "0s", "group_interval": "1s"},
+        "receivers": [{"name": "slack", "slack_configs": [{"api_url": webhook, "send_resolved": True}]}],
+    }
+    command = [
+        program("prometheus-alertmanager", "alertmanager"),
+        f"--config.file={_written(folder / 'alertmanager.yml', config)}",
+        f"--storage.path={folder / 'alertmanager'}",
+        f"--web.listen-address=127.0.0.1:{port}",
+        f"--web.external-url=http://127.0.0.1:{port}",
+        "--cluster.listen-address=",
+    ]
+    with running(command, port):
+        yield port
+
+
+@contextmanager
+def prometheus(folder, *, job, target_port, rule, alertmanager_port):
+    """Scrapes one target and evaluates one alerting rule, every second."""
+    port = free_port()
+    rules = _written(folder / "rules.yml", {"groups": [{"name": job, "rules": [rule]}]})
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [rules],
+        "scrape_configs": [{"job_name": job, **_target(target_port)}],
+        "alerting": {"alertmanagers": [_target(alertmanager_port)]},
+    }
+    command = [
+        program("prometheus"),
+        f"--config.file={_written(folder / 'prometheus.yml', config)}",
+        f"--storage.tsdb.path={folder / 'prometheus'}",
+        f"--web.listen-address=127.0.0.1:{port}",
+        "--rules.alert.resend-delay=10s",  # in case the first is sent before Alertmanager is discovered
+    ]
+    with running(command, port):
+        yield port
+
+
+def _target(port):
+    return {"static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+
+
+def _written(path, config):
+    path.write_text(yaml.safe_dump(config))
+    return str(path)
