@@ -29,7 +29,7 @@ def read_slash_command(payload: dict[str, Any]) -> Request:
 
 CALLBACK = "token"
 FIELD = "token"
-_LONGEST_TEXT = 2000
+_MAX_TEXT_CHARS = 2000
 
 
 def form_for(request: Request, purpose: str) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def form_for(request: Request, purpose: str) -> dict[str, Any]:
                 "label": _text("Token"),
                 "element": {"type": "plain_text_input", "action_id": FIELD, "placeholder": _text("hf_…")},
             },
-            {"type": "context", "elements": [_text(purpose[:_LONGEST_TEXT])]},
+            {"type": "context", "elements": [_text(purpose[:_MAX_TEXT_CHARS])]},
         ],
     }
 

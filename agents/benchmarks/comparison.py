@@ -12,8 +12,8 @@ FIGURES = (
     "p99_e2el_ms",
     "usd_per_million_output_tokens",
 )
-_NEARLY = 0.05  # another tool's prompts are seldom of exactly the size asked for
-_WORSE = 1.2
+_SIZE_TOLERANCE = 0.05  # another tool's prompts are seldom of exactly the size asked for
+_REGRESSION_RATIO = 1.2
 _NOTICEABLE_MS = {"median_ttft_ms": 10, "median_tpot_ms": 1}
 
 
@@ -50,7 +50,7 @@ def pairs(a: Run, b: Run) -> list[Pair]:
     for cell in a.measured:
         alike = [other for other in b.measured if other.max_concurrency == cell.max_concurrency]
         nearest = min(alike, key=lambda other: abs(other.input_tokens - cell.input_tokens), default=None)
-        if nearest and abs(nearest.input_tokens - cell.input_tokens) <= _NEARLY * cell.input_tokens:
+        if nearest and abs(nearest.input_tokens - cell.input_tokens) <= _SIZE_TOLERANCE * cell.input_tokens:
             found.append(Pair(cell, nearest))
     return found
 
@@ -109,11 +109,13 @@ def _worse(old: Cell, new: Cell) -> list[str]:
         return ["failed"]
     if old.client_bound or new.client_bound:
         return []
-    slower = new.output_throughput and new.output_throughput * _WORSE < (old.output_throughput or 0)
+    slower = new.output_throughput and new.output_throughput * _REGRESSION_RATIO < (
+        old.output_throughput or 0
+    )
     names = ["output_throughput"] if slower else []
     for name, noticeable in _NOTICEABLE_MS.items():
         was, now = getattr(old, name), getattr(new, name)
-        if was is not None and now is not None and now > max(was * _WORSE, was + noticeable):
+        if was is not None and now is not None and now > max(was * _REGRESSION_RATIO, was + noticeable):
             names.append(name)
     return names
 

@@ -49,7 +49,7 @@ def as_csv(*runs: Run) -> bytes:
 def read_run(name: str, content: bytes) -> Run:
     """Raises UsageError, or NewerFormat."""
     try:
-        found = _documents(content.decode())
+        found = _documents(content.decode(json.detect_encoding(content)))
         if isinstance(found[0], dict) and "sweep" in found[0]:
             return Run.loads(json.dumps(found[0]))
         return _from_vllm(name, found)

@@ -21,10 +21,10 @@ _WORDS = """
 """.split()  # noqa: SIM905
 _HEAD_WORDS = 4
 _STEP = 165_901_891  # odd, so that counting by it visits every head once, and changes every word
-_FEWEST_IN_CHAT = 8
+_MIN_CHAT_TOKENS = 8
 _SHARED = 0.9  # of each prompt, under --shared-prefix
 _KEEP_WRITING = "\nWrite a very long story with all those words."  # for a server that ignores `ignore_eos`
-_FEWEST_FOR_INSTRUCTION = 64
+_MIN_TOKENS_FOR_INSTRUCTION = 64
 _WARM_UP_TOKENS = 4
 _CORRECTIONS = 3
 
@@ -49,7 +49,7 @@ class PromptWriter:
     def sized(self, tokens: int) -> Prompts:
         """Prompts that the server counts as `tokens`, with its chat template. Raises ModelError."""
         template = self._template_tokens()
-        if tokens >= template + _FEWEST_IN_CHAT:
+        if tokens >= template + _MIN_CHAT_TOKENS:
             return self._fitted(tokens, template, raw=False)
         with suppress(ModelError):  # not every server has plain completions
             return self._fitted(tokens, 0, raw=True)
@@ -57,13 +57,13 @@ class PromptWriter:
 
     def _template_tokens(self) -> int:
         if self._template is None:
-            write = self._writer(_FEWEST_IN_CHAT, "")
+            write = self._writer(_MIN_CHAT_TOKENS, "")
             counted = self._probe(Traffic(write, _WARM_UP_TOKENS)).input_tokens
             self._template = max(0, (counted or 0) - self._count(write()))
         return self._template
 
     def _fitted(self, tokens: int, template: int, raw: bool) -> Prompts:
-        ending = _KEEP_WRITING if tokens - template >= _FEWEST_FOR_INSTRUCTION else ""
+        ending = _KEEP_WRITING if tokens - template >= _MIN_TOKENS_FOR_INSTRUCTION else ""
 
         def by_tokenizer(write: Callable[[], str]) -> int:
             return template + self._count(write())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from infra.model.base import Prompt
 
 _SYSTEM = "Answer with one word or one number, and nothing else."
-_MOST_TOKENS = 24
+_MAX_TOKENS = 24
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Question:
 
     @property
     def prompt(self) -> Prompt:
-        return Prompt(self.text, _SYSTEM, _MOST_TOKENS, temperature=0)
+        return Prompt(self.text, _SYSTEM, _MAX_TOKENS, temperature=0)
 
     def is_answered_by(self, reply: str) -> bool:
         """The answer must stand alone: 443 is not in 8443, nor 5 in 5.5."""

@@ -9,8 +9,8 @@ from infra.core.records import DAY, Record
 
 MOST_STREAMS = 2048
 FEWEST_FOR = {"p95": 20, "p99": 100}  # with fewer samples, that percentile is little more than the maximum
-_FEWEST_REQUESTS = 4
-_MOST_TOKENS_FOR_THREE_ROUNDS = 200_000
+_MIN_REQUESTS = 4
+_MAX_TOKENS_FOR_THREE_ROUNDS = 200_000
 _FAILING_SHARE = 0.25
 _BOUND = re.compile(r"(ttft|tpot|e2el?)[:=<]{1,2}(\d{1,9}(?:\.\d{1,9})?)(ms|s)?")
 
@@ -109,8 +109,8 @@ class Sweep(BaseModel):
     def requests_for(self, size: int, streams: int) -> int:
         if self.requests:
             return max(self.requests, streams)
-        rounds = 3 if 3 * streams * (size + self.output_tokens) <= _MOST_TOKENS_FOR_THREE_ROUNDS else 2
-        return max(_FEWEST_REQUESTS, rounds * streams)
+        rounds = 3 if 3 * streams * (size + self.output_tokens) <= _MAX_TOKENS_FOR_THREE_ROUNDS else 2
+        return max(_MIN_REQUESTS, rounds * streams)
 
 
 class ServerDetails(BaseModel):

@@ -9,7 +9,7 @@ from agents.benchmarks.results import FEWEST_FOR, Cell, Slo, Sweep
 from infra.core.records import HOUR
 from infra.load.base import Measured, RequestTiming
 
-_MOST_GAPS = 1_000_000  # beyond it, ITL comes from an even share of the requests, to bound the memory
+_MAX_GAPS = 1_000_000  # beyond it, ITL comes from an even share of the requests, to bound the memory
 _BUSY_CLIENT = 0.85
 _LAG_SHARE, _NOTICEABLE_LAG_MS = 0.05, 5
 
@@ -52,7 +52,7 @@ def _figures(measured: Measured, size: int, slo: Slo, failed: int) -> dict[str, 
     samples, seconds = measured.samples, measured.seconds
     read = sum(sample.input_tokens or size for sample in samples)
     written = sum(sample.output_tokens for sample in samples)
-    stride = 1 + sum(len(sample.gaps) for sample in samples) // _MOST_GAPS
+    stride = 1 + sum(len(sample.gaps) for sample in samples) // _MAX_GAPS
     cached = [sample.cached_tokens for sample in samples if sample.cached_tokens is not None]
     good = sum(_meets(sample, slo) for sample in samples)
     return {

@@ -9,8 +9,8 @@ TRIAGE_INPUT_TOKENS = MAX_PROMPT_TOKENS
 TRIAGE_OUTPUT_TOKENS = 300  # about half of what a diagnosis may write
 KNEE_SHARE = 0.9  # of the best throughput
 SLO_SHARE = 0.95  # of the requests
-_MOST_FAILURES = 0.01
-_FAIR_SCALING = 6  # beyond it, a cell says little about a triage
+_MAX_FAILURE_RATE = 0.01
+_MAX_EXTRAPOLATION = 6  # beyond it, a cell says little about a triage
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def knees(run: Run) -> dict[int, Knee]:
     """For each input size, the lowest concurrency that gives nearly the best throughput."""
     found = {}
     for size in run.sweep.input_tokens:
-        if cells := _sound(run, size):
+        if cells := _passing_cells(run, size):
             best = max(cell.output_throughput or 0 for cell in cells)
             knee = next(cell for cell in cells if (cell.output_throughput or 0) >= KNEE_SHARE * best)
             tried = (each for each in run.results if each.input_tokens == size and each.num_prompts)
@@ -46,8 +46,8 @@ def recommend(run: Run) -> Recommendation | None:
     """None if no cell ran without failures."""
     if not (by_size := knees(run)):
         return None
-    size = min(by_size, key=lambda each: _apart(each, TRIAGE_INPUT_TOKENS))
-    knee, cells = by_size[size], _sound(run, size)
+    size = min(by_size, key=lambda each: _ratio(each, TRIAGE_INPUT_TOKENS))
+    knee, cells = by_size[size], _passing_cells(run, size)
     advised, meets_slo = knee.cell, None
     if run.sweep.slo:
         within = [cell for cell in cells if (cell.slo_attainment or 0) >= SLO_SHARE]
@@ -55,19 +55,19 @@ def recommend(run: Run) -> Recommendation | None:
         good = (cell for cell in within if (cell.request_goodput or 0) >= KNEE_SHARE * best)
         advised, meets_slo = next(good, cells[0]), bool(within)
     written = advised.total_output_tokens / advised.completed
-    scaling = max(_apart(size, TRIAGE_INPUT_TOKENS), _apart(written, TRIAGE_OUTPUT_TOKENS))
+    scaling = max(_ratio(size, TRIAGE_INPUT_TOKENS), _ratio(written, TRIAGE_OUTPUT_TOKENS))
     return Recommendation(
-        knee, advised, meets_slo, _triages_per_minute(advised, cells[0]), scaling > _FAIR_SCALING
+        knee, advised, meets_slo, _triages_per_minute(advised, cells[0]), scaling > _MAX_EXTRAPOLATION
     )
 
 
-def _sound(run: Run, size: int) -> list[Cell]:
+def _passing_cells(run: Run, size: int) -> list[Cell]:
     cells = (cell for cell in run.measured if cell.input_tokens == size)
-    sound = (cell for cell in cells if cell.failed <= _MOST_FAILURES * cell.completed)
-    return sorted(sound, key=lambda cell: cell.max_concurrency)
+    passing = (cell for cell in cells if cell.failed <= _MAX_FAILURE_RATE * cell.completed)
+    return sorted(passing, key=lambda cell: cell.max_concurrency)
 
 
-def _apart(one: float, other: float) -> float:
+def _ratio(one: float, other: float) -> float:
     return max(one, other) / max(1, min(one, other))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from handlers.alerts.identity import key_of, labels_of, name_of, service_of
-from handlers.alerts.post import read_post
+from handlers.alerts.post import parse_message
 from handlers.alerts.states import state_of
 from infra.chat.slack.text import Json, objects
 from infra.core.alert import Alert
@@ -66,7 +66,7 @@ def _read(message: Json, at: float) -> Alert | None:
     from_a_tool = message.get("bot_id") or message.get("subtype") == "bot_message"
     if not from_a_tool or message.get("subtype") not in _NEW_MESSAGES:
         return None
-    post = read_post(message)
+    post = parse_message(message)
     state = state_of(post)
     if state == "neither":
         return None

@@ -3,10 +3,18 @@
 import hashlib
 import re
 
-from handlers.alerts.post import Post, cells
-from handlers.alerts.states import ACKNOWLEDGED, BROKE, FIRING, GROUPED, KINDS, MENDED, RESOLVED
+from handlers.alerts.post import ParsedMessage, cells
+from handlers.alerts.states import (
+    ACKNOWLEDGED,
+    FAILURE_VERBS,
+    FIRING,
+    GROUPED,
+    KINDS,
+    RECOVERY_VERBS,
+    RESOLVED,
+)
 
-MOST_IN_NAME = 150
+MAX_NAME_CHARS = 150
 
 _NAME_LABELS = (
     *("aws_alarm", "alertname", "alert_name", "alert_rule", "rule_name", "policy_name", "monitor_name"),
@@ -27,13 +35,13 @@ _SERVICE_LABELS = (
     *("service", "service_name", "app", "application", "app_name", "endpoint_name", "function_name"),
     *("kube_service", "kube_deployment", "deployment", "affected_service", "component", "container_name"),
 )
-_PLACE_LABELS = (
+_LOCATION_LABELS = (
     ("env", "environment"),
     ("cluster", "cluster_name"),
     ("region",),
     ("gcp_project",),
 )
-_THING_LABELS = (
+_RESOURCE_LABELS = (
     "host",
     "hostname",
     "entity",
@@ -50,7 +58,7 @@ _PREFIX = re.compile(
     rf"|{_MARK}(?: (?:in|after) \d[\w ]{{0,20}}| by [\w .@-]{{1,30}})?(?:\s*[:!|]|\s[-–—]|\.?$)|[-–—:|]))+\s*"
 )
 _SUFFIX = re.compile(rf"(?i)(?:\s*[:\[(|]|\s[-–—])\s*{_STATE}[\])]?$| on \w+:\S+$")
-_VERB = re.compile(rf"(?i)\b(?:{BROKE}|{MENDED})\b|\[ ?{_STATE}\]")
+_VERB = re.compile(rf"(?i)\b(?:{FAILURE_VERBS}|{RECOVERY_VERBS})\b|\[ ?{_STATE}\]")
 _TARGET = re.compile(r"(?i)\b(?:on|for|in|at) (?:the )?(?!a )(\S+)|^:\s*(\S+)$")
 _VARYING = re.compile(
     r"(?i)\?\S+|\b\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?|\b\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
@@ -71,7 +79,7 @@ _ADDRESS = re.compile(r"\S+:\d+\b|\b\d+(?:\.\d+){3}\b")
 _AWS_REGION = r"[a-z]{2}(?:-gov)?-[a-z]+-\d"
 
 
-def labels_of(post: Post) -> dict[str, str]:
+def labels_of(post: ParsedMessage) -> dict[str, str]:
     return post.labels | _cloudwatch(post) | _cloud_monitoring(post) | _sentry(post)
 
 
@@ -80,36 +88,36 @@ def service_of(labels: dict[str, str]) -> str | None:
     return re.split(r"[,;(]| \w+[=:]", found)[0].strip(" \"'") or None
 
 
-def name_of(post: Post, labels: dict[str, str]) -> str:
+def name_of(post: ParsedMessage, labels: dict[str, str]) -> str:
     name = _any(labels, _NAME_LABELS) or _heading(post) or _any(labels, _LOOSE_NAME_LABELS)
     if _is_grouped(post) and "alertname" not in labels:
         # Alertmanager follows the name with the values of labels, and leaves out their names.
         name = re.sub(r" \([^()]*\)$", "", name)
         name = found[0] if (found := re.match(r"[A-Z]\w*[a-z][A-Z]\w*(?= )", name)) else name
-    return name if len(name) <= MOST_IN_NAME else name[: MOST_IN_NAME - 1] + "…"
+    return name if len(name) <= MAX_NAME_CHARS else name[: MAX_NAME_CHARS - 1] + "…"
 
 
-def key_of(post: Post, labels: dict[str, str]) -> str:
+def key_of(post: ParsedMessage, labels: dict[str, str]) -> str:
     if "aws_alarm" in labels:
         identity = [labels["aws_alarm"], labels.get("aws_region", "")]
     else:
         identity = [*sorted(_subject(post, labels)), service_of(labels) or "", labels.get("sentry_issue", "")]
-        identity += [_any(labels, names) for names in _PLACE_LABELS]
-        identity += [] if _is_grouped(post) else [_any(labels, _THING_LABELS)]
+        identity += [_any(labels, names) for names in _LOCATION_LABELS]
+        identity += [] if _is_grouped(post) else [_any(labels, _RESOURCE_LABELS)]
     return hashlib.sha256(ascii(identity).lower().encode()).hexdigest()[:16]
 
 
-def _subject(post: Post, labels: dict[str, str]) -> set[str]:
+def _subject(post: ParsedMessage, labels: dict[str, str]) -> set[str]:
     named, heading = _any(labels, _NAME_LABELS), _heading(post, whole=True)
     if _is_grouped(post) and not (named and service_of(labels)):
         # An instance is named only while it is the group's one alert.
         return _words(f"{named} {_ADDRESS.sub('', heading)}")
     if named or not heading:
         return _words(named or _any(labels, _LOOSE_NAME_LABELS) or post.text[:200])
-    return _words(heading) if any(heading in title for title in post.titles) else _gist(heading)
+    return _words(heading) if any(heading in title for title in post.titles) else _subject_words(heading)
 
 
-def _gist(heading: str) -> set[str]:
+def _subject_words(heading: str) -> set[str]:
     """What follows a sentence's verb is detail that the resolve does not repeat, except for names."""
     sentence = _DETAIL.split(heading)[0]
     verb = _VERB.search(sentence)
@@ -120,11 +128,11 @@ def _gist(heading: str) -> set[str]:
     return _words(sentence) or _words(heading)
 
 
-def _heading(post: Post, whole: bool = False) -> str:
+def _heading(post: ParsedMessage, whole: bool = False) -> str:
     """The first heading that says more than "New alert", "Task failed" or the sender's name."""
-    headings = [_PREFIX.sub("", head) for head in post.heads]
-    telling = (each for each in headings if _words(each) - _GENERIC - _words(post.sender))
-    heading = next(telling, None) or next(filter(_words, headings), "")
+    stripped = [_PREFIX.sub("", head) for head in post.headings]
+    specific = (each for each in stripped if _words(each) - _GENERIC - _words(post.sender))
+    heading = next(specific, None) or next(filter(_words, stripped), "")
     return heading if whole else _SUFFIX.sub("", heading).strip(' ":')
 
 
@@ -134,16 +142,16 @@ def _words(text: str) -> set[str]:
     return {word for word in words if not _FILLER.fullmatch(word)}
 
 
-def _is_grouped(post: Post) -> bool:
-    return any(map(GROUPED.match, post.heads[:3]))
+def _is_grouped(post: ParsedMessage) -> bool:
+    return any(map(GROUPED.match, post.headings[:3]))
 
 
 def _any(labels: dict[str, str], names: tuple[str, ...]) -> str:
     return next((labels[name] for name in names if name in labels), "")
 
 
-def _cloudwatch(post: Post) -> dict[str, str]:
-    heading = post.heads[0] if post.heads else ""
+def _cloudwatch(post: ParsedMessage) -> dict[str, str]:
+    heading = post.headings[0] if post.headings else ""
     alarm = post.labels.get("alarm_name")
     if heading.startswith("CloudWatch Alarm |"):
         alarm = cells(heading)[1] if len(cells(heading)) > 1 else None
@@ -157,13 +165,13 @@ def _cloudwatch(post: Post) -> dict[str, str]:
     return {"aws_alarm": alarm} | ({"aws_region": region[1]} if region else {})
 
 
-def _cloud_monitoring(post: Post) -> dict[str, str]:
+def _cloud_monitoring(post: ParsedMessage) -> dict[str, str]:
     linked = re.search(r"/monitoring/alerting/\S*?[?&;]project=([a-z][a-z0-9-]{4,29})", post.links)
     project = _any(post.labels, ("project_id", "scoping_project_id")) or (linked and linked[1])
     return {"gcp_project": project} if project else {}
 
 
-def _sentry(post: Post) -> dict[str, str]:
+def _sentry(post: ParsedMessage) -> dict[str, str]:
     """Its titles are only the type of an exception, and its projects are services."""
     issue = re.search(r"sentry\S{0,200}/issues/(\d+)", post.links)
     if not issue:

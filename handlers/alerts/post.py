@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from infra.chat.slack.text import Json, message_parts, objects
 from infra.core.redaction import redact
 
-MOST_TEXT = 12_000
-MOST_IN_LINE = 600
-MOST_LABELS = 60
+MAX_TEXT_CHARS = 12_000
+MAX_LINE_CHARS = 600
+MAX_LABELS = 60
 
 _EMOJI = re.compile(
     r"(?<![\w/]):[a-z][a-z0-9_+-]{0,40}:(?!\d)|[\u2600-\u27bf\u2b50-\u2b55\U0001f300-\U0001faff]"
@@ -27,9 +27,9 @@ _WHOLE_HEADING = re.compile(r"(?:\W|:\w+:){0,8}(?:<[^<>]+>|\*[^*]+\*)\W{0,4}")
 
 
 @dataclass(frozen=True)
-class Post:
+class ParsedMessage:
     text: str
-    heads: list[str]  # the lines that could be its heading, likeliest first
+    headings: list[str]  # the lines that could be its heading, likeliest first
     titles: list[str]  # those of them that the sender set apart as titles
     lines: list[str]
     labels: dict[str, str]
@@ -39,7 +39,7 @@ class Post:
     sender: str
 
 
-def read_post(message: Json) -> Post:
+def parse_message(message: Json) -> ParsedMessage:
     attachments = [each for each in objects(message.get("attachments")) if "from_url" not in each]
     emails = [each for each in objects(message.get("files")) if each.get("subject")]
     attachments += [{"title": each["subject"], "text": each.get("plain_text")} for each in emails]
@@ -47,12 +47,12 @@ def read_post(message: Json) -> Post:
     parts = _parts(message)
     document = _json_in(parts)
     titles, openings = _titles(message), _openings(message)
-    lines = [line for part in parts for line in map(bare, part.splitlines()) if line]
-    heads = [line for line in map(bare, titles + openings) if line] + lines[:3]
-    return Post(
-        text="\n".join(parts)[:MOST_TEXT],
-        heads=[] if document else list(dict.fromkeys(heads)),
-        titles=[bare(title) for title in titles],
+    lines = [line for part in parts for line in map(strip_markup, part.splitlines()) if line]
+    headings = [line for line in map(strip_markup, titles + openings) if line] + lines[:3]
+    return ParsedMessage(
+        text="\n".join(parts)[:MAX_TEXT_CHARS],
+        headings=[] if document else list(dict.fromkeys(headings)),
+        titles=[strip_markup(title) for title in titles],
         lines=[] if document else lines,
         labels=_first_of_each(_flattened(document) if document else _pairs(parts)),
         emoji=[found.strip(":") for line in titles + openings for found in _EMOJI.findall(line)],
@@ -65,9 +65,9 @@ def read_post(message: Json) -> Post:
     )
 
 
-def bare(line: str) -> str:
+def strip_markup(line: str) -> str:
     """Without markup, emoji and mentions."""
-    return _DECORATION.sub("", _EMOJI.sub("", line[:MOST_IN_LINE])).strip()
+    return _DECORATION.sub("", _EMOJI.sub("", line[:MAX_LINE_CHARS])).strip()
 
 
 def cells(line: str) -> list[str]:
@@ -75,7 +75,7 @@ def cells(line: str) -> list[str]:
 
 
 def _parts(message: Json) -> list[str]:
-    return [redact(part)[:MOST_TEXT] for part in message_parts(message)[:100]]
+    return [redact(part)[:MAX_TEXT_CHARS] for part in message_parts(message)[:100]]
 
 
 def _first_line(message: Json) -> list[str]:
@@ -132,7 +132,7 @@ def _flattened(document: Json) -> Iterator[tuple[str, str]]:
 
 
 def _pairs(parts: list[str]) -> Iterator[tuple[str, str]]:
-    lines = [bare(line) for part in parts for line in _HEADED_FIELD.sub(r"\1: \2", part).splitlines()]
+    lines = [strip_markup(line) for part in parts for line in _HEADED_FIELD.sub(r"\1: \2", part).splitlines()]
     for line in lines:
         for cell in cells(re.sub(r":\s+", ": ", line)):
             if found := _LABELLED.fullmatch(cell):
@@ -145,6 +145,6 @@ def _first_of_each(pairs: Iterator[tuple[str, str]]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for name, value in pairs:
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name[:60]).strip("_").lower()
-        if value.strip() and len(labels) < MOST_LABELS:
+        if value.strip() and len(labels) < MAX_LABELS:
             labels.setdefault(words, value.strip()[:300])
     return labels

@@ -4,7 +4,7 @@ import colorsys
 import re
 from typing import Literal
 
-from handlers.alerts.post import Post, cells
+from handlers.alerts.post import ParsedMessage, cells
 
 AlertState = Literal["firing", "resolved", "neither"]
 
@@ -22,13 +22,13 @@ ACKNOWLEDGED = (
 SUCCEEDED = r"success(?:ful)?|succeeded|passed|completed?|finished|merged"
 KINDS = r"alert|alarm|incident|issue|problem|monitor|trigger|check|event|violation"
 # Verbs, with what comes before them as their subject: "checkout is down", "the backup has recovered".
-BROKE = (
+FAILURE_VERBS = (
     r"(?:is|are|went|still|now) (?:\w+ )?(?:down|critical|warning|firing|offline|unhealthy|unreachable"
     r"|degraded)|fail(?:ed|ing|s)|crash(?:ed|ing)|timed out|(?:has|have|was) (?:been )?(?:triggered|degraded"
     r"|fired)"
     r"|missed|(?:is|are) (?:returning|throwing)"
 )
-MENDED = (
+RECOVERY_VERBS = (
     r"(?<!rate )(?<!latency )(?<!usage )(?<!errors )(?:is|are|came|now) (?:now |back )?"
     r"(?:up|ok|online|healthy|operational|normal|reachable|passing)(?! (?:by |to )?\d)"
     r"|back (?:up(?! \w)|online)|(?:back|returned) (?:to|within) normal"
@@ -49,21 +49,21 @@ _WORD = (
 )
 _VALUE = re.compile(rf"(?i)(?:.*(?:->|→|\bto )\s*|\W*){_WORD}\b")
 # A state word that stands apart from any sentence: "[OK] …", "Problem: …", "Alert closed".
-_OPENS = re.compile(
+_LEADING_STATE = re.compile(
     rf"(?i)(?:\[[^\]]*\]\s*)??\W*(?:(?:{KINDS})s? (?:#?[\w-]*\d\S* )?(?:is |was |has been )?)?{_WORD}"
     rf"(?: (?:{KINDS}))?(?:\s*$|\s*[\]:!|(]|\.(?!\w)|\s[-–—#]|\s(?:by|in \d|after \d|at \d))"
 )
-_SHOUTS = re.compile(
+_UPPERCASE_STATE = re.compile(
     rf"\b(?=[A-Z]{{2,}}\b)(?<!\d )(?<!(?i:not) )(?<![/_-])(?i:{_WORD})\b(?![_-]| ?(?:->|→| to [A-Z]{{2}}))"
 )
-_ENDS = re.compile(rf"(?i)(?:[:\[(|]|\s[-–—])\s*{_WORD}[\])]?$")
-_VERB = re.compile(rf"(?i)\b(?:(?P<resolved>{MENDED})|(?P<firing>{BROKE}))\b")
+_TRAILING_STATE = re.compile(rf"(?i)(?:[:\[(|]|\s[-–—])\s*{_WORD}[\])]?$")
+_VERB = re.compile(rf"(?i)\b(?:(?P<resolved>{RECOVERY_VERBS})|(?P<firing>{FAILURE_VERBS}))\b")
 _HANDLED = re.compile(
     r"(?i)\b(?:(?<!not )(?<!not been )acknowledged|acked|snoozed|silenced|added (?:a )?note|note added"
     r"|commented on)\b"
 )
 _CLOSED_BY = re.compile(rf"(?i)\bclosed (?:the )?(?:{KINDS})\b|\b(?:{KINDS}) (?:\S+ )?closed\b")
-_OTHER_BUSINESS = re.compile(
+_NOT_AN_ALERT = re.compile(
     r"(?i)\b(?:pull request|merge request|new commits?|pushed (?:to|\d)|issue (?:opened|created|closed) by"
     r"|post-?mortem|retro(?:spective)?|stand-?up|test (?:notification|message)|this is a test)\b|^reminder\b"
     r"|\brelease notes\b|\bchangelog\b|(?:waiting for|awaiting|needs) (?:approval|review)\b"
@@ -79,11 +79,11 @@ _PROGRESS = re.compile(
     r"|(?:deploy(?:ment)?|build|pipeline|release|rollout|workflow|backup)\b.{0,80}\b"
     r"(?:start(?:ed|ing)|finished|completed?|is live))\b(?! rat(?:e|io))"
 )
-_BEGUN = re.compile(
+_NEW_ALERT = re.compile(
     r"(?i)\bnew (?:alert|alarm|incident)\b|\b(?:alert|incident) (?:created|started|declared)\b"
 )
-_NO_TROUBLE = re.compile(r"(?i)\b(?:0|no|zero|without)(?: new)? \w+|\w+[:=] ?0(?![\d.])")
-_TROUBLE = re.compile(
+_NEGATED = re.compile(r"(?i)\b(?:0|no|zero|without)(?: new)? \w+|\w+[:=] ?0(?![\d.])")
+_ERROR_WORDS = re.compile(
     r"(?i)\b(?:\w*(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|fatal|panic|crash\w*|outage|critical"
     r"|traceback|time[ds]? ?outs?|timing out|un(?:reachable|available|healthy|responsive|able to)|degraded"
     r"|exhausted|refused|denied|oom\w*|out of (?:memory|disk|space)|killed|evicted|deadlock\w*|stuck|stalled"
@@ -102,14 +102,14 @@ _GOOD_EMOJI = re.compile(r"green|check_mark|[✅✔🟢🟩💚]")
 _NAMED_COLOURS: dict[str, AlertState] = {"danger": "firing", "warning": "firing", "good": "resolved"}
 
 
-def state_of(post: Post) -> AlertState:
+def state_of(post: ParsedMessage) -> AlertState:
     """The plainest sign wins: a state field, then state words, then colours, then words of trouble."""
-    heading = "\n".join(post.heads[:2])
-    if grouped := _first(GROUPED, post.heads[:3], anchored=True):
+    heading = "\n".join(post.headings[:2])
+    if grouped := _first(GROUPED, post.headings[:3], anchored=True):
         return grouped  # here `state` and `status` may be labels of the metric
-    opening = _first(_OPENS, post.heads[:2], anchored=True)
-    declared = _declared(post)
-    if _OTHER_BUSINESS.search(heading) and not _says_it_broke(post.heads[0]):
+    opening = _first(_LEADING_STATE, post.headings[:2], anchored=True)
+    declared = _from_state_label(post)
+    if _NOT_AN_ALERT.search(heading) and not _has_failure_verb(post.headings[0]):
         return "neither"
     if "resolved" in (opening, declared):
         return "resolved"
@@ -117,18 +117,25 @@ def state_of(post: Post) -> AlertState:
         return "neither"
     if opening == "neither":
         return opening
-    return declared or _remarked(post) or opening or _in_words(post) or _in_colour(post) or _in_trouble(post)
+    return (
+        declared
+        or _from_status_line(post)
+        or opening
+        or _from_wording(post)
+        or _from_colour(post)
+        or _from_error_words(post)
+    )
 
 
-def _is_routine(post: Post, heading: str) -> bool:
+def _is_routine(post: ParsedMessage, heading: str) -> bool:
     if _DIGEST.search(heading):
-        return not _says_it_broke(post.heads[0])
+        return not _has_failure_verb(post.headings[0])
     if not _PROGRESS.search(heading) or _signal(post) == "firing":
         return False
-    return not (_troubled(post.heads[0]) or _says_it_broke(heading))
+    return not (_has_error_words(post.headings[0]) or _has_failure_verb(heading))
 
 
-def _declared(post: Post) -> AlertState | None:
+def _from_state_label(post: ParsedMessage) -> AlertState | None:
     return _first(_VALUE, [post.labels[name] for name in _STATE_LABELS if name in post.labels], anchored=True)
 
 
@@ -139,49 +146,57 @@ def _first(pattern: re.Pattern[str], lines: list[str], anchored: bool = False) -
     return None
 
 
-def _says_it_broke(line: str) -> bool:
-    return _first(_VERB, [_NO_TROUBLE.sub("", line)]) == "firing"
+def _has_failure_verb(line: str) -> bool:
+    return _first(_VERB, [_NEGATED.sub("", line)]) == "firing"
 
 
-def _remarked(post: Post) -> AlertState | None:
+def _from_status_line(post: ParsedMessage) -> AlertState | None:
     """A line of its own, such as "Resolved by Ana" or "Alert open". "Closed: 3" is a field."""
     remarks = [cell for line in post.lines[1:] for cell in cells(line) if len(cell) < 60 and ": " not in cell]
-    states = {_first(_OPENS, [remark], anchored=True) for remark in remarks if not remark.isupper()}
+    states = {_first(_LEADING_STATE, [remark], anchored=True) for remark in remarks if not remark.isupper()}
     if "resolved" in states:
         return "resolved"
     return "neither" if any(map(_HANDLED.match, remarks)) else "firing" if "firing" in states else None
 
 
-def _in_words(post: Post) -> AlertState | None:
-    heads = [head if "no longer" in head else _NO_TROUBLE.sub("", head) for head in post.heads]
-    mended = any(found["resolved"] for head in heads[:2] for found in _VERB.finditer(head))
-    if (mended and _signal(post) != "firing") or any(map(_CLOSED_BY.search, heads)):
+def _from_wording(post: ParsedMessage) -> AlertState | None:
+    headings = [head if "no longer" in head else _NEGATED.sub("", head) for head in post.headings]
+    recovered = any(found["resolved"] for head in headings[:2] for found in _VERB.finditer(head))
+    if (recovered and _signal(post) != "firing") or any(map(_CLOSED_BY.search, headings)):
         return "resolved"
-    if said := _first(_SHOUTS, heads[:2]) or _first(_ENDS, heads[:2]) or _first(_OPENS, heads, anchored=True):
-        return said
+    if (
+        state := _first(_UPPERCASE_STATE, headings[:2])
+        or _first(_TRAILING_STATE, headings[:2])
+        or _first(_LEADING_STATE, headings, anchored=True)
+    ):
+        return state
     if _signal(post):
         return None
-    return "firing" if any(map(_BEGUN.search, heads)) else _first(_VERB, heads)
+    return "firing" if any(map(_NEW_ALERT.search, headings)) else _first(_VERB, headings)
 
 
-def _in_colour(post: Post) -> AlertState | None:
+def _from_colour(post: ParsedMessage) -> AlertState | None:
     """Green is also the colour of good news that ends no alert."""
     signal = _signal(post)
     if signal == "resolved":
-        about_an_alert = _MONITORING.search(post.text) or _troubled(post.text) or _first(_VERB, post.heads)
+        about_an_alert = (
+            _MONITORING.search(post.text) or _has_error_words(post.text) or _first(_VERB, post.headings)
+        )
         return "resolved" if about_an_alert else "neither"
     return signal
 
 
-def _in_trouble(post: Post) -> AlertState:
-    return "firing" if _troubled(post.text) or {"alertname", "severity"} & set(post.labels) else "neither"
+def _from_error_words(post: ParsedMessage) -> AlertState:
+    return (
+        "firing" if _has_error_words(post.text) or {"alertname", "severity"} & set(post.labels) else "neither"
+    )
 
 
-def _troubled(text: str) -> bool:
-    return bool(_TROUBLE.search(_NO_TROUBLE.sub("", text)) or "no space" in text.lower())
+def _has_error_words(text: str) -> bool:
+    return bool(_ERROR_WORDS.search(_NEGATED.sub("", text)) or "no space" in text.lower())
 
 
-def _signal(post: Post) -> AlertState | None:
+def _signal(post: ParsedMessage) -> AlertState | None:
     signals = [*map(_colour, post.colours), *map(_emoji, post.emoji)]
     return next(filter(None, signals), None)
 

@@ -10,9 +10,8 @@ from infra.changes.base import Change, concerns, most_telling
 from infra.changes.failures import in_one_line, too_busy
 from infra.core.environment import Environment
 from infra.core.errors import SourceError
-from infra.logsources.base import Budget, LogEvent, LogQuery, LogRef, Window
+from infra.logsources.base import Budget, LogEvent, LogQuery, LogRef, SharedRateLimit, Window
 from infra.logsources.cloud_logging import CloudLoggingLog
-from infra.logsources.cloud_quota import Reserve
 
 REQUESTS, SECONDS, PAGE_ENTRIES = 2, 8, 200
 
@@ -29,8 +28,8 @@ _PLACE = re.compile(r"^(?:(?:projects|namespaces|locations|regions|zones)/[^/]+/
 class AuditLogFeed:
     name = "Cloud Audit Logs"
 
-    def __init__(self, project: str | None, env: Environment, reserve: Reserve | None) -> None:
-        self._log = CloudLoggingLog(LogRef("gcp", _FILTER, project=project), env, reserve)
+    def __init__(self, project: str | None, env: Environment, shared_limit: SharedRateLimit | None) -> None:
+        self._log = CloudLoggingLog(LogRef("gcp", _FILTER, project=project), env, shared_limit)
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
         budget = Budget(REQUESTS, SECONDS)

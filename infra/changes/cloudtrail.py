@@ -15,8 +15,8 @@ from infra.changes.base import Change, concerns, most_telling
 from infra.changes.failures import in_one_line, too_busy
 from infra.clouds.aws import THROTTLED, aws_client, aws_errors, error_code
 from infra.core.errors import SourceError, SourceThrottled, SourceUnreadable
-from infra.logsources.base import Budget, Window
-from infra.logsources.cloud_quota import Quota, Reserve
+from infra.logsources.base import Budget, SharedRateLimit, Window
+from infra.logsources.rate_limit import RateLimiter
 
 REQUESTS, SECONDS = 3, 8
 REQUESTS_A_SECOND = 2
@@ -35,14 +35,16 @@ _ROUTINE = re.compile(
     re.VERBOSE,
 )
 _API_VERSION = re.compile(r"20\d\d_?\d\d_?\d\d(?:v\d)?$")  # as in UpdateFunctionCode20150331v2
-_MOST_RESOURCES = 2
+_MAX_RESOURCES = 2
 
 
 class CloudTrailFeed:
     name = "CloudTrail"
 
-    def __init__(self, region: str | None, role_arn: str | None, reserve: Reserve | None) -> None:
-        self._region, self._role_arn, self._reserve = region, role_arn, reserve
+    def __init__(
+        self, region: str | None, role_arn: str | None, shared_limit: SharedRateLimit | None
+    ) -> None:
+        self._region, self._role_arn, self._shared_limit = region, role_arn, shared_limit
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
         with in_one_line(self.name, "cloudtrail:LookupEvents"):
@@ -59,13 +61,13 @@ class CloudTrailFeed:
     def _events(self, window: Window) -> tuple[list[dict[str, Any]], bool]:
         """Newest first, and whether they are all there are."""
         account = f"{self._client.meta.region_name} {self._role_arn or ''}".strip()
-        quota = Quota(f"LookupEvents in {account}", REQUESTS_A_SECOND, 1.1, self._reserve)
+        limiter = RateLimiter(f"LookupEvents in {account}", REQUESTS_A_SECOND, 1.1, self._shared_limit)
         budget = Budget(REQUESTS, SECONDS)
-        page = quota.send(partial(self._page, window), budget)
+        page = limiter.send(partial(self._page, window), budget)
         events = page.get("Events", [])
         with suppress(SourceError):  # what was read is worth showing
             while token := page.get("NextToken"):
-                page = quota.send(partial(self._page, window, NextToken=token), budget)
+                page = limiter.send(partial(self._page, window, NextToken=token), budget)
                 events += page.get("Events", [])
         return events, not page.get("NextToken")
 
@@ -96,7 +98,7 @@ class CloudTrailFeed:
             return None
         resources = [each["ResourceName"] for each in event.get("Resources", []) if each.get("ResourceName")]
         resources.sort(key=lambda resource: not concerns(resource, names))
-        shown = list(dict.fromkeys(map(_short, resources)))[:_MOST_RESOURCES]
+        shown = list(dict.fromkeys(map(_short, resources)))[:_MAX_RESOURCES]
         service = event.get("EventSource", "").partition(".")[0]
         region = self._client.meta.region_name
         return Change(

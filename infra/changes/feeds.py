@@ -5,21 +5,22 @@ from collections.abc import Sequence
 
 from infra.changes.base import ChangeFeed
 from infra.core.environment import Environment
-from infra.logsources.base import LogRef
-from infra.logsources.cloud_quota import Reserve
+from infra.logsources.base import LogRef, SharedRateLimit
 
 _RUN_SERVICE = re.compile(r'resource\.labels\.service_name ?= ?"?([a-z][a-z0-9-]{0,62})(?![\w.-])')
 _RUN_LOCATION = re.compile(r'resource\.labels\.location ?= ?"?([\w-]+)')
 _RUN_REGION = re.compile(r"[a-z]+-[a-z]+\d{1,2}")
 
 
-def feeds_for(refs: Sequence[LogRef], env: Environment, reserve: Reserve | None) -> list[ChangeFeed]:
+def feeds_for(
+    refs: Sequence[LogRef], env: Environment, shared_limit: SharedRateLimit | None
+) -> list[ChangeFeed]:
     """One for each account and region, project, and Cloud Run service."""
     feeds: list[ChangeFeed] = []
     if accounts := dict.fromkeys((_region(ref), ref.role_arn) for ref in refs if ref.scheme == "cloudwatch"):
         from infra.changes.cloudtrail import CloudTrailFeed
 
-        feeds += [CloudTrailFeed(region, role_arn, reserve) for region, role_arn in accounts]
+        feeds += [CloudTrailFeed(region, role_arn, shared_limit) for region, role_arn in accounts]
     on_gcp = [ref for ref in refs if ref.scheme == "gcp"]
     if services := dict.fromkeys(filter(None, map(_run_service, on_gcp))):
         from infra.changes.revisions import RevisionFeed
@@ -28,7 +29,9 @@ def feeds_for(refs: Sequence[LogRef], env: Environment, reserve: Reserve | None)
     if on_gcp:
         from infra.changes.audit_logs import AuditLogFeed
 
-        feeds += [AuditLogFeed(each, env, reserve) for each in dict.fromkeys(ref.project for ref in on_gcp)]
+        feeds += [
+            AuditLogFeed(each, env, shared_limit) for each in dict.fromkeys(ref.project for ref in on_gcp)
+        ]
     return feeds
 
 

@@ -19,7 +19,7 @@ from infra.core.redaction import redact
 from infra.core.request import Place
 from infra.store.redis_store import PREFIX, redis_errors
 
-_REMEMBERED = 40
+_HISTORY_LENGTH = 40
 
 
 class TerminalChat(SilentChat):
@@ -29,7 +29,7 @@ class TerminalChat(SilentChat):
 
     def show(self, place: Place, key: str, card: Card) -> Place:
         self._append(f"{place.channel}:unread", json.dumps([key, card], default=_encode))
-        self._remember(
+        self._add_to_history(
             place, key, ThreadMessage("\n".join(TextRenderer(colour=False).parts(card)), by_us=True)
         )
         return place
@@ -39,20 +39,20 @@ class TerminalChat(SilentChat):
 
     def thread(self, place: Place) -> list[ThreadMessage]:
         with redis_errors():
-            entries = self._redis.lrange(f"{PREFIX}:{place.channel}:said", -_REMEMBERED, -1)
+            entries = self._redis.lrange(f"{PREFIX}:{place.channel}:said", -_HISTORY_LENGTH, -1)
         latest_of_each = dict(json.loads(entry) for entry in entries)
-        return [ThreadMessage(**said) for said in latest_of_each.values()]
+        return [ThreadMessage(**fields) for fields in latest_of_each.values()]
 
     def heard(self, place: Place, key: str, text: str) -> None:
-        self._remember(place, key, ThreadMessage(redact(text), by_us=False))
+        self._add_to_history(place, key, ThreadMessage(redact(text), by_us=False))
 
     def unread(self, place: Place) -> list[tuple[str, Card]]:
         with redis_errors():
             entries = self._redis.lpop(f"{PREFIX}:{place.channel}:unread", 100) or []
         return [tuple(json.loads(entry, object_hook=_decode)) for entry in entries]
 
-    def _remember(self, place: Place, key: str, said: ThreadMessage) -> None:
-        self._append(f"{place.channel}:said", json.dumps([key, asdict(said)]))
+    def _add_to_history(self, place: Place, key: str, message: ThreadMessage) -> None:
+        self._append(f"{place.channel}:said", json.dumps([key, asdict(message)]))
 
     def _append(self, name: str, entry: str) -> None:
         key = f"{PREFIX}:{name}"

@@ -123,12 +123,12 @@ def aws_errors(action: str) -> Iterator[None]:
     try:
         yield
     except boto.ClientError as error:
-        raise _answered(action, error) from error
+        raise _service_error(action, error) from error
     except boto.BotoCoreError as error:
-        raise _unanswered(action, error) from error
+        raise _client_error(action, error) from error
 
 
-def _answered(action: str, error: boto.ClientError) -> GemmaError:
+def _service_error(action: str, error: boto.ClientError) -> GemmaError:
     code, cause = error_code(error), f"Could not {action}: {error_message(error)}."
     if code in BAD_CREDENTIALS:
         return ConfigError(cause, _SIGN_IN)
@@ -139,7 +139,7 @@ def _answered(action: str, error: boto.ClientError) -> GemmaError:
     return GemmaError(cause)
 
 
-def _unanswered(action: str, error: boto.BotoCoreError) -> GemmaError:
+def _client_error(action: str, error: boto.BotoCoreError) -> GemmaError:
     if isinstance(error, _NO_CREDENTIALS):
         return ConfigError(f"Could not {action}: there are no usable AWS credentials.", _SIGN_IN)
     if isinstance(error, boto.NoRegionError):

@@ -100,7 +100,7 @@ def gcp_errors(action: str) -> Iterator[None]:
     try:
         yield
     except api.GoogleAPICallError as error:
-        raise _answered(action, error) from error
+        raise _service_error(action, error) from error
     except (auth.TransportError, api.RetryError, OSError) as error:  # those of `requests` are OSErrors
         raise Unavailable(
             f"Could not {action}: Google Cloud did not answer ({type(error).__name__}).",
@@ -110,7 +110,7 @@ def gcp_errors(action: str) -> Iterator[None]:
         raise ConfigError(f"Could not {action}: there are no usable credentials.", _SIGN_IN) from error
 
 
-def _answered(action: str, error: api.GoogleAPICallError) -> GemmaError:
+def _service_error(action: str, error: api.GoogleAPICallError) -> GemmaError:
     cause = f"Could not {action}: {error_message(error)}."
     if isinstance(error, api.Unauthorized):
         return ConfigError(cause, _SIGN_IN)

@@ -11,7 +11,7 @@ from infra.core.environment import Environment
 
 Json = dict[str, Any]
 
-_MOST_PAGES = 20
+_MAX_PAGES = 20
 _TRANSIENT = {"rateLimitExceeded", "resourceNotReady"}  # Compute Engine sends these as 403 and 400
 
 
@@ -47,12 +47,12 @@ class GoogleApi:
             return None
 
     def items(self, path: str, **query: Any) -> list[Json]:
-        return [item for page in self.pages(path, _MOST_PAGES, **query) for item in page.get("items", ())]
+        return [item for page in self.pages(path, _MAX_PAGES, **query) for item in page.get("items", ())]
 
-    def pages(self, path: str, most: int, **query: Any) -> Iterator[Json]:
-        """The last one still has a `nextPageToken` if there were more than `most`."""
+    def pages(self, path: str, max_pages: int, **query: Any) -> Iterator[Json]:
+        """The last one still has a `nextPageToken` if there were more than `max_pages`."""
         token = None
-        for _ in range(most):
+        for _ in range(max_pages):
             yield (page := self.call("GET", path, pageToken=token, **query))
             if not (token := page.get("nextPageToken")):
                 return

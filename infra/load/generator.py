@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from infra.load.base import Measured, RequestTiming, Traffic, Watcher
-from infra.load.swarm import Swarm
-from infra.load.wire import OpenAiWire
+from infra.load.closed_loop import ClosedLoop
+from infra.load.stream import RequestBuilder
 from infra.model import failures
 from infra.model.base import Endpoint
 
@@ -30,8 +30,8 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
 
 
 class StreamingLoad:
-    def __init__(self, endpoint: Endpoint, model: str, patience: float) -> None:
-        self._wire, self._model, self._patience = OpenAiWire(endpoint), model, patience
+    def __init__(self, endpoint: Endpoint, model: str, idle_timeout: float) -> None:
+        self._builder, self._model, self._idle_timeout = RequestBuilder(endpoint), model, idle_timeout
         self._options = _OPTIONS
 
     def probe(self, traffic: Traffic, watch: Watcher) -> RequestTiming:
@@ -45,20 +45,20 @@ class StreamingLoad:
         return measured.samples[0]
 
     def run(self, traffic: Traffic, watch: Watcher) -> Measured:
-        _allow_files(traffic.concurrency + _SPARE_FILES)
+        _raise_open_file_limit(traffic.concurrency + _SPARE_FILES)
         return self._run(traffic, self._options[0], watch)
 
     def _run(self, traffic: Traffic, options: dict[str, Any], watch: Watcher) -> Measured:
         """The streams have a thread of their own, so that a slow `watch` delays no timing."""
         watch(0)
-        swarm = Swarm(self._wire, partial(self._body, traffic, options), self._patience)
+        loop = ClosedLoop(self._builder, partial(self._body, traffic, options), self._idle_timeout)
         with ThreadPoolExecutor(1) as thread:
             try:
-                running = thread.submit(asyncio.run, swarm.run(traffic.concurrency, traffic.requests))
+                running = thread.submit(asyncio.run, loop.run(traffic.concurrency, traffic.requests))
                 while not wait([running], _WATCH_SECONDS).done:
-                    watch(swarm.ended)
+                    watch(loop.ended)
             finally:
-                swarm.dropped = True
+                loop.cancelled = True
         return running.result()
 
     def _body(self, traffic: Traffic, options: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class StreamingLoad:
         }
 
 
-def _allow_files(needed: int) -> None:
+def _raise_open_file_limit(needed: int) -> None:
     """The usual soft limit is 1,024. If it cannot be raised, streams beyond it fail as `client` errors."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < needed:

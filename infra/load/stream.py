@@ -1,13 +1,15 @@
-"""Times one streamed reply."""
+"""One streamed completion: its request, its server-sent events and its timing."""
 
 from array import array
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import orjson
 
 from infra.core.errors import ModelBadReply, ModelError
 from infra.load.base import RequestTiming
 from infra.model import failures
+from infra.model.base import Endpoint
 
 _TOKEN_FIELDS = ("content", "reasoning", "reasoning_content", "tool_calls")
 
@@ -19,7 +21,7 @@ class Failure(Exception):
         self.kind, self.error = kind, error
 
 
-class Stopwatch:
+class RequestTimer:
     __slots__ = ("_ended", "_finished", "_first", "_gaps", "_last", "_usage", "reused", "sent")
 
     def __init__(self) -> None:
@@ -30,19 +32,19 @@ class Stopwatch:
         self._usage: dict[str, Any] = {}
         self._ended = False
 
-    def note(self, event: bytes, now: float) -> None:
+    def record(self, event: bytes, now: float) -> None:
         if event == b"[DONE]":
             self._ended = True
         elif event:
             try:
-                self._note(orjson.loads(event), now)
+                self._record(orjson.loads(event), now)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise Failure("bad_reply", failures.not_understood()) from error
 
-    def _note(self, chunk: dict[str, Any], now: float) -> None:
+    def _record(self, chunk: dict[str, Any], now: float) -> None:
         if problem := chunk.get("error"):
-            said = problem.get("message", "") if isinstance(problem, dict) else problem
-            raise Failure("stream_error", failures.broke_off(str(said)))
+            message = problem.get("message", "") if isinstance(problem, dict) else problem
+            raise Failure("stream_error", failures.broke_off(str(message)))
         if usage := chunk.get("usage"):
             self._usage = dict(usage)
         if not (choices := chunk.get("choices")):
@@ -58,7 +60,7 @@ class Stopwatch:
         if choice.get("finish_reason"):
             self._finished, self._ended = now, True
 
-    def sample(self) -> RequestTiming:
+    def timing(self) -> RequestTiming:
         """Once the reply is over. Raises Failure."""
         if not (self._first or self._ended):
             fix = "A benchmark needs a server that streams."
@@ -84,3 +86,38 @@ class Stopwatch:
 def _count(fields: object, key: str) -> int | None:
     value = fields.get(key) if isinstance(fields, dict) else None
     return value if isinstance(value, int) and value >= 0 else None
+
+
+_MAX_LINE_BYTES = 1_000_000
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}  # gzip would hold tokens back
+
+
+class HttpRequest(NamedTuple):
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class RequestBuilder:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self.url = endpoint.url.rstrip("/").removesuffix("/v1")
+
+    def build(self, body: dict[str, Any]) -> HttpRequest:
+        path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
+        return HttpRequest(self.url + path, {**_HEADERS, **self._endpoint.headers()}, orjson.dumps(body))
+
+
+class ServerSentEvents:
+    """Takes a reply's bytes as they arrive, and gives the data of each event that they complete."""
+
+    __slots__ = ("_partial",)
+
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def feed(self, received: bytes) -> list[bytes]:
+        *lines, self._partial = (self._partial + received).split(b"\n")
+        if len(self._partial) > _MAX_LINE_BYTES:
+            raise failures.not_understood()
+        return [line[5:].strip() for line in lines if line.startswith(b"data:")]

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -40,6 +40,9 @@ class Budget:
         if self._parent:
             self._parent.charge()
 
+
+# Takes a name, a limit and its period in seconds. Gives 0 if a request may go now, else the seconds to wait.
+SharedRateLimit = Callable[[str, int, float], float]
 
 # Text made of these characters means the same, between double quotes, in every query language.
 QUOTABLE = re.compile(r"[A-Za-z0-9 _.:/@=-]+")

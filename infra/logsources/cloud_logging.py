@@ -24,9 +24,9 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.logsources.base import QUOTABLE, Budget, LogPage, LogQuery, LogRef, Window
-from infra.logsources.cloud_quota import Quota, Reserve
+from infra.logsources.base import QUOTABLE, Budget, LogPage, LogQuery, LogRef, SharedRateLimit, Window
 from infra.logsources.entries import event_of
+from infra.logsources.rate_limit import RateLimiter
 
 PAGE_ENTRIES = 1000
 FILTER_CHARS = 20_000
@@ -37,10 +37,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class CloudLoggingLog:
-    def __init__(self, ref: LogRef, env: Environment, reserve: Reserve | None) -> None:
+    def __init__(self, ref: LogRef, env: Environment, shared_limit: SharedRateLimit | None) -> None:
         self._ref = ref
         self._env = env
-        self._reserve = reserve
+        self._shared_limit = shared_limit
         self._has_request_log = False
 
     @property
@@ -56,7 +56,7 @@ class CloudLoggingLog:
             "orderBy": "timestamp desc" if query.newest_first else "timestamp asc",
             "pageSize": min(query.limit or PAGE_ENTRIES, PAGE_ENTRIES),
         } | ({"pageToken": query.cursor} if query.cursor else {})
-        return self._quota.send(lambda: self._list(body, budget), budget)
+        return self._limiter.send(lambda: self._list(body, budget), budget)
 
     def link(self, window: Window, containing: str = "") -> str | None:
         try:
@@ -74,8 +74,8 @@ class CloudLoggingLog:
         return gcp_project(self._ref.project, self._env)
 
     @cached_property
-    def _quota(self) -> Quota:
-        return Quota(f"Cloud Logging in {self._project}", REQUESTS_A_MINUTE, 61, self._reserve)
+    def _limiter(self) -> RateLimiter:
+        return RateLimiter(f"Cloud Logging in {self._project}", REQUESTS_A_MINUTE, 61, self._shared_limit)
 
     @cached_property
     def _client(self) -> Any:
@@ -130,14 +130,14 @@ class CloudLoggingLog:
             ) from error
 
     def _explained(self, error: api.GoogleAPICallError) -> SourceError:
-        said = error_message(error)
+        message = error_message(error)
         if isinstance(error, api.NotFound):
             return SourceMissing(
                 f"Cloud Logging has no project {self._project}.", "Check `project` in gemma-sre.toml."
             )
         if isinstance(error, api.Forbidden):
             return SourceDenied(
-                f"Access to the logs of {self._project} was denied: {said}.",
+                f"Access to the logs of {self._project} was denied: {message}.",
                 "Grant roles/logging.viewer to the account that I use.",
             )
         if isinstance(error, api.TooManyRequests):
@@ -146,7 +146,7 @@ class CloudLoggingLog:
                 "Try again in a minute.",
             )
         return QueryRejected(
-            f"Cloud Logging rejected the filter: {said}.", "Try the text after `gcp:` in Logs Explorer."
+            f"Cloud Logging rejected the filter: {message}.", "Try the text after `gcp:` in Logs Explorer."
         )
 
 

@@ -7,8 +7,17 @@ from typing import Any
 from urllib.parse import quote
 
 from infra.core.errors import QueryRejected
-from infra.logsources.base import QUOTABLE, Budget, LogEvent, LogPage, LogQuery, LogRef, Tally, Window
-from infra.logsources.cloud_quota import Reserve
+from infra.logsources.base import (
+    QUOTABLE,
+    Budget,
+    LogEvent,
+    LogPage,
+    LogQuery,
+    LogRef,
+    SharedRateLimit,
+    Tally,
+    Window,
+)
 from infra.logsources.cloudwatch_api import LogGroup, searchable
 from infra.logsources.cloudwatch_insights import Insights
 
@@ -19,9 +28,9 @@ _CONSOLES = {"cn-": "console.amazonaws.cn", "us-gov-": "console.amazonaws-us-gov
 
 
 class CloudWatchLog:
-    def __init__(self, ref: LogRef, reserve: Reserve | None) -> None:
+    def __init__(self, ref: LogRef, shared_limit: SharedRateLimit | None) -> None:
         self._ref = ref
-        self._group = LogGroup(ref, reserve)
+        self._group = LogGroup(ref, shared_limit)
         self._insights = Insights(self._group)
         self._can_filter: bool | None = None  # not known until the first answer
 

@@ -20,8 +20,8 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.logsources.base import QUOTABLE, Budget, LogRef
-from infra.logsources.cloud_quota import Quota, Reserve
+from infra.logsources.base import QUOTABLE, Budget, LogRef, SharedRateLimit
+from infra.logsources.rate_limit import RateLimiter
 
 REQUESTS_A_SECOND = 5  # the quota of the smallest regions
 
@@ -37,10 +37,10 @@ _REJECTED = {
 class LogGroup:
     """`ref.target` is the group's name or its ARN."""
 
-    def __init__(self, ref: LogRef, reserve: Reserve | None) -> None:
+    def __init__(self, ref: LogRef, shared_limit: SharedRateLimit | None) -> None:
         self._role_arn = ref.role_arn
-        self._reserve = reserve
-        self._quotas: dict[str, Quota] = {}
+        self._shared_limit = shared_limit
+        self._limiters: dict[str, RateLimiter] = {}
         self.name = ref.target.strip().removesuffix(":*")
         self.arn: str | None = None
         self.region = ref.region
@@ -57,12 +57,16 @@ class LogGroup:
         with self._errors(retried=False):
             self.region = self._client.meta.region_name
         account = f" as {self._role_arn}" if self._role_arn else ""
-        quota = Quota(f"{operation} in {self.region}{account}", REQUESTS_A_SECOND, 1.1, self._reserve)
-        return self._quotas.setdefault(operation, quota).send(request, budget)
+        limiter = RateLimiter(
+            f"{operation} in {self.region}{account}", REQUESTS_A_SECOND, 1.1, self._shared_limit
+        )
+        return self._limiters.setdefault(operation, limiter).send(request, budget)
 
     @cached_property
     def _client(self) -> Any:
-        return aws_client("logs", self.region, self._role_arn, attempts=1)  # Quota retries, and counts them
+        return aws_client(
+            "logs", self.region, self._role_arn, attempts=1
+        )  # RateLimiter retries, and counts them
 
     @contextmanager
     def _errors(self, retried: bool = True) -> Iterator[None]:

@@ -17,12 +17,12 @@ ROWS = 10_000
 QUERY_CHARS = 9_500  # of 10,000, before the sort and the limit
 FIRST_POLL_SECONDS = 1.0
 
-_LONGEST_POLL_SECONDS = 5.0
+_MAX_POLL_SECONDS = 5.0
 _BINS = {1: "1s", 5: "5s", 15: "15s", 60: "1m", 300: "5m", 1800: "30m", 10_800: "3h", 86_400: "24h"}
-_MOST_BINS = 1000
+_MAX_BINS = 1000
 
 
-class Result(NamedTuple):
+class _QueryResults(NamedTuple):
     rows: list[dict[str, Any]]
     lines_scanned: int | None
 
@@ -35,12 +35,12 @@ class Insights:
     def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> Tally | None:
         if self._scanned + size > SCAN_BYTES:
             return None
-        seconds = next((each for each in _BINS if each * _MOST_BINS >= window.end - window.start), max(_BINS))
+        seconds = next((each for each in _BINS if each * _MAX_BINS >= window.end - window.start), max(_BINS))
         bins = f"bin({_BINS[seconds]})"
-        text = f"filter {_like(words)} | stats count(*) as matches by {bins} | limit {2 * _MOST_BINS}"
+        text = f"filter {_like(words)} | stats count(*) as matches by {bins} | limit {2 * _MAX_BINS}"
         try:
             rows, lines = self._run(text, window, budget)
-            matches = {_moment(row[bins]): int(row["matches"]) for row in rows}
+            matches = {_epoch_seconds(row[bins]): int(row["matches"]) for row in rows}
         except (SourceError, KeyError, ValueError):  # emulators answer any query with raw rows
             return None
         return Tally(lines, seconds, matches)
@@ -52,7 +52,7 @@ class Insights:
             start, end = (start, float(query.cursor)) if query.newest_first else (float(query.cursor), end)
         rows = self._run(_listing(query), Window(start, end), budget).rows
         try:
-            served = [(_moment(row["@timestamp"]), row) for row in rows]
+            served = [(_epoch_seconds(row["@timestamp"]), row) for row in rows]
         except (KeyError, ValueError) as error:
             raise SourceUnreadable(
                 "Logs Insights gave rows with no time.", "Check AWS_ENDPOINT_URL."
@@ -71,7 +71,7 @@ class Insights:
             )
         return LogPage(events, None if cut is None else repr(cut))
 
-    def _run(self, text: str, window: Window, budget: Budget) -> Result:
+    def _run(self, text: str, window: Window, budget: Budget) -> _QueryResults:
         self._check_scanned(0)
         budget.require(FIRST_POLL_SECONDS, requests=2)
         group = self._group
@@ -83,7 +83,7 @@ class Insights:
             ]
         except QueryRejected as error:
             if "creation time" in error.cause:  # the window ends before the group's oldest line
-                return Result([], 0)
+                return _QueryResults([], 0)
             raise
         try:
             reply = self._await(query_id, budget)
@@ -97,7 +97,7 @@ class Insights:
             reply = group.call("get_query_results", budget, queryId=query_id, nextToken=token)
             rows += reply.get("results", [])
         fields = [{cell.get("field"): cell.get("value", "") for cell in row} for row in rows]
-        return Result(fields, int(statistics.get("recordsScanned", 0)) or None)
+        return _QueryResults(fields, int(statistics.get("recordsScanned", 0)) or None)
 
     def _await(self, query_id: str, budget: Budget) -> dict[str, Any]:
         pause = FIRST_POLL_SECONDS
@@ -113,7 +113,7 @@ class Insights:
                     f"The Logs Insights query ended as {status}.", "Try a shorter --since."
                 )
             self._check_scanned(reply.get("statistics", {}).get("bytesScanned", 0))
-            pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+            pause = min(2 * pause, _MAX_POLL_SECONDS)
 
     def _check_scanned(self, running: float) -> None:
         if self._scanned + running > SCAN_BYTES:
@@ -138,7 +138,7 @@ def _like(words: Sequence[str]) -> str:
     return f"@message like /(?i){'|'.join(literals)}/"
 
 
-def _moment(value: str | int) -> float:
+def _epoch_seconds(value: str | int) -> float:
     """AWS writes `2026-12-01 13:47:06.123`, and emulators milliseconds."""
     if str(value).isdigit():
         return int(value) / 1000

@@ -15,11 +15,18 @@ from infra.core.errors import (
     SourceUnreadable,
 )
 from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, Window
-from infra.logsources.kubernetes_containers import Excerpt, Run, Share, deaths_of, is_recent, runs_of
-from infra.logsources.kubernetes_targets import Target
+from infra.logsources.kubernetes_containers import (
+    ContainerLines,
+    ContainerLog,
+    ReadLimit,
+    container_logs,
+    is_recent,
+    terminations,
+)
+from infra.logsources.kubernetes_workloads import Workload
 
-MOST_RUNS = 24
-MOST_LINES, MOST_BYTES = 120_000, 48 << 20  # shared out among the containers
+MAX_CONTAINERS = 24
+MAX_LINES, MAX_BYTES = 120_000, 48 << 20  # shared out among the containers
 
 _THREADS = 6
 
@@ -52,7 +59,7 @@ class KubernetesLog:
             budget.require()
             budget.charge()
             try:
-                snapshot = self._snapshot = _read(Target.parse(self._ref.target), query.window, budget)
+                snapshot = self._snapshot = _read(Workload.parse(self._ref.target), query.window, budget)
             except GemmaError as error:
                 raise _as_source_error(error) from error.__cause__
         events = [each for each in snapshot.events if start <= (each.at or 0) <= end]
@@ -65,12 +72,12 @@ class KubernetesLog:
         return None
 
 
-def _read(target: Target, window: Window, budget: Budget) -> _Snapshot:
-    snapshot, pods = _Snapshot(window), target.pods()
-    _add_logs(snapshot, target.cluster, pods, budget)
-    snapshot.events += [death for pod in pods for death in deaths_of(pod)]
+def _read(workload: Workload, window: Window, budget: Budget) -> _Snapshot:
+    snapshot, pods = _Snapshot(window), workload.pods()
+    _add_logs(snapshot, workload.cluster, pods, budget)
+    snapshot.events += [each for pod in pods for each in terminations(pod)]
     try:
-        snapshot.events += target.events(pods)
+        snapshot.events += workload.events(pods)
     except GemmaError as error:
         snapshot.notes.append(f"Its events are missing. {error}")
     snapshot.events.sort(key=lambda event: event.at or 0)
@@ -79,43 +86,43 @@ def _read(target: Target, window: Window, budget: Budget) -> _Snapshot:
 
 def _add_logs(snapshot: _Snapshot, cluster: Cluster, pods: list[Json], budget: Budget) -> None:
     window = snapshot.window
-    every = sorted((run for pod in pods for run in runs_of(pod, window)), key=lambda run: run.rank)
-    if not (runs := every[:MOST_RUNS]):
+    every = sorted((log for pod in pods for log in container_logs(pod, window)), key=lambda log: log.rank)
+    if not (logs := every[:MAX_CONTAINERS]):
         return
-    share = Share(MOST_LINES // len(runs), MOST_BYTES // len(runs))
+    limit = ReadLimit(MAX_LINES // len(logs), MAX_BYTES // len(logs))
     with ThreadPoolExecutor(_THREADS) as pool:
-        results = list(pool.map(partial(_try_to_read, cluster, window, share, budget), runs))
-    excerpts = [each for each in results if isinstance(each, Excerpt)]
+        results = list(pool.map(partial(_try_to_read, cluster, window, limit, budget), logs))
+    read = [each for each in results if isinstance(each, ContainerLines)]
     failures = [each for each in results if isinstance(each, GemmaError)]
     # The events may well say why a node does not answer; they cannot make up for a missing permission.
-    if not excerpts and isinstance(failures[0], Refused | ConfigError):
+    if not read and isinstance(failures[0], Refused | ConfigError):
         raise failures[0]
-    snapshot.events += [event for excerpt in excerpts for event in excerpt.events]
-    snapshot.whole = _read_in_full(excerpts, window)
-    if len(every) > len(runs):
-        snapshot.notes.append(f"Read {len(runs)} of {len(every)} containers' logs, those in trouble first.")
-    if cut := sum(excerpt.cut for excerpt in excerpts):
+    snapshot.events += [event for each in read for event in each.events]
+    snapshot.whole = _read_in_full(read, window)
+    if len(every) > len(logs):
+        snapshot.notes.append(f"Read {len(logs)} of {len(every)} containers' logs, those in trouble first.")
+    if cut := sum(each.cut for each in read):
         snapshot.notes.append(
-            f"{cut} of {len(runs)} logs were too long to read whole. Try a shorter --since."
+            f"{cut} of {len(logs)} logs were too long to read whole. Try a shorter --since."
         )
     if failures:
-        snapshot.notes.append(f"{len(failures)} of {len(runs)} logs were not read. {failures[0]}")
+        snapshot.notes.append(f"{len(failures)} of {len(logs)} logs were not read. {failures[0]}")
 
 
 def _try_to_read(
-    cluster: Cluster, window: Window, share: Share, budget: Budget, run: Run
-) -> Excerpt | GemmaError:
+    cluster: Cluster, window: Window, limit: ReadLimit, budget: Budget, log: ContainerLog
+) -> ContainerLines | GemmaError:
     if budget.seconds_left <= 0:
         return OverBudget("The time allowed for one reading ran out.", "Try a shorter --since.")
     try:
-        return run.read(cluster, window, share)
+        return log.read(cluster, window, limit)
     except GemmaError as error:
         return error
 
 
-def _read_in_full(excerpts: list[Excerpt], window: Window) -> Window | None:
+def _read_in_full(read: list[ContainerLines], window: Window) -> Window | None:
     """What came before a pod's first line is unknown, not quiet: logs rotate, and go with their pod."""
-    spans = [(each.events[0].at or 0, each.events[-1].at or 0, each.cut) for each in excerpts if each.events]
+    spans = [(each.events[0].at or 0, each.events[-1].at or 0, each.cut) for each in read if each.events]
     if not spans:
         return None
     cut = [Window(first, last) for first, last, is_cut in spans if is_cut]

@@ -11,17 +11,17 @@ from infra.logsources.base import LogEvent, Window
 _RECENT_SECONDS = 120
 
 
-class Share(NamedTuple):
+class ReadLimit(NamedTuple):
     lines: int
     size: int  # in bytes
 
 
-class Excerpt(NamedTuple):
+class ContainerLines(NamedTuple):
     events: list[LogEvent]
     cut: bool
 
 
-class Run(NamedTuple):
+class ContainerLog(NamedTuple):
     pod: str
     container: str
     previous: bool
@@ -31,19 +31,19 @@ class Run(NamedTuple):
     def stream(self) -> str:
         return f"{self.pod}/{self.container}" + " (previous)" * self.previous
 
-    def read(self, cluster: Cluster, window: Window, share: Share) -> Excerpt:
+    def read(self, cluster: Cluster, window: Window, limit: ReadLimit) -> ContainerLines:
         """The API has a start but no end: a recent window is read from its tail, an old one from its head."""
         from_tail = is_recent(window)
-        wanted = share.lines if from_tail else 0
-        content = self._request(cluster, window, wanted, share.size)
-        if from_tail and len(content) >= share.size:  # the size limit cuts off the newest lines
+        wanted = limit.lines if from_tail else 0
+        content = self._request(cluster, window, wanted, limit.size)
+        if from_tail and len(content) >= limit.size:  # the size limit cuts off the newest lines
             wanted = max(1, content.count(b"\n") // 2)
-            content = self._request(cluster, window, wanted, share.size)
+            content = self._request(cluster, window, wanted, limit.size)
         events = list(self._parse(content))
         if from_tail:
-            return Excerpt(events, cut=len(events) >= wanted or len(content) >= share.size)
+            return ContainerLines(events, cut=len(events) >= wanted or len(content) >= limit.size)
         past_the_end = any((event.at or 0) > window.end for event in events[-1:])
-        return Excerpt(events, cut=len(content) >= share.size and not past_the_end)
+        return ContainerLines(events, cut=len(content) >= limit.size and not past_the_end)
 
     def _request(self, cluster: Cluster, window: Window, lines: int, size: int) -> bytes:
         query = {
@@ -72,23 +72,25 @@ def is_recent(window: Window) -> bool:
     return window.end > time.time() - _RECENT_SECONDS
 
 
-def runs_of(pod: Json, window: Window) -> Iterator[Run]:
+def container_logs(pod: Json, window: Window) -> Iterator[ContainerLog]:
     """Those that ran during the window."""
     name = name_of(pod)
     if not (statuses := _statuses(pod)) and field(pod, "spec.nodeName"):
-        yield from (Run(name, each["name"], False, 2) for each in field(pod, "spec.containers", []))
+        yield from (ContainerLog(name, each["name"], False, 2) for each in field(pod, "spec.containers", []))
     for status in statuses:
         state, last = field(status, "state", {}), field(status, "lastState.terminated")
         restarted = last is not None and _ended_after(last, window.start)
         if restarted:
-            yield Run(name, status["name"], True, 0)
+            yield ContainerLog(name, status["name"], True, 0)
         # While a container waits to restart, its current log is the previous one.
         if "waiting" not in state and _ended_after(state.get("terminated"), window.start):
             succeeded = field(state, "terminated.exitCode") == 0
-            yield Run(name, status["name"], False, 3 if succeeded else 2 if status.get("ready") else 1)
+            yield ContainerLog(
+                name, status["name"], False, 3 if succeeded else 2 if status.get("ready") else 1
+            )
 
 
-def deaths_of(pod: Json) -> Iterator[LogEvent]:
+def terminations(pod: Json) -> Iterator[LogEvent]:
     """A process that is killed, as for its memory, logs nothing of it, and there is no event either."""
     for status in _statuses(pod):
         for ended in (field(status, "lastState.terminated"), field(status, "state.terminated")):

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from infra.core.errors import ModelError
 from infra.model import failures
 from infra.model.base import Completion, Prompt
-from infra.model.replies import Transcript, is_stream
+from infra.model.replies import CompletionBuilder, is_stream
 
 # Variables with which these libraries would trace, proxy or log a prompt, or add another service's key.
 FOREIGN_VARIABLES = ("LANGCHAIN_", "LANGSMITH_", "OPENAI_")
@@ -45,26 +45,26 @@ def chat(http: httpx.Client, body: dict[str, Any], prompt: Prompt) -> Completion
     )
     messages: list[BaseMessage] = [SystemMessage(prompt.system)] if prompt.system else []
     messages.append(HumanMessage(prompt.user))
-    transcript = Transcript(prompt)
+    builder = CompletionBuilder(prompt)
     try:
         if body.get("stream"):
             http.event_hooks["response"].append(_require_stream)
             for chunk in llm.stream(messages):
-                _record(transcript, chunk, streamed=True)
+                _record(builder, chunk, streamed=True)
         else:
-            _record(transcript, llm.invoke(messages), streamed=False)
+            _record(builder, llm.invoke(messages), streamed=False)
     except (openai.APIError, _Unstreamed) as error:
         cause = _first_cause(error)
         if not isinstance(cause, _Unstreamed):
             raise cause from None
-        transcript.read(cause.response)
-    return transcript.completion()
+        builder.read(cause.response)
+    return builder.completion()
 
 
-def _record(transcript: Transcript, message: AIMessage, *, streamed: bool) -> None:
-    transcript.add(message.text, message.response_metadata.get("finish_reason"), streamed=streamed)
+def _record(builder: CompletionBuilder, message: AIMessage, *, streamed: bool) -> None:
+    builder.add(message.text, message.response_metadata.get("finish_reason"), streamed=streamed)
     if usage := message.usage_metadata:
-        transcript.count(usage["input_tokens"], usage["output_tokens"])
+        builder.count(usage["input_tokens"], usage["output_tokens"])
 
 
 def _require_stream(response: httpx.Response) -> None:

@@ -12,8 +12,7 @@ from infra.core.errors import ModelDown, ModelError
 from infra.model import failures
 from infra.model.base import Completion, Endpoint, ModelInfo, Prompt
 from infra.model.connection import Deadline, exchange
-from infra.model.replies import Transcript
-from infra.model.tokens import estimate_tokens
+from infra.model.replies import CompletionBuilder, estimate_tokens
 
 ASSUMED_CONTEXT = 4096  # of a server that does not say
 CONTEXT_KEYS = ("max_model_len", "n_ctx", "context_length", "context_window")
@@ -81,9 +80,9 @@ class ServedModel:
             ) from error
 
     def _send(self, body: dict[str, Any], prompt: Prompt, deadline: Deadline) -> Completion:
-        talk = _complete_raw if prompt.raw else _complete_chat
+        send = _complete_raw if prompt.raw else _complete_chat
         try:
-            return exchange(self._endpoint, deadline, lambda http: talk(http, body, prompt))
+            return exchange(self._endpoint, deadline, lambda http: send(http, body, prompt))
         except failures.Overflow as overflow:
             if self._info and overflow.context:
                 self._info = replace(self._info, context=overflow.context)
@@ -126,11 +125,11 @@ def _complete_chat(http: httpx.Client, body: dict[str, Any], prompt: Prompt) -> 
 
 
 def _complete_raw(http: httpx.Client, body: dict[str, Any], prompt: Prompt) -> Completion:
-    transcript = Transcript(prompt)
+    builder = CompletionBuilder(prompt)
     text = "\n\n".join(filter(None, (prompt.system, prompt.user)))
     with http.stream("POST", "/v1/completions", json=body | {"prompt": text}) as response:
-        transcript.read(response)
-    return transcript.completion()
+        builder.read(response)
+    return builder.completion()
 
 
 def _tokenize(text: str, http: httpx.Client) -> int:

@@ -28,17 +28,17 @@ class Deadline:
         return max(self._end - time.monotonic(), 0.001)
 
 
-def exchange(endpoint: Endpoint, deadline: Deadline, talk: Callable[[httpx.Client], T]) -> T:
-    """Run `talk` with a client on which every status but success raises a ModelError.
+def exchange(endpoint: Endpoint, deadline: Deadline, send: Callable[[httpx.Client], T]) -> T:
+    """Run `send` with a client on which every status but success raises a ModelError.
 
-    httpx times each read, so a server that trickles bytes would hold it for ever. The talking
-    is therefore done in a thread, which we stop waiting for and whose connection we then close.
+    httpx times each read, so a server that trickles bytes would hold it for ever. The request
+    is therefore made in a thread, which we stop waiting for and whose connection we then close.
     """
     outcome: Future[T] = Future()
 
     def run(http: httpx.Client) -> None:
         try:
-            outcome.set_result(talk(http))
+            outcome.set_result(send(http))
         except Exception as error:
             outcome.set_exception(error)
 

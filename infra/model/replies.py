@@ -9,13 +9,12 @@ import httpx
 
 from infra.model import failures
 from infra.model.base import Completion, Prompt
-from infra.model.tokens import estimate_tokens
 
 # Thinking is asked to be off, but a server with no reasoning parser leaves its markers in the text.
 _THOUGHT = re.compile(r"\A\s*(?:<think>.*?</think>|<\|channel>thought.*?<channel\|>)\s*", re.DOTALL)
 
 
-class Transcript:
+class CompletionBuilder:
     """Make one just before the request is sent: it holds the clock."""
 
     def __init__(self, prompt: Prompt) -> None:
@@ -72,3 +71,13 @@ class Transcript:
 
 def is_stream(response: httpx.Response) -> bool:
     return "json" not in response.headers.get("Content-Type", "")
+
+
+# Gemma spends a token on every digit, and logs are mostly digits and punctuation.
+_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,4}| ?[A-Z]{1,2}|.", re.DOTALL)
+
+
+def estimate_tokens(text: str) -> int:
+    """Errs high. A character outside ASCII may cost a token for each of its bytes."""
+    size = len(text.encode(errors="replace"))
+    return max(len(_PIECE.findall(text)) + size - len(text), -(-size // 3))

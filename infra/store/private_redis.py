@@ -23,7 +23,7 @@ from infra.core.errors import ConfigError, Unavailable
 from infra.store.redis_store import connect
 
 _PROGRAMS = ("redis-server", "valkey-server")
-_LONGEST_SOCKET_PATH = 100
+_MAX_SOCKET_PATH = 100
 _START_SECONDS = 60
 
 
@@ -113,7 +113,7 @@ class PrivateRedis:
     @cached_property
     def _socket(self) -> Path:
         beside_data = self._folder / "redis.sock"
-        if len(bytes(beside_data)) <= _LONGEST_SOCKET_PATH:
+        if len(bytes(beside_data)) <= _MAX_SOCKET_PATH:
             return beside_data
         digest = hashlib.sha256(bytes(self._folder)).hexdigest()[:12]
         short = Path(tempfile.gettempdir(), f"gemma-sre-{digest}")

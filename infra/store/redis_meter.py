@@ -32,7 +32,7 @@ CLOCK_PRESUMED_DEAD_SECONDS = 15
 
 _TOTALS = f"{PREFIX}:meter"
 _CLOCK = f"{PREFIX}:clock"
-_BEAT_SECONDS = 3
+_HEARTBEAT_SECONDS = 3
 
 
 class RedisMeter(Meter):
@@ -58,7 +58,7 @@ class RedisMeter(Meter):
 
     def clock_ticked(self) -> None:
         if time.monotonic() >= self._next_beat:
-            self._next_beat = time.monotonic() + _BEAT_SECONDS
+            self._next_beat = time.monotonic() + _HEARTBEAT_SECONDS
             with self._recording() as beat:
                 beat.set(_CLOCK, 1, ex=CLOCK_PRESUMED_DEAD_SECONDS)
 

@@ -94,7 +94,7 @@ class RedisQueue:
             return any(job_id.startswith(wanted) for ids in snapshot.execute() for job_id in ids)
 
 
-class _WatchfulWorker(rq.Worker):
+class _Worker(rq.Worker):
     """With RQ's defaults, a killed worker's job is noticed after 807 s."""
 
     def get_heartbeat_ttl(self, job: Job, working_time: float = 0.0) -> int:
@@ -120,7 +120,7 @@ def is_last_try() -> bool:
 
 def work(redis: Redis, queue: QueueName) -> None:
     """Run jobs, each in a fork of this process, until SIGTERM."""
-    _WatchfulWorker(
+    _Worker(
         [_rq_queue(redis, queue)],
         connection=redis,
         serializer=JSONSerializer,

@@ -106,7 +106,7 @@ class RedisStore:
         with redis_errors():
             while True:
                 with self._redis.pipeline() as pipe:
-                    transaction = _Optimistic(pipe)
+                    transaction = _RedisTransaction(pipe)
                     try:
                         result = work(transaction)
                         transaction.commit()
@@ -131,7 +131,7 @@ class RedisStore:
             return float(self._redis.eval(_RESERVE, 1, key, limit, period, uuid.uuid4().hex)) / 1000
 
 
-class _Optimistic:
+class _RedisTransaction:
     """Watches each key that it reads, and holds its writes back for one MULTI."""
 
     def __init__(self, pipe: Pipeline) -> None:

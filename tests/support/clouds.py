@@ -37,8 +37,8 @@ class Amazon(CloudWatch):
     def load(self, events):
         self.add("/ecs/checkout", events)
 
-    def log(self, target="/ecs/checkout", reserve=no_waiting, **place):
-        return CloudWatchLog(LogRef("cloudwatch", target, **place), reserve)
+    def log(self, target="/ecs/checkout", shared_limit=no_waiting, **place):
+        return CloudWatchLog(LogRef("cloudwatch", target, **place), shared_limit)
 
     def absent_log(self):
         return self.log("/ecs/nothing")
@@ -48,9 +48,11 @@ class Google(CloudLogging):
     def load(self, events):
         self.add(events)
 
-    def log(self, target='resource.labels.service_name="checkout"', reserve=no_waiting, project="my-project"):
+    def log(
+        self, target='resource.labels.service_name="checkout"', shared_limit=no_waiting, project="my-project"
+    ):
         env = Environment(gemma_sre_home=Path(), gemma_sre_gcp_endpoint=self.url)
-        return CloudLoggingLog(LogRef("gcp", target, project=project), env, reserve)
+        return CloudLoggingLog(LogRef("gcp", target, project=project), env, shared_limit)
 
     def absent_log(self):
         return self.log(project="nothing")

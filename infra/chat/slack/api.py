@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from http.client import HTTPException
 from typing import Any, TypeVar
 
@@ -14,6 +15,13 @@ from slack_sdk.http_retry.builtin_handlers import (
     RateLimitErrorRetryHandler,
     ServerErrorRetryHandler,
 )
+from tenacity import (
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_before_delay,
+    wait_exponential,
+)
 
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Interrupted, Refused, Unavailable
@@ -22,9 +30,10 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 TIMEOUT = 10
-PAUSES = (0.25, 1, 2)  # after each failure but the last
-LONGEST_THROTTLE = 40  # seconds that one call may wait for Slack's rate limits, in all
-MOST_PAGES = 25
+MAX_ATTEMPTS = 4
+BACKOFF = wait_exponential(0.25, exp_base=4, max=2)
+MAX_THROTTLED_SECONDS = 40  # for one call, in all
+MAX_PAGES = 25
 
 _INVITE = "Invite it there with /invite @gemma."
 _NEW_TOKEN = "Set SLACK_BOT_TOKEN to the Bot User OAuth Token on the app's OAuth & Permissions page."
@@ -43,7 +52,7 @@ _REFUSALS = {
     "no_such_subteam": ("Slack has no such user group.", "Check the ids that start with S under [access]."),
     "user_not_found": ("Slack does not know that person.", "Check the user's id."),
 }
-_SLACK_IS_UNWELL = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_SERVER_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 
 
 class SlackRefused(Refused):
@@ -83,22 +92,23 @@ def web_client(env: Environment) -> WebClient:
     )
 
 
-def patiently(attempt: Callable[[], T], pause: Callable[[float], None] = time.sleep) -> T:
-    """Try again while Slack fails or throttles, within PAUSES and LONGEST_THROTTLE."""
-    pauses, patience = list(PAUSES), float(LONGEST_THROTTLE)
-    while True:
-        try:
-            return attempt()
-        except Throttled as error:
-            seconds = error.seconds + random.uniform(0, 0.25)  # so that workers do not return together
-            patience -= seconds
-            if patience < 0:
-                raise
-        except NoAnswer:
-            if not pauses:
-                raise
-            seconds = pauses.pop(0)
-        pause(seconds)
+def with_retries(attempt: Callable[[], T], sleep: Callable[[float], None] = time.sleep) -> T:
+    """Try again while Slack fails or throttles, within MAX_ATTEMPTS and MAX_THROTTLED_SECONDS."""
+    retrying = partial(Retrying, sleep=sleep, reraise=True)
+    if_failed = retrying(
+        retry=retry_if_exception_type(NoAnswer), wait=BACKOFF, stop=stop_after_attempt(MAX_ATTEMPTS)
+    )
+    if_throttled = retrying(
+        retry=retry_if_exception_type(Throttled),
+        wait=_retry_after,
+        stop=stop_before_delay(MAX_THROTTLED_SECONDS),
+    )
+    return if_throttled(lambda: if_failed(attempt))
+
+
+def _retry_after(state: Any) -> float:
+    """With jitter, so that workers do not return together."""
+    return float(state.outcome.exception().seconds) + random.uniform(0, 0.25)
 
 
 class SlackApi:
@@ -108,14 +118,14 @@ class SlackApi:
 
     def call(self, method: str, **arguments: Any) -> Json:
         """For a method that is safe to repeat."""
-        return patiently(lambda: self.once(method, **arguments))
+        return with_retries(lambda: self.once(method, **arguments))
 
     def once(self, method: str, **arguments: Any) -> Json:
         return dict(self._reply(method, **arguments).data)
 
     def granted_scopes(self) -> set[str] | None:
         """None if Slack does not say."""
-        headers = patiently(lambda: self._reply("auth.test")).headers
+        headers = with_retries(lambda: self._reply("auth.test")).headers
         listed = next((value for name, value in headers.items() if name.lower() == "x-oauth-scopes"), None)
         return None if listed is None else {scope.strip() for scope in listed.split(",")}
 
@@ -129,7 +139,7 @@ class SlackApi:
 
     def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Json]:
         cursor = None
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             page = self.call(method, cursor=cursor, **arguments)
             yield from page.get(field) or []
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
@@ -169,7 +179,7 @@ def _explained(method: str, response: Any) -> Refused | Unavailable:
         return Throttled(headers.get("Retry-After"))
     if status >= 500:
         return NoAnswer(f"HTTP {status}")
-    if code in _SLACK_IS_UNWELL:
+    if code in _SERVER_ERRORS:
         return NoAnswer(code)
     if not code.isidentifier():
         return SlackRefused(f"HTTP {status}", "The reply was not from Slack's API.", "Check SLACK_API_URL.")

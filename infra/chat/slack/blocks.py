@@ -37,14 +37,14 @@ from infra.core.card import (
 
 Json = dict[str, Any]
 
-MOST_BLOCKS = 50
-MOST_IN_MESSAGE = 12_000  # as JSON; Slack refuses near 13,200
-MOST_IN_SECTION = 2_980  # 3,000, less a fence and a mark
-MOST_IN_TITLE = 1_000
-MOST_BUTTONS = 25
-MOST_IN_LABEL = 75
-MOST_IN_VALUE = 2_000
-LEAST_SHARE = 300  # of a crowded card; below this it is better to leave blocks out
+MAX_BLOCKS = 50
+MAX_MESSAGE_CHARS = 12_000  # as JSON; Slack refuses near 13,200
+MAX_SECTION_CHARS = 2_980  # 3,000, less a fence and a mark
+MAX_TITLE_CHARS = 1_000
+MAX_BUTTONS = 25
+MAX_LABEL_CHARS = 75
+MAX_VALUE_CHARS = 2_000
+MIN_BLOCK_CHARS = 300  # of a crowded card; below this it is better to leave blocks out
 PHONE_COLUMNS = 44
 RECENT = timedelta(hours=12)
 CUT = "… (cut)"
@@ -60,18 +60,18 @@ _STYLED = re.compile(r"\S(?:.{0,248}\S(?!\S)|\S{0,249})")
 
 
 @dataclass(frozen=True)
-class _Text:
+class _Mrkdwn:
     form: Literal["section", "context", "fenced"]
     pieces: Sequence[str]
 
 
-_Part = _Text | Json
+_Part = _Mrkdwn | Json
 
 
 def render(card: Card, now: datetime) -> Json:
     """The `text` and `blocks` of a message."""
     title = (Bold(card.title),) if isinstance(card.title, str) else card.title
-    heading = "".join(_within([_EMOJI[card.tone], *_line(title, now)], MOST_IN_TITLE)).strip() or "…"
+    heading = "".join(_truncated([_EMOJI[card.tone], *_line(title, now)], MAX_TITLE_CHARS)).strip() or "…"
     positions = count()
     parts = [_part(block, now, positions) for block in card.blocks]
     words = "".join(span.text if isinstance(span, Bold | Code) else _shown(span, now) for span in title)
@@ -85,22 +85,22 @@ def _shown(span: Span, now: datetime) -> str:
 
 def _fit(title: Json, parts: list[_Part]) -> list[Json]:
     """Shorten the longest blocks first, so that one long log does not push out what follows it."""
-    share = MOST_IN_MESSAGE
-    while share >= LEAST_SHARE:
-        blocks = [title, *islice((block for part in parts for block in _blocks(part, share)), MOST_BLOCKS)]
+    limit = MAX_MESSAGE_CHARS
+    while limit >= MIN_BLOCK_CHARS:
+        blocks = [title, *islice((block for part in parts for block in _blocks(part, limit)), MAX_BLOCKS)]
         if _fits(blocks):
             return blocks
-        share = share * 5 // 6
+        limit = limit * 5 // 6
     return _leave_out(title, parts)
 
 
 def _leave_out(title: Json, parts: list[_Part]) -> list[Json]:
     buttons = [i for i, part in enumerate(parts) if isinstance(part, dict)]
-    notes = [i for i, part in enumerate(parts) if isinstance(part, _Text) and part.form == "context"]
+    notes = [i for i, part in enumerate(parts) if isinstance(part, _Mrkdwn) and part.form == "context"]
     mark = _block("context", LEFT_OUT)
     kept: dict[int, list[Json]] = {}
     for index in dict.fromkeys([*notes[-1:], *buttons, *range(len(parts))]):
-        blocks = _blocks(parts[index], LEAST_SHARE)
+        blocks = _blocks(parts[index], MIN_BLOCK_CHARS)
         if _fits([title, mark, *blocks, *(block for each in kept.values() for block in each)]):
             kept[index] = blocks
         elif index not in buttons:
@@ -110,7 +110,7 @@ def _leave_out(title: Json, parts: list[_Part]) -> list[Json]:
 
 
 def _fits(blocks: list[Json]) -> bool:
-    return len(blocks) <= MOST_BLOCKS and _size(json.dumps(blocks, ensure_ascii=False)) <= MOST_IN_MESSAGE
+    return len(blocks) <= MAX_BLOCKS and _size(json.dumps(blocks, ensure_ascii=False)) <= MAX_MESSAGE_CHARS
 
 
 def _size(text: str) -> int:
@@ -118,23 +118,23 @@ def _size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
 
 
-def _within(pieces: Iterable[str], most: int) -> Iterator[str]:
+def _truncated(pieces: Iterable[str], limit: int) -> Iterator[str]:
     for piece in pieces:
-        most -= _size(piece)
-        if most < 0:
+        limit -= _size(piece)
+        if limit < 0:
             yield CUT
             return
         yield piece
 
 
-def _blocks(part: _Part, share: int) -> list[Json]:
+def _blocks(part: _Part, limit: int) -> list[Json]:
     if isinstance(part, dict):
         return [part] if part["elements"] else []
-    texts, room = [""], MOST_IN_SECTION
-    for piece in _within(part.pieces, share):
+    texts, room = [""], MAX_SECTION_CHARS
+    for piece in _truncated(part.pieces, limit):
         if _size(piece) > room and piece != CUT:
             texts.append("")
-            room = MOST_IN_SECTION
+            room = MAX_SECTION_CHARS
         texts[-1] += piece
         room -= _size(piece)
     return [_block(part.form, text.strip("\n")) for text in texts if text.strip()]
@@ -155,9 +155,9 @@ def _block(form: str, text: str) -> Json:
 def _part(block: Block, now: datetime, positions: Iterator[int]) -> _Part:
     match block:
         case Paragraph(line):
-            return _Text("section", _line(line, now))
+            return _Mrkdwn("section", _line(line, now))
         case Note(line):
-            return _Text("context", _line(line, now))
+            return _Mrkdwn("context", _line(line, now))
         case Bullets(items, numbered):
             marks = (f"{number}. " if numbered else "• " for number in count(1))
             return _rows(([mark, *spans(item)] for mark, item in zip(marks, items, strict=False)), now)
@@ -168,22 +168,22 @@ def _part(block: Block, now: datetime, positions: Iterator[int]) -> _Part:
         case Table():
             return _table(block, now)
         case Buttons(buttons):
-            usable = [button for button in buttons if _size(button.id) <= MOST_IN_VALUE][:MOST_BUTTONS]
+            usable = [button for button in buttons if _size(button.id) <= MAX_VALUE_CHARS][:MAX_BUTTONS]
             return {"type": "actions", "elements": [_button(each, next(positions)) for each in usable]}
     assert_never(block)
 
 
-def _rows(lines: Iterable[Line], now: datetime) -> _Text:
+def _rows(lines: Iterable[Line], now: datetime) -> _Mrkdwn:
     pieces = (piece for line in lines for piece in (*_line(line, now), "\n"))
-    return _Text("section", list(_within(pieces, MOST_IN_MESSAGE)))
+    return _Mrkdwn("section", list(_truncated(pieces, MAX_MESSAGE_CHARS)))
 
 
-def _fenced(text: str) -> _Text:
+def _fenced(text: str) -> _Mrkdwn:
     text = re.sub(r"`(?=``)", "`" + _BREAK, _clean(text))
-    return _Text("fenced", [_escape(piece) for piece in _LINES.findall(text)])
+    return _Mrkdwn("fenced", [_escape(piece) for piece in _LINES.findall(text)])
 
 
-def _table(table: Table, now: datetime) -> _Text:
+def _table(table: Table, now: datetime) -> _Mrkdwn:
     """Columns where they fit a phone, and otherwise a labelled line for each row."""
     rows = [[" ".join(cell.split()) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
@@ -201,8 +201,8 @@ def _labelled(header: list[str], row: list[str]) -> Line:
 
 def _button(button: Button, position: int) -> Json:
     label = _clean(button.label).strip() or button.command
-    while _size(label) > MOST_IN_LABEL:
-        label = label[: min(len(label) - 2, MOST_IN_LABEL)] + "…"
+    while _size(label) > MAX_LABEL_CHARS:
+        label = label[: min(len(label) - 2, MAX_LABEL_CHARS)] + "…"
     element = {
         "type": "button",
         "text": {"type": "plain_text", "text": label.replace("<", "‹")},
@@ -247,7 +247,7 @@ def _link(link: Link, now: datetime) -> list[str]:
     url = _escape(quote(_clean(link.url), safe="%/:?#[]@!$&'()+,;=*~"))
     label = " ".join(_clean(link.label or link.url).replace("`", "ˋ").split())[:200]
     piece = f"<{url}|{_escape(label)}>"
-    usable = url.startswith(("https://", "http://")) and _size(piece) <= MOST_IN_SECTION
+    usable = url.startswith(("https://", "http://")) and _size(piece) <= MAX_SECTION_CHARS
     return [piece] if usable else _span(label, now)
 
 
@@ -268,7 +268,7 @@ def _unstyled(text: str) -> str:
 
 def _clean(text: str) -> str:
     """Keeps more than a message holds, so that what is dropped here is still marked as cut."""
-    return _UNPRINTABLE.sub("", text)[: MOST_IN_MESSAGE + 1]
+    return _UNPRINTABLE.sub("", text)[: MAX_MESSAGE_CHARS + 1]
 
 
 def _escape(text: str) -> str:

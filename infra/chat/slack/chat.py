@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import files as slack_files
-from infra.chat.slack.api import Json, NoAnswer, SlackApi, SlackRefused, patiently, web_client
+from infra.chat.slack.api import Json, NoAnswer, SlackApi, SlackRefused, web_client, with_retries
 from infra.chat.slack.blocks import render
 from infra.chat.slack.messages import MessageLock, MessageWriter, respond
 from infra.chat.slack.text import message_text
@@ -23,9 +23,9 @@ from infra.store.base import Store
 
 __all__ = ["SlackChat", "web_client"]
 
-ACCESS_IS_FRESH = MINUTE  # someone who is taken out of a group keeps its rights no longer than this
-NAMES_ARE_FRESH = 10 * MINUTE
-MOST_SAID = 100
+ACCESS_TTL = MINUTE  # someone who is taken out of a group keeps its rights no longer than this
+NAMES_TTL = 10 * MINUTE
+MAX_THREAD_MESSAGES = 100
 
 
 class CachedLookup(Record):
@@ -40,44 +40,44 @@ class SlackChat:
         self._identity: Json = {}
 
     def show(self, place: Place, key: str, card: Card) -> Place:
-        with MessageLock(self._store, key, place) as lease:
-            return MessageWriter(self._api, lease, place, card).finish()
+        with MessageLock(self._store, key, place) as lock:
+            return MessageWriter(self._api, lock, place, card).finish()
 
     def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         if url := place.response_url:
             with suppress(SlackRefused):  # used up, or expired
-                return patiently(lambda: respond(url, place, card))
+                return with_retries(lambda: respond(url, place, card))
         where = {"channel": place.channel, "thread_ts": place.thread, "user": user}
         self._api.call("chat.postEphemeral", parse="none", **where, **render(card, datetime.now(UTC)))
         return None
 
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
-        with MessageLock(self._store, f"files:{key}", place) as lease:
-            if lease.post.digest or not files:
+        with MessageLock(self._store, f"files:{key}", place) as lock:
+            if lock.post.digest or not files:
                 return
             # Slack completes an upload only once, so using the same ids again cannot share it twice.
-            resumed = bool(lease.post.staged)
+            resumed = bool(lock.post.staged)
             if not resumed:
-                lease.save(held_until=time.time() + MINUTE)
-                lease.save(staged=tuple(slack_files.stage(self._api, files)))
-            self._share(lease, place, resumed)
+                lock.save(held_until=time.time() + MINUTE)
+                lock.save(staged=tuple(slack_files.stage(self._api, files)))
+            self._share(lock, place, resumed)
 
-    def _share(self, lease: MessageLock, place: Place, unsure: bool) -> None:
+    def _share(self, lock: MessageLock, place: Place, unsure: bool) -> None:
         def attempt() -> None:
             nonlocal unsure
             where = {"channel_id": place.channel, "thread_ts": place.thread}
             try:
-                self._api.once("files.completeUploadExternal", files=list(lease.post.staged), **where)
+                self._api.once("files.completeUploadExternal", files=list(lock.post.staged), **where)
             except NoAnswer:
                 unsure = True
                 raise
             except SlackRefused as error:
                 if not (unsure and error.code in ("file_not_found", "already_complete")):
-                    lease.save(staged=())
+                    lock.save(staged=())
                     raise
 
-        patiently(attempt, lease.pause)
-        lease.save(digest="shared")
+        with_retries(attempt, lock.sleep)
+        lock.save(digest="shared")
 
     def permalink(self, place: Place) -> str | None:
         if place.thread:
@@ -93,32 +93,36 @@ class SlackChat:
                 "conversations.replies", "messages", channel=place.channel, ts=place.thread, limit=200
             )
             first = next(pages, None)
-            messages = [first, *deque((each for each in pages if each != first), MOST_SAID)] if first else []
+            messages = (
+                [first, *deque((each for each in pages if each != first), MAX_THREAD_MESSAGES)]
+                if first
+                else []
+            )
         elif place.channel.startswith("D"):
             latest = self._api.call("conversations.history", channel=place.channel, limit=20)
             messages = latest.get("messages", [])[::-1]
         else:
             return []
-        said = (ThreadMessage(redact(message_text(message)), self._is_ours(message)) for message in messages)
-        return [each for each in said if each.text]
+        texts = (ThreadMessage(redact(message_text(message)), self._is_ours(message)) for message in messages)
+        return [each for each in texts if each.text]
 
     def download(self, upload: Upload) -> bytes:
         return slack_files.download(self._api, upload)
 
     def member(self, user: str) -> Member:
-        return Member(**self._cached(f"user:{user}", ACCESS_IS_FRESH, lambda: self._standing(user)))
+        return Member(**self._cached(f"user:{user}", ACCESS_TTL, lambda: self._membership(user)))
 
     def group_members(self, group: str) -> frozenset[str]:
         def ask() -> Json:
             return {"users": self._api.call("usergroups.users.list", usergroup=group).get("users", [])}
 
-        return frozenset(self._cached(f"group:{group}", ACCESS_IS_FRESH, ask)["users"])
+        return frozenset(self._cached(f"group:{group}", ACCESS_TTL, ask)["users"])
 
     def channel_id(self, name: str) -> str:
         if re.fullmatch(r"[CGD][A-Z0-9]+", name):
             return name
         name = name.removeprefix("#").lower()
-        found = self._cached(f"channel:{name}", NAMES_ARE_FRESH, lambda: self._find_channel(name))
+        found = self._cached(f"channel:{name}", NAMES_TTL, lambda: self._find_channel(name))
         return str(found["id"])
 
     def _find_channel(self, name: str) -> Json:
@@ -133,14 +137,14 @@ class SlackChat:
             "Check the name, invite the bot if the channel is private, or give the channel's id.",
         )
 
-    def _standing(self, user: str) -> Json:
+    def _membership(self, user: str) -> Json:
         try:
             person = self._api.call("users.info", user=user).get("user", {})
         except SlackRefused as error:
             if error.code not in ("user_not_found", "user_not_visible"):
                 raise
             return {"guest": False, "outsider": True}
-        us = self._us()
+        us = self._own_identity()
         grid = (person.get("enterprise_user") or {}).get("enterprise_id")
         team = person.get("team_id") or us.get("team_id")
         colleague = team == us.get("team_id", team) or (grid and grid == us.get("enterprise_id"))
@@ -151,12 +155,12 @@ class SlackChat:
         }
 
     def _is_ours(self, message: Json) -> bool:
-        us = self._us()
+        us = self._own_identity()
         return bool(
             {message.get("user"), message.get("bot_id")} & {us.get("user_id"), us.get("bot_id")} - {None}
         )
 
-    def _us(self) -> Json:
+    def _own_identity(self) -> Json:
         self._identity = self._identity or self._api.call("auth.test")
         return self._identity
 

@@ -7,11 +7,11 @@ from functools import partial
 import httpx
 
 from infra.chat.base import File, Upload
-from infra.chat.slack.api import TIMEOUT, Json, NoAnswer, SlackApi, patiently, raise_if_busy, send
+from infra.chat.slack.api import TIMEOUT, Json, NoAnswer, SlackApi, raise_if_busy, send, with_retries
 from infra.core.errors import Refused
 
-LARGEST_DOWNLOAD = 50_000_000
-LONGEST_DOWNLOAD = 120
+MAX_DOWNLOAD_BYTES = 50_000_000
+MAX_DOWNLOAD_SECONDS = 120
 FILE_HOSTS = ("files.slack.com", "files-origin.slack.com", "files.slack-gov.com")
 
 
@@ -21,7 +21,7 @@ def stage(api: SlackApi, files: Sequence[File]) -> list[Json]:
     for file in files:
         content = file.content or b"\n"  # Slack refuses an empty file
         slot = api.call("files.getUploadURLExternal", filename=file.name, length=len(content))
-        patiently(partial(send, slot["upload_url"], content=content))
+        with_retries(partial(send, slot["upload_url"], content=content))
         staged.append({"id": slot["file_id"], "title": file.name})
     return staged
 
@@ -29,9 +29,9 @@ def stage(api: SlackApi, files: Sequence[File]) -> list[Json]:
 def download(api: SlackApi, upload: Upload) -> bytes:
     if not _is_slack(upload.url, api.client.base_url):
         raise Refused(f"{upload.name} is not stored in Slack.", "Attach the file itself, not a link to it.")
-    if upload.size > LARGEST_DOWNLOAD:
+    if upload.size > MAX_DOWNLOAD_BYTES:
         raise _too_large(upload)
-    return patiently(lambda: _fetch(upload, str(api.client.token)))
+    return with_retries(lambda: _fetch(upload, str(api.client.token)))
 
 
 def _is_slack(address: str, api_address: str) -> bool:
@@ -44,7 +44,7 @@ def _is_slack(address: str, api_address: str) -> bool:
 
 
 def _fetch(upload: Upload, token: str) -> bytes:
-    content, deadline = bytearray(), time.monotonic() + LONGEST_DOWNLOAD
+    content, deadline = bytearray(), time.monotonic() + MAX_DOWNLOAD_SECONDS
     headers = {"Authorization": f"Bearer {token}"}
     try:
         with httpx.stream("GET", upload.url, headers=headers, timeout=TIMEOUT) as reply:
@@ -59,7 +59,7 @@ def _fetch(upload: Upload, token: str) -> bytes:
                 )
             for chunk in reply.iter_bytes():
                 content += chunk
-                if len(content) > LARGEST_DOWNLOAD or time.monotonic() > deadline:
+                if len(content) > MAX_DOWNLOAD_BYTES or time.monotonic() > deadline:
                     raise _too_large(upload)
     except httpx.HTTPError as error:
         raise NoAnswer(type(error).__name__) from error
@@ -68,6 +68,6 @@ def _fetch(upload: Upload, token: str) -> bytes:
 
 def _too_large(upload: Upload) -> Refused:
     return Refused(
-        f"{upload.name} is too large to read from Slack (the limit is {LARGEST_DOWNLOAD // 10**6} MB).",
+        f"{upload.name} is too large to read from Slack (the limit is {MAX_DOWNLOAD_BYTES // 10**6} MB).",
         "Attach the part around the failure, or run gemma-sre logs on the file in a shell.",
     )

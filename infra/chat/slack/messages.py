@@ -1,6 +1,6 @@
 """One message for each key, whatever fails and however many workers show it.
 
-Slack has no idempotency key. So a worker takes a lease on the key, saves that it is about to post,
+Slack has no idempotency key. So a worker takes a lock on the key, saves that it is about to post,
 and tags the message. Whoever finds that intent with no outcome looks for the tag before posting.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from infra.chat.slack.api import TIMEOUT, Json, SlackApi, SlackRefused, Throttled, patiently, send
+from infra.chat.slack.api import TIMEOUT, Json, SlackApi, SlackRefused, Throttled, send, with_retries
 from infra.chat.slack.blocks import render
 from infra.core.card import Card, Code, Note
 from infra.core.errors import Interrupted
@@ -20,11 +20,11 @@ from infra.core.records import DAY, Record
 from infra.core.request import Place
 from infra.store.base import Store, Transaction
 
-LEASE = TIMEOUT + 5  # renewed before each call, so a dead worker holds a key no longer than this
-LONGEST_QUEUE = 90
+LOCK_TTL = TIMEOUT + 5  # renewed before each call, so a dead worker holds a key no longer than this
+LOCK_WAIT_SECONDS = 90
 CLOCK_SKEW = 300
 NOT_A_MEMBER = ("not_in_channel", "channel_not_found")
-MOST_BUSY_RESPONSES = 2  # of a response_url's five uses, the rest are kept for results
+MAX_PROGRESS_RESPONSES = 2  # of a response_url's five uses, the rest are kept for results
 
 _INVITE = Note(("To share replies and see them update, ", Code("/invite @gemma"), " here."))
 
@@ -45,14 +45,14 @@ class PostedMessage(Record):
 
 
 class MessageLock:
-    """The sole right to write one Post, as a context manager."""
+    """The sole right to write one PostedMessage, as a context manager."""
 
     def __init__(self, store: Store, key: str, place: Place) -> None:
         self._store, self._token = store, uuid.uuid4().hex
         self.post = PostedMessage(id=key, channel=place.channel, thread=place.thread)
 
     def __enter__(self) -> "MessageLock":
-        deadline = time.monotonic() + LONGEST_QUEUE
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while not (post := self._store.transact(self._take)):
             if time.monotonic() > deadline:
                 raise Interrupted("Another worker is still sending this message to Slack.", "Try again.")
@@ -64,19 +64,19 @@ class MessageLock:
         self._write(held_until=0)
 
     def save(self, **changes: Any) -> None:
-        """Also renews the lease."""
-        if not self._write(**{"held_until": time.time() + LEASE, **changes}):
+        """Also renews the lock."""
+        if not self._write(**{"held_until": time.time() + LOCK_TTL, **changes}):
             raise Interrupted("Another worker took over this message.", "Try again.")
 
-    def pause(self, seconds: float) -> None:
-        self.save(held_until=time.time() + seconds + LEASE)
+    def sleep(self, seconds: float) -> None:
+        self.save(held_until=time.time() + seconds + LOCK_TTL)
         time.sleep(seconds)
 
     def _take(self, transaction: Transaction) -> PostedMessage | None:
         post = transaction.get(PostedMessage, self.post.id) or self.post
         if post.held_until > time.time() and post.holder != self._token:
             return None
-        post = post.model_copy(update={"holder": self._token, "held_until": time.time() + LEASE})
+        post = post.model_copy(update={"holder": self._token, "held_until": time.time() + LOCK_TTL})
         transaction.put(post)
         return post
 
@@ -92,35 +92,35 @@ class MessageLock:
 
 
 class MessageWriter:
-    """Brings the message under a lease's key up to date with a card."""
+    """Brings the message under a lock's key up to date with a card."""
 
-    def __init__(self, api: SlackApi, lease: MessageLock, place: Place, card: Card) -> None:
-        self._api, self._lease, self._place, self._card = api, lease, place, card
+    def __init__(self, api: SlackApi, lock: MessageLock, place: Place, card: Card) -> None:
+        self._api, self._lock, self._place, self._card = api, lock, place, card
         self._message = render(card, datetime.now(UTC))
         self._digest = _hash(json.dumps(self._message))
-        self._tag = f"gemma-sre.{_hash(lease.post.id)}."
+        self._tag = f"gemma-sre.{_hash(lock.post.id)}."
         self._message["blocks"][0]["block_id"] = self._tag + self._digest
 
     def finish(self) -> Place:
-        patiently(self._attempt, self._lease.pause)
-        post = self._lease.post
+        with_retries(self._attempt, self._lock.sleep)
+        post = self._lock.post
         return Place(channel=post.channel, thread=post.thread or post.ts) if post.ts else self._place
 
     def _attempt(self) -> None:
-        if (since := self._lease.post.unsure_since) is not None:
-            self._look(since)
-        if self._lease.post.digest == self._digest:
+        if (since := self._lock.post.unsure_since) is not None:
+            self._find_posted(since)
+        if self._lock.post.digest == self._digest:
             return
         try:
-            if not (self._lease.post.ts and self._edit()):
+            if not (self._lock.post.ts and self._edit()):
                 self._post()
         except SlackRefused as error:
             if error.code not in NOT_A_MEMBER or not self._place.response_url:
                 raise
             self._respond(self._place.response_url)
 
-    def _look(self, since: float) -> None:
-        post = self._lease.post
+    def _find_posted(self, since: float) -> None:
+        post = self._lock.post
         where = {"channel": post.channel, "oldest": f"{since - CLOCK_SKEW:.6f}", "limit": 200}
         if post.thread:
             messages = self._api.pages("conversations.replies", "messages", ts=post.thread, **where)
@@ -131,24 +131,24 @@ class MessageWriter:
         except SlackRefused:
             found = None  # we may not read here, and a repeat is better than silence
         if found:
-            self._lease.save(ts=found["ts"], digest=_tag_of(found).removeprefix(self._tag), unsure_since=None)
+            self._lock.save(ts=found["ts"], digest=_tag_of(found).removeprefix(self._tag), unsure_since=None)
 
     def _edit(self) -> bool:
-        post = self._lease.post
-        self._lease.save(digest="")
+        post = self._lock.post
+        self._lock.save(digest="")
         try:
             self._api.once("chat.update", channel=post.channel, ts=post.ts, parse="none", **self._message)
         except SlackRefused as error:
             if error.code not in ("message_not_found", "cant_update_message", "edit_window_closed"):
                 raise
             return False
-        self._lease.save(digest=self._digest)
+        self._lock.save(digest=self._digest)
         return True
 
     def _post(self) -> None:
         channel, thread = self._place.channel, self._place.thread
-        earlier = self._lease.post.unsure_since
-        self._lease.save(channel=channel, thread=thread, ts=None, unsure_since=earlier or time.time())
+        earlier = self._lock.post.unsure_since
+        self._lock.save(channel=channel, thread=thread, ts=None, unsure_since=earlier or time.time())
         try:
             reply = self._api.once(
                 "chat.postMessage",
@@ -160,19 +160,19 @@ class MessageWriter:
                 **self._message,
             )
         except (SlackRefused, Throttled):
-            self._lease.save(unsure_since=earlier)
+            self._lock.save(unsure_since=earlier)
             raise
         channel = reply.get("channel") or channel
-        self._lease.save(channel=channel, ts=reply["ts"], digest=self._digest, unsure_since=None)
+        self._lock.save(channel=channel, ts=reply["ts"], digest=self._digest, unsure_since=None)
 
     def _respond(self, url: str) -> None:
         """These messages cannot be edited, so each change is a new one."""
-        used = self._lease.post.responses
-        if self._card.tone == "busy" and used >= MOST_BUSY_RESPONSES:
+        used = self._lock.post.responses
+        if self._card.tone == "busy" and used >= MAX_PROGRESS_RESPONSES:
             return
         card = self._card if used else replace(self._card, blocks=(*self._card.blocks, _INVITE))
         respond(url, self._place, card)
-        self._lease.save(digest=self._digest, responses=used + 1)
+        self._lock.save(digest=self._digest, responses=used + 1)
 
 
 def respond(url: str, place: Place, card: Card) -> None:

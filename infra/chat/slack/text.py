@@ -46,7 +46,10 @@ def message_parts(message: Json) -> list[str]:
     shown = _tidy(_blocks(message.get("blocks")))
     images = (each for block in objects(message.get("blocks")) for each in objects(block.get("elements")))
     parts = (
-        _unsaid(message.get("text"), [*shown, *_tidy(_text(each.get("alt_text")) for each in images)]) + shown
+        _notification_text(
+            message.get("text"), [*shown, *_tidy(_text(each.get("alt_text")) for each in images)]
+        )
+        + shown
     )
     for attachment in objects(message.get("attachments")):
         if "from_url" not in attachment or attachment.get("is_share"):
@@ -63,7 +66,7 @@ def _tidy(parts: Iterable[str]) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _unsaid(text: object, shown: list[str]) -> list[str]:
+def _notification_text(text: object, shown: list[str]) -> list[str]:
     """Beside blocks, `text` is for the notification, and mostly repeats them."""
     parts = _tidy([_text(text)])
     new = _words(" ".join(parts)) - _words(" ".join(shown))

@@ -35,8 +35,8 @@ def environment(url=None):
     return Environment(gemma_sre_home=Path(), gemma_sre_gcp_endpoint=url)
 
 
-def read(name, ref=ON_AWS, url=None, reserve=no_waiting):
-    (feed,) = [feed for feed in feeds_for([ref], environment(url), reserve) if feed.name == name]
+def read(name, ref=ON_AWS, url=None, shared_limit=no_waiting):
+    (feed,) = [feed for feed in feeds_for([ref], environment(url), shared_limit) if feed.name == name]
     return feed.between(WINDOW, NAMES)
 
 
@@ -112,7 +112,7 @@ def test_a_busy_account_costs_three_paced_requests_and_is_not_called_unchanged(t
     for second in range(400):
         trail.add(ONSET - second, "logs:CreateLogStream")
     with pytest.raises(SourceError, match="too many events"):
-        read("CloudTrail", reserve=None)
+        read("CloudTrail", shared_limit=None)
     assert len(trail.calls) == 3
 
 

@@ -77,10 +77,10 @@ def test_a_time_out_after_slack_took_the_post_makes_one_message(slack, env, stor
 
 WORKER = """
 import sys
-from infra.chat.slack import SlackChat
+from infra.chat.slack.chat import SlackChat
 from infra.core.card import Card
-from infra.core.chat import Place
-from infra.core.settings import Environment
+from infra.core.request import Place
+from infra.core.environment import Environment
 from infra.store.redis_store import RedisStore, connect
 api, token, redis, channel = sys.argv[1:]
 env = Environment(gemma_sre_home=".", slack_api_url=api, slack_bot_token=token)
@@ -111,7 +111,7 @@ def test_workers_that_show_one_key_at_once_make_one_message(slack, env, store):
 
 
 def test_an_edit_of_unknown_outcome_is_not_taken_for_unchanged(slack, chat, monkeypatch):
-    monkeypatch.setattr(api, "PAUSES", ())
+    monkeypatch.setattr(api, "MAX_ATTEMPTS", 1)
     chat.show(HERE, "k", Card("Old"))
     slack.fail("chat.update", after=True)
     with pytest.raises(Unavailable, match="HTTP 500"):
@@ -157,7 +157,7 @@ def test_with_no_way_in_the_error_says_to_invite_the_bot(chat):
         chat.show(Place(channel=NOT_JOINED), "k", Card("Hello"))
 
 
-def test_a_whisper_needs_no_redis_and_outlasts_its_response_url(slack, env):
+def test_an_ephemeral_message_needs_no_redis_and_outlasts_its_response_url(slack, env):
     chat, place = SlackChat(env, RedisStore(connect("redis://127.0.0.1:9"))), commanded(slack, OPS)
     for _ in range(6):
         chat.show_ephemeral(place, READER, Card("Nothing was queued."))

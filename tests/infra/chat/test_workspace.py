@@ -1,6 +1,7 @@
 """Files, threads, people and channels."""
 
 import pytest
+from tenacity import wait_none
 
 from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import api, files
@@ -50,7 +51,7 @@ def test_a_login_page_is_not_taken_for_the_file(slack, chat):
 
 
 def test_a_file_larger_than_it_claimed_is_refused(slack, chat, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_DOWNLOAD", 100)
+    monkeypatch.setattr(files, "MAX_DOWNLOAD_BYTES", 100)
     with pytest.raises(Refused, match="too large"):
         chat.download(upload(slack, b"x" * 101))
 
@@ -135,7 +136,8 @@ def test_a_bad_variable_is_named(slack, env, store, variable, value):
 
 
 def test_a_slack_that_stays_down_is_given_up_on(slack, chat, monkeypatch):
-    monkeypatch.setattr(api, "PAUSES", (0, 0))
+    monkeypatch.setattr(api, "MAX_ATTEMPTS", 3)
+    monkeypatch.setattr(api, "BACKOFF", wait_none())
     slack.fail("users.info", 502, times=99)
     with pytest.raises(Unavailable, match="HTTP 502"):
         chat.member(READER)

@@ -9,8 +9,7 @@ import pytest
 from infra.core.errors import ModelBadReply, ModelDown
 from infra.load.base import Traffic
 from infra.load.generator import StreamingLoad
-from infra.load.stream import Stopwatch
-from infra.load.wire import ServerSentEvents
+from infra.load.stream import RequestTimer, ServerSentEvents
 from infra.model.base import Endpoint
 from tests.jobs.benchmark.conftest import server_options, vllm  # noqa: F401 - fixtures
 from tests.standins.paced import MODEL, PacedServer
@@ -28,15 +27,15 @@ def chunk(delta=None, finish=None, **more):
 
 
 def timed(*events):
-    watch = Stopwatch()
-    watch.sent = 10
+    timer = RequestTimer()
+    timer.sent = 10
     for at, event in events:
-        watch.note(event, 10 + at)
-    return watch.sample()
+        timer.record(event, 10 + at)
+    return timer.timing()
 
 
-def load(vllm, patience=60, headers=dict):
-    return StreamingLoad(Endpoint(vllm.url, headers), vllm.model, patience)
+def load(vllm, idle_timeout=60, headers=dict):
+    return StreamingLoad(Endpoint(vllm.url, headers), vllm.model, idle_timeout)
 
 
 def unwatched(_):
@@ -99,7 +98,7 @@ def test_a_connection_that_breaks_mid_reply_is_a_failure_and_is_not_sent_again(v
 @pytest.mark.parametrize("mode", ["slow", "trickling"])
 def test_a_server_that_sends_no_token_times_out_every_stream(vllm, mode):
     vllm.mode = mode
-    measured = load(vllm, patience=0.3).run(Traffic(ONE.prompt, 8, concurrency=3, requests=9), unwatched)
+    measured = load(vllm, idle_timeout=0.3).run(Traffic(ONE.prompt, 8, concurrency=3, requests=9), unwatched)
     assert (measured.samples, measured.errors) == ([], {"timeout": 3})
 
 

@@ -1,13 +1,14 @@
 import pytest
+from tenacity import wait_none
 
-from infra.logsources import cloud_quota, cloudwatch_insights
+from infra.logsources import cloudwatch_insights, rate_limit
 from tests.support.clouds import Amazon, Google
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(cloud_quota, "THROTTLED_PAUSES", (0.001,) * 3)
-    monkeypatch.setattr(cloud_quota, "UNAVAILABLE_PAUSES", (0.001,) * 2)
+    monkeypatch.setattr(rate_limit, "THROTTLED_BACKOFF", wait_none())
+    monkeypatch.setattr(rate_limit, "UNAVAILABLE_BACKOFF", wait_none())
     monkeypatch.setattr(cloudwatch_insights, "FIRST_POLL_SECONDS", 0.001)
 
 

@@ -122,7 +122,7 @@ def test_insights_counts_by_bin_unless_the_scan_would_pass_the_cap(amazon):
 
 def test_with_no_redis_a_reading_paces_itself(amazon):
     amazon.load(numbered(3))
-    log, budget = amazon.log(reserve=None), Budget(6, 60)
+    log, budget = amazon.log(shared_limit=None), Budget(6, 60)
     began = time.monotonic()
     for _ in range(6):
         log.fetch(LogQuery(WINDOW), budget)

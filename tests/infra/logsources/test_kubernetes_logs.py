@@ -109,10 +109,10 @@ def test_a_killed_container_leaves_its_last_lines_and_the_reason(rig):
     write(rig, pod, [(45, "loading 9,000,000 rows")], previous=True)
     write(rig, pod, [(30, "starting")])
 
-    before, death, after = texts(page(rig))
+    before, each, after = texts(page(rig))
 
     assert (before, after) == ("loading 9,000,000 rows", "starting")
-    assert death.endswith("terminated: OOMKilled (exit code 137)")
+    assert each.endswith("terminated: OOMKilled (exit code 137)")
 
 
 @slow
@@ -185,10 +185,10 @@ def test_a_node_that_fails_loses_only_its_own_lines(rig):
 
 
 @slow
-@pytest.mark.parametrize(("bound", "size"), [("MOST_LINES", 100), ("MOST_BYTES", 5000)])
+@pytest.mark.parametrize(("bound", "size"), [("MAX_LINES", 100), ("MAX_BYTES", 5000)])
 def test_a_long_log_is_cut_to_the_end_that_was_asked_for_and_says_so(rig, monkeypatch, bound, size):
     monkeypatch.setattr(kubernetes, bound, size)
-    monkeypatch.setattr(kubernetes, "MOST_BYTES", min(kubernetes.MOST_BYTES, 10_000))
+    monkeypatch.setattr(kubernetes, "MAX_BYTES", min(kubernetes.MAX_BYTES, 10_000))
     (pod,) = run(rig, "checkout")
     write(rig, pod, [(3000 - number, f"request {number}") for number in range(3000)])
 
@@ -204,7 +204,7 @@ def test_a_long_log_is_cut_to_the_end_that_was_asked_for_and_says_so(rig, monkey
 
 @slow
 def test_of_too_many_containers_those_in_trouble_are_read(rig, monkeypatch):
-    monkeypatch.setattr(kubernetes, "MOST_RUNS", 1)
+    monkeypatch.setattr(kubernetes, "MAX_CONTAINERS", 1)
     *_, last = run(rig, "checkout", replicas=3)
     rig.kubelet.report(last, {"running": {}}, ready=False)
     write(rig, last, [(5, "cannot reach the database")])

@@ -241,7 +241,7 @@ def test_a_redirect_is_not_followed(vllm, model, prompt):
 def test_no_variable_sends_a_prompt_elsewhere_and_langchain_loads_late(vllm):
     program = f"""
 import sys
-from infra.core.model import Endpoint, Prompt
+from infra.model.base import Endpoint, Prompt
 from infra.model.client import ServedModel
 model = ServedModel(Endpoint({vllm.url!r}), 60)
 model.describe(), model.count_tokens("private words")

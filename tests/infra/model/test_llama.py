@@ -9,7 +9,7 @@ from agents.llm.diagnosis import diagnose
 from infra.core.errors import ModelDown, ModelOverflow
 from infra.model.base import Endpoint, ModelInfo, Prompt
 from infra.model.client import ServedModel
-from infra.model.tokens import estimate_tokens
+from infra.model.replies import estimate_tokens
 from tests.support import incidents
 from tests.support.evidence import ALERT, HUGE, POOL
 from tests.support.llama import ALIAS, LlamaServer

@@ -68,6 +68,13 @@ def test_a_result_of_vllm_bench_serve_is_matched_to_the_cell_like_it(cli, conten
     assert (ratios["output_throughput"], ratios["median_ttft_ms"], ratios["p99_e2el_ms"]) == (2, 0.5, None)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_result_saved_by_a_windows_tool_is_read(cli, encoding):
+    Path("vllm.json").write_text(json.dumps(VLLM_RESULT), encoding=encoding)
+    (pair,) = cli("compare a.json vllm.json --json").data["results"]
+    assert pair["ratios"]["output_throughput"] == 2
+
+
 @pytest.mark.parametrize(
     "content",
     [

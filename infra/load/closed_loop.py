@@ -16,37 +16,38 @@ import httpx
 
 from infra.core.errors import ModelDown, ModelError
 from infra.load.base import Measured, RequestTiming
-from infra.load.stream import Failure, Stopwatch
-from infra.load.wire import OpenAiWire, Outgoing
+from infra.load.stream import Failure, HttpRequest, RequestBuilder, RequestTimer, ServerSentEvents
 from infra.model import failures
 
 TICK_SECONDS = 0.02
 # Streams start apart, or they would stay in step and each would wait for the others to be accepted.
-_STAGGER_SECONDS, _LONGEST_RAMP_SECONDS = 0.002, 1
+_STAGGER_SECONDS, _MAX_RAMP_SECONDS = 0.002, 1
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
 _ERROR_BYTES = 4000
 
 
-class Swarm:
-    """`patience` is how long every stream may be silent at once: one alone may just be queued."""
+class ClosedLoop:
+    """`idle_timeout` is how long every stream may be silent at once: one alone may just be queued."""
 
-    def __init__(self, wire: OpenAiWire, body: Callable[[], dict[str, Any]], patience: float) -> None:
+    def __init__(
+        self, builder: RequestBuilder, body: Callable[[], dict[str, Any]], idle_timeout: float
+    ) -> None:
         self.ended = 0
-        self.dropped = False  # set from another thread
-        self._wire, self._body, self._patience = wire, body, patience
+        self.cancelled = False  # set from another thread
+        self._builder, self._body, self._idle_timeout = builder, body, idle_timeout
         self._samples: list[RequestTiming] = []
         self._errors: Counter[str] = Counter()
         self._failure: ModelError | None = None
         self._started = 0
-        self._heard = self._last_ended = 0.0
+        self._last_activity = self._last_ended = 0.0
 
     async def run(self, concurrency: int, requests: int) -> Measured:
-        async with _session(self._wire.url) as http:
+        async with _session(self._builder.url) as http:
             began, cpu = time.perf_counter(), time.process_time()
-            self._heard = self._last_ended = began
-            stagger = min(_STAGGER_SECONDS, _LONGEST_RAMP_SECONDS / concurrency)
+            self._last_activity = self._last_ended = began
+            stagger = min(_STAGGER_SECONDS, _MAX_RAMP_SECONDS / concurrency)
             streams = [
-                asyncio.create_task(self._stream(http, number * stagger, requests))
+                asyncio.create_task(self._client(http, number * stagger, requests))
                 for number in range(concurrency)
             ]
             try:
@@ -62,76 +63,80 @@ class Swarm:
     async def _supervise(self, streams: "asyncio.Future[Any]") -> list[float]:
         """Returns how late each of its ticks was."""
         lags: list[float] = []
-        streams.add_done_callback(asyncio.Future.exception)  # being dropped is not worth a log line
-        while not self.dropped:
+        streams.add_done_callback(asyncio.Future.exception)  # being cancelled is not worth a log line
+        while not self.cancelled:
             due = time.perf_counter() + TICK_SECONDS
             await asyncio.wait([streams], timeout=TICK_SECONDS)
             if streams.done():
                 streams.result()
                 break
             lags.append(max(0.0, time.perf_counter() - due))
-            if due - self._heard > self._patience:
+            if due - self._last_activity > self._idle_timeout:
                 for _ in range(self._started - self.ended):
-                    self._count(Failure("timeout", failures.too_slow(self._patience)))
+                    self._count(Failure("timeout", failures.too_slow(self._idle_timeout)))
                 break
         return lags
 
-    async def _stream(self, http: aiohttp.ClientSession, delay: float, requests: int) -> None:
+    async def _client(self, http: aiohttp.ClientSession, delay: float, requests: int) -> None:
         await asyncio.sleep(delay)
         while self._started < requests:
             self._started += 1
             try:
-                self._count(await self._request(http, self._wire.request(self._body())))
+                self._count(await self._request(http, self._builder.build(self._body())))
             except Failure as failure:
                 self._count(failure)
 
     def _count(self, outcome: RequestTiming | Failure) -> None:
         self.ended += 1
-        self._heard = self._last_ended = time.perf_counter()
+        self._last_activity = self._last_ended = time.perf_counter()
         if isinstance(outcome, RequestTiming):
             self._samples.append(outcome)
         else:
             self._errors[outcome.kind] += 1
             self._failure = self._failure or outcome.error
 
-    async def _request(self, http: aiohttp.ClientSession, outgoing: Outgoing) -> RequestTiming:
-        watch = Stopwatch()
+    async def _request(self, http: aiohttp.ClientSession, request: HttpRequest) -> RequestTiming:
+        timer = RequestTimer()
         try:
-            async with await _send(http, outgoing, watch) as response:
+            async with await _send(http, request, timer) as response:
                 if response.status != 200:
-                    raise _refusal(outgoing.url, response.status, await response.content.read(_ERROR_BYTES))
-                decode, read = self._wire.decoder(), response.content.readany
+                    raise _status_failure(
+                        request.url, response.status, await response.content.read(_ERROR_BYTES)
+                    )
+                decode, read = ServerSentEvents().feed, response.content.readany
                 while received := await read():
                     now = time.perf_counter()
                     for event in decode(received):
-                        self._heard = now
-                        watch.note(event, now)
+                        self._last_activity = now
+                        timer.record(event, now)
         except ModelError as error:
             raise Failure("bad_reply", error) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise _broken(error) from error
-        return watch.sample()
+            raise _connection_failure(error) from error
+        return timer.timing()
 
 
-async def _send(http: aiohttp.ClientSession, outgoing: Outgoing, watch: Stopwatch) -> aiohttp.ClientResponse:
-    url, headers, body = outgoing
+async def _send(
+    http: aiohttp.ClientSession, request: HttpRequest, timer: RequestTimer
+) -> aiohttp.ClientResponse:
+    url, headers, body = request
     while True:
-        watch.reused = False
+        timer.reused = False
         try:
             return await http.post(
-                url, data=body, headers=headers, allow_redirects=False, trace_request_ctx={"watch": watch}
+                url, data=body, headers=headers, allow_redirects=False, trace_request_ctx={"timer": timer}
             )
         except aiohttp.ClientConnectionError:
-            if not watch.reused:  # a server may close an idle connection just as we use it again
+            if not timer.reused:  # a server may close an idle connection just as we use it again
                 raise
 
 
 def _session(url: str) -> aiohttp.ClientSession:
     async def reused(_: object, context: SimpleNamespace, __: object) -> None:
-        context.trace_request_ctx["watch"].reused = True
+        context.trace_request_ctx["timer"].reused = True
 
     async def sent(_: object, context: SimpleNamespace, __: object) -> None:
-        context.trace_request_ctx["watch"].sent = time.perf_counter()
+        context.trace_request_ctx["timer"].sent = time.perf_counter()
 
     trace = aiohttp.TraceConfig()
     trace.on_connection_reuseconn.append(reused)
@@ -147,12 +152,12 @@ def _session(url: str) -> aiohttp.ClientSession:
     )
 
 
-def _refusal(url: str, status: int, body: bytes) -> Failure:
+def _status_failure(url: str, status: int, body: bytes) -> Failure:
     response = httpx.Response(status, content=body, request=httpx.Request("POST", url))
     return Failure(f"http_{status}", failures.of_response(response))
 
 
-def _broken(error: Exception) -> Failure:
+def _connection_failure(error: Exception) -> Failure:
     if isinstance(error, OSError) and error.errno in _OUT_OF_RESOURCES:
         cause = f"This machine cannot open another connection ({errno.errorcode[error.errno]})."
         return Failure("client", ModelDown(cause, "Raise `ulimit -n`, or lower --concurrency."))

@@ -25,7 +25,7 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 
 @dataclass(frozen=True)
-class Target:
+class Workload:
     """`NAMESPACE/[KIND/]NAME` or `NAMESPACE/SELECTOR`, with `@CONTEXT` after either."""
 
     cluster: Cluster
@@ -34,7 +34,7 @@ class Target:
     name: str = ""
 
     @classmethod
-    def parse(cls, address: str) -> "Target":
+    def parse(cls, address: str) -> "Workload":
         place, _, context = address.strip().partition("@")
         namespace, _, what = place.partition("/")
         cluster, (kind, _, name) = Cluster(namespace, context or None), what.rpartition("/")
