@@ -1,4 +1,4 @@
-"""Turns settings into Services. Only this module knows which adapter is behind each port.
+"""Turns settings into a Context. Only this module knows which adapter is behind each port.
 
 Adapters are imported where they are made, because their SDKs take seconds to load between them.
 """
@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agents.known_failures.entries import known_failures
+from bot.slack.ui import SlackUi
+from bot.terminal.ui import TerminalUi
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
 from infra.catalog.quotas import PLATFORMS_ON_AWS
 from infra.changes.base import ChangeFeed
@@ -20,7 +22,7 @@ from infra.chat.console import SilentChat
 from infra.core.alert import Alert
 from infra.core.errors import ConfigError, Unavailable
 from infra.core.records import Record
-from infra.core.request import HOME_PREFIX, NOWHERE, SHELL, SYSTEM, TERMINAL_PREFIX, Place, Request
+from infra.core.request import HOME_PREFIX, NOWHERE, SYSTEM, TERMINAL_PREFIX, Place, Request
 from infra.load.base import LoadGenerator
 from infra.logsources.base import LogRef, LogSource, StreamedLog
 from infra.model.base import Endpoint, Model
@@ -29,12 +31,18 @@ from infra.settings.base import Settings
 from infra.store.base import Meter, Queue, Store
 from infra.store.memory_store import MemoryStore
 from jobs.registry import COMMANDS
-from jobs.runtime.context import Services
+from jobs.runtime.adapters import Adapters
+from jobs.runtime.context import Context
+from jobs.runtime.jobs import Jobs
+from jobs.runtime.ui import Ui
 
 if TYPE_CHECKING:
     from redis import Redis
 
 JOB_FUNCTION = "bot.worker.run_job"
+
+_NO_REQUEST = Request(id="listener", actor=SYSTEM, place=NOWHERE, command="")
+_CHAT_UIS: dict[str, type[Ui]] = {"slack": SlackUi, "terminal": TerminalUi}
 
 _PLATFORMS = {
     "cloud-run": "infra.platforms.cloud_run.platform:CloudRunPlatform",
@@ -56,15 +64,20 @@ _CLOUD_LOGS = {
 }
 
 
-class Wiring(Services):
+class Wiring(Adapters):
     """Makes each adapter when a job first needs it."""
 
     redis_patience = 30.0  # a job waits out a restart of Redis
     redis_timeout = 5.0
     file_progress: Callable[[int, int | None], None] | None = None
 
-    def __init__(self, settings: Settings, request: Request) -> None:
-        super().__init__(settings, COMMANDS, request)
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.jobs = Jobs(COMMANDS, self, settings.slack.queue_limit)
+
+    def context(self, request: Request = _NO_REQUEST, ui: Ui | None = None) -> Context:
+        ui = ui or _CHAT_UIS.get(request.actor.via, Ui)(self.settings, request, self)
+        return Context(self.settings, request, ui, self.jobs, self)
 
     @cached_property
     def redis(self) -> Redis:
@@ -99,7 +112,7 @@ class Wiring(Services):
         return SlackChat(self.settings.env, self.store)
 
     def chat_at(self, place: Place) -> Chat:
-        if place in (NOWHERE, SHELL):
+        if not place.is_chat:
             return SilentChat()
         if place.channel.startswith(TERMINAL_PREFIX):
             from infra.chat.terminal import TerminalChat
@@ -194,14 +207,11 @@ class Wiring(Services):
         return redis_url(self.settings)
 
 
-class ListenerServices(Wiring):
+class ListenerWiring(Wiring):
     """For the bot itself, which serves no one request, and must give up on Redis within Slack's 3 s."""
 
     redis_patience = 0.25
     redis_timeout = 1.0
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, Request(id="listener", actor=SYSTEM, place=NOWHERE, command=""))
 
     def slack_without_redis(self) -> Chat:
         from infra.chat.slack.chat import SlackChat

@@ -34,7 +34,7 @@ def run_job(payload: str) -> None:
     os.nice(_JOB_NICENESS)
     request, started = Request.loads(payload), time.time()
     dedicate_to_request(request.id)
-    (give_up if is_last_try() else handle_request)(Wiring(_settings.get(), request))
+    (give_up if is_last_try() else handle_request)(Wiring(_settings.get()).context(request))
     log.info(
         "%s %s: waited %.2f s, took %.2f s",
         request.command,
@@ -44,13 +44,13 @@ def run_job(payload: str) -> None:
     )
 
 
-def _follow_parent(farewell: signal.Signals) -> None:
-    """Send this process `farewell` when its parent is gone."""
+def _follow_parent(signal_number: signal.Signals) -> None:
+    """Send this process `signal_number` when its parent is gone."""
     parent = os.getppid()
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
-        os.kill(os.getpid(), farewell)
+        os.kill(os.getpid(), signal_number)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -12,6 +12,7 @@ from jobs.deployments.status import STATUS
 from jobs.incidents.alerts import ALERT
 from jobs.incidents.fixes import AFTER_OPERATION, FIX
 from jobs.incidents.home import HOME
+from jobs.incidents.message import REDRAW
 from jobs.incidents.monitor import MONITOR
 from jobs.incidents.mute import MUTE
 from jobs.incidents.recovery import CHECK_AGAIN, VERIFY
@@ -27,8 +28,7 @@ from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
 from jobs.triage.commands import LOGS, UPLOADS
-from jobs.triage.diagnosis import DIAGNOSE
-from jobs.triage.message import REDRAW
+from jobs.triage.pipeline import DIAGNOSE
 
 _ROWS = (
     LOGS,

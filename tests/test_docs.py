@@ -6,6 +6,7 @@ from typing import get_args
 
 import pytest
 
+from bot.cli.help import PROCESSES
 from infra.core.environment import Environment
 from infra.platforms.base import Verb
 from infra.platforms.deployment import Deployment, PlatformName
@@ -13,7 +14,6 @@ from infra.settings.base import Config, ServiceSettings
 from infra.settings.loader import load_settings
 from jobs.registry import COMMANDS
 from jobs.runtime.grammar import parameters, user_commands
-from jobs.runtime.help import PROCESSES
 from tests.support.bot import configure
 from tests.support.rigs.rig import rig_for
 

@@ -9,9 +9,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from agents.llm import prompts
-from agents.llm.citations import FINDING_ID, invents_fact, invents_in_advice, shares_words
+from agents.llm.citations import invents_fact, invents_in_advice, shares_words
 from agents.llm.completion import ask_fitted, bad_json, cites_schema, json_object, object_schema, text_schema
+from agents.llm.observations import OBSERVATION_ID, Observation, observations, of_lookup
 from agents.llm.quoting import clip, one_line, quoted, share
+from infra.changes.base import Change
 from infra.chat.base import ThreadMessage
 from infra.core.errors import GemmaError, ModelBadReply
 from infra.core.evidence import Diagnosis, Evidence
@@ -45,18 +47,18 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class Looked:
+class LookupCall:
     name: str
     argument: str
-    result: str  # redacted; the error's own words where it failed
+    result: Observation  # redacted; the error's own words where it failed
     failed: bool = False
 
 
 @dataclass(frozen=True)
 class Answer:
     text: str
-    cites: list[str]  # ids of findings, checked by code
-    lookups: list[Looked]  # those that ran, in order
+    cites: list[str]  # ids of observations, checked by code
+    lookups: list[LookupCall]  # those that ran, in order
     dropped: int = 0  # sentences removed because nothing that the model was shown supports them
 
 
@@ -68,13 +70,18 @@ class _Reply(BaseModel):
 
 
 @dataclass
-class _Inquiry:
+class _Session:
     question: str
     thread: Sequence[ThreadMessage]
     evidence: Evidence | None
     diagnosis: Diagnosis | None
-    looked: list[Looked] = field(default_factory=list)
+    stored: list[Observation]  # the findings and changes
+    calls: list[LookupCall] = field(default_factory=list)
     advice: str = ""  # why the last look-up was refused
+
+    @property
+    def observed(self) -> list[Observation]:
+        return [*self.stored, *(call.result for call in self.calls)]
 
 
 def answer(
@@ -85,22 +92,25 @@ def answer(
     evidence: Evidence | None,
     diagnosis: Diagnosis | None,
     lookups: Sequence[Lookup],
+    changes: Sequence[Change] = (),
 ) -> Answer:
     """At most four calls, and one where there are no look-ups. Raises ModelError."""
-    inquiry = _Inquiry(question, thread, evidence, diagnosis)
+    session = _Session(
+        question, thread, evidence, diagnosis, observations(evidence, changes) if evidence else []
+    )
     for _ in range(MAX_LOOKUPS if lookups else 0):
-        reply = _ask(model, inquiry, lookups)
+        reply = _ask(model, session, lookups)
         if reply.lookup and reply.lookup != NO_LOOKUP:
-            _look_up(inquiry, lookups, reply.lookup, reply.argument or "")
+            _look_up(session, lookups, reply.lookup, reply.argument or "")
         elif (reply.answer or "").strip():
-            return _checked(reply, inquiry)
+            return _checked(reply, session)
         else:
             break
-    return _checked(_ask(model, inquiry, ()), inquiry)
+    return _checked(_ask(model, session, ()), session)
 
 
-def _ask(model: Model, inquiry: _Inquiry, offered: Sequence[Lookup]) -> _Reply:
-    text = ask_fitted(model, partial(_draft, inquiry, offered))
+def _ask(model: Model, session: _Session, offered: Sequence[Lookup]) -> _Reply:
+    text = ask_fitted(model, partial(_prompt, session, offered))
     if not re.match(r"\s*(?:```\w*\s*)?[{\[]", text) and '"answer"' not in text:
         return _Reply(answer=text)  # a server that ignores the schema; prose is checked all the same
     try:
@@ -109,42 +119,45 @@ def _ask(model: Model, inquiry: _Inquiry, offered: Sequence[Lookup]) -> _Reply:
         raise bad_json() from error
 
 
-def _look_up(inquiry: _Inquiry, lookups: Sequence[Lookup], name: str, argument: str) -> None:
+def _look_up(session: _Session, lookups: Sequence[Lookup], name: str, argument: str) -> None:
     argument = " ".join(redact(argument).split())[:MAX_ARGUMENT_CHARS]
     lookup = next((lookup for lookup in lookups if lookup.name == name), None)
     if lookup is None:
-        inquiry.advice = prompts.UNKNOWN_LOOKUP
-    elif any((done.name, done.argument.casefold()) == (name, argument.casefold()) for done in inquiry.looked):
-        inquiry.advice = f"{name} {argument}: {prompts.REPEATED_LOOKUP}"
+        session.advice = prompts.UNKNOWN_LOOKUP
+    elif any((done.name, done.argument.casefold()) == (name, argument.casefold()) for done in session.calls):
+        session.advice = f"{name} {argument}: {prompts.REPEATED_LOOKUP}"
     else:
-        inquiry.advice = ""
+        session.advice = ""
         try:
-            looked = Looked(name, argument, redact(lookup.run(argument)))
+            text, failed = lookup.run(argument), False
         except GemmaError as error:
-            looked = Looked(name, argument, redact(str(error)), failed=True)
-        inquiry.looked.append(looked)
+            text, failed = str(error), True
+        result = of_lookup(len(session.calls) + 1, name, argument, redact(text), failed=failed)
+        session.calls.append(LookupCall(name, argument, result, failed))
 
 
-def _draft(inquiry: _Inquiry, offered: Sequence[Lookup], room: int) -> Prompt:
-    evidence = inquiry.evidence
-    earlier = prompts.diagnosis_section(inquiry.diagnosis) if inquiry.diagnosis else ""
+def _prompt(session: _Session, offered: Sequence[Lookup], room: int) -> Prompt:
+    evidence = session.evidence
+    earlier = prompts.diagnosis_section(session.diagnosis) if session.diagnosis else ""
     # Each part: how long it would like to be, its weight when room is short, and how it is written.
     parts: list[tuple[int, float, Callable[[int], str]]] = []
     if evidence:
-        size = sum(_length(finding.text) for finding in evidence.findings)
-        parts.append((size + 5 * prompts.MIN_FINDING_CHARS, 4, partial(prompts.findings_section, evidence)))
+        size = sum(_length(each.text) for each in session.stored) + 5 * prompts.MIN_OBSERVATION_CHARS
+        parts.append((size, 4, partial(prompts.observations_section, session.stored)))
     if earlier:
         parts.append((_length(earlier), 1, lambda size: f"Your earlier diagnosis:\n{quoted(earlier, size)}"))
-    if inquiry.thread:
-        size = sum(min(len(said.text), MAX_MESSAGE_CHARS) + 20 for said in inquiry.thread)
-        parts.append((size, 2, partial(_thread_section, inquiry.thread)))
-    parts += [(_length(done.result), 2, partial(_lookup_section, done)) for done in inquiry.looked]
-    parts.append((len(inquiry.question) + 1, 4, lambda size: f"Question: {one_line(inquiry.question, size)}"))
+    if session.thread:
+        size = sum(min(len(message.text), MAX_MESSAGE_CHARS) + 20 for message in session.thread)
+        parts.append((size, 2, partial(_thread_section, session.thread)))
+    parts += [(_length(call.result.text), 2, partial(_result_section, call.result)) for call in session.calls]
+    parts.append((len(session.question) + 1, 4, lambda size: f"Question: {one_line(session.question, size)}"))
 
     needs, weights, writers = zip(*parts, strict=True)
     sections = [write(size) for write, size in zip(writers, share(room, needs, weights), strict=True)]
-    task, schema = _task(offered, [finding.id for finding in evidence.findings] if evidence else [])
-    user = prompts.joined([*sections, one_line(inquiry.advice, 300), task])
+    task, schema = _task(offered, [each.id for each in session.observed])
+    user = prompts.joined(
+        [prompts.situation(evidence) if evidence else "", *sections, one_line(session.advice, 300), task]
+    )
     return Prompt(user, prompts.ANSWER_SYSTEM, OUTPUT_TOKENS, schema)
 
 
@@ -172,42 +185,39 @@ def _thread_section(thread: Sequence[ThreadMessage], room: int) -> str:
     width = min(MAX_MESSAGE_CHARS, room // min(len(thread), 3))
     first, *rest = thread
 
-    def line(said: ThreadMessage) -> str:
-        return f"> {'You' if said.by_us else 'Colleague'}: {one_line(said.text, width)}"
+    def line(message: ThreadMessage) -> str:
+        return f"> {'You' if message.by_us else 'Colleague'}: {one_line(message.text, width)}"
 
     latest: list[str] = []
     room -= len(line(first))
-    for said in reversed(rest):
-        room -= len(line(said))
+    for message in reversed(rest):
+        room -= len(line(message))
         if room < 0 and latest:
             latest.append("> …")
             break
-        latest.append(line(said))
+        latest.append(line(message))
     return "\n".join(["The conversation so far:", line(first), *reversed(latest)])
 
 
-def _lookup_section(done: Looked, room: int) -> str:
-    outcome = "failed" if done.failed else "gave"
-    result = quoted(done.result, room) or "> (nothing)"
-    return f'Your look-up {done.name} "{one_line(done.argument, MAX_ARGUMENT_CHARS)}" {outcome}:\n{result}'
+def _result_section(result: Observation, room: int) -> str:
+    """Unlike a finding's, its lines keep their times, which are often what was asked for."""
+    return f"{result.heading}\n{quoted(result.text, room) or '> (nothing)'}"
 
 
-def _checked(reply: _Reply, inquiry: _Inquiry) -> Answer:
+def _checked(reply: _Reply, session: _Session) -> Answer:
     text = clip(redact(reply.answer or "").strip(), 2 * MAX_ANSWER_CHARS)
     if not text:
         raise ModelBadReply("The model's answer was empty.", "Ask again, in other words.")
-    if (
-        inquiry.evidence is None and not inquiry.looked
-    ):  # a general question: there is nothing to check against
+    if session.evidence is None and not session.calls:  # a general question: nothing to check against
         return Answer(text, [], [])
-    text, dropped = _supported_part(text, _all_shown(inquiry))
-    named, listed = FINDING_ID.findall(text), FINDING_ID.findall(" ".join(reply.cites).upper())
+    text, dropped = _supported_part(text, _all_shown(session))
+    named, listed = OBSERVATION_ID.findall(text), OBSERVATION_ID.findall(" ".join(reply.cites).upper())
     cites = [
-        finding.id
-        for finding in (inquiry.evidence.findings if inquiry.evidence else [])
-        if finding.id in named or (finding.id in listed and shares_words(text, finding.text))
+        each.id
+        for each in session.observed
+        if each.id in named or (each.id in listed and shares_words(text, each.text))
     ]
-    return Answer(text or UNSUPPORTED, cites, inquiry.looked, dropped)
+    return Answer(text or UNSUPPORTED, cites, session.calls, dropped)
 
 
 def _supported_part(text: str, source: str) -> tuple[str, int]:
@@ -222,12 +232,10 @@ def _supported_part(text: str, source: str) -> tuple[str, int]:
     return "".join(kept).strip(), dropped
 
 
-def _all_shown(inquiry: _Inquiry) -> str:
-    texts = [inquiry.question, *(said.text for said in inquiry.thread)]
-    texts += [f"{done.argument}\n{done.result}" for done in inquiry.looked]
-    if inquiry.diagnosis:
-        texts.append(prompts.diagnosis_section(inquiry.diagnosis))
-    if evidence := inquiry.evidence:
-        texts.append(prompts.situation(evidence))
-        texts += [f"{prompts.heading(finding)}\n{finding.text}" for finding in evidence.findings]
+def _all_shown(session: _Session) -> str:
+    texts = [session.question, *(message.text for message in session.thread), *map(str, session.observed)]
+    if session.diagnosis:
+        texts.append(prompts.diagnosis_section(session.diagnosis))
+    if session.evidence:
+        texts.append(prompts.situation(session.evidence))
     return "\n".join(texts)

@@ -6,9 +6,8 @@ These checks catch invention, not faulty reasoning: a wrong inference in the log
 import math
 import re
 
+from agents.llm.observations import OBSERVATION_ID
 from agents.llm.quoting import TIMESTAMP
-
-FINDING_ID = re.compile(r"\bE\d{1,2}\b")
 
 _QUOTE = re.compile(r'"([^"\n]+)"|“([^”\n]+)”|(?<!\w)[\'‘]([^\'’\n]+)[\'’](?!\w)')
 _CODE = re.compile(r"`([^`\n]+)`")
@@ -79,7 +78,7 @@ def invents_in_advice(advice: str, source: str) -> bool:
 
 
 def _invents_reference(claim: str, source: str) -> bool:
-    unknown_ids = set(FINDING_ID.findall(claim)) - set(FINDING_ID.findall(source))
+    unknown_ids = set(OBSERVATION_ID.findall(claim)) - set(OBSERVATION_ID.findall(source))
     return bool(unknown_ids) or any(url not in source for url in _URL.findall(claim))
 
 
@@ -94,7 +93,7 @@ def _letters(text: str) -> str:
 
 
 def _holds_figures(source: str, claim: str) -> bool:
-    source = re.sub(r"\b(?:\dxx|E\d)\b", " ", _without_times(source))  # names, not figures
+    source = re.sub(r"\b(?:\dxx|[ECR]\d)\b", " ", _without_times(source))  # names, not figures
     held = {_value(number) for pattern in (_NUMBER, r"\d+") for number in re.findall(pattern, source)}
     return all(_is_held(figure, held) for figure in _FIGURE.finditer(_without_times(claim)))
 

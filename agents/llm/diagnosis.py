@@ -1,16 +1,18 @@
-"""The model explains the evidence, in one call. Code keeps only what the findings support."""
+"""The model explains the evidence, in one call. Code keeps only what the observations support."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from pydantic import BaseModel, ValidationError
 
 from agents.llm import prompts
-from agents.llm.citations import FINDING_ID, invents_fact, invents_in_advice, shares_words
+from agents.llm.citations import invents_fact, invents_in_advice, shares_words
 from agents.llm.completion import ask_fitted, bad_json, cites_schema, json_object, object_schema, text_schema
+from agents.llm.observations import OBSERVATION_ID, Observation, observations
 from agents.llm.quoting import one_line, quoted
-from infra.core.evidence import Claim, Diagnosis, Evidence, Finding
+from infra.changes.base import Change
+from infra.core.evidence import Claim, Diagnosis, Evidence
 from infra.model.base import Model, Prompt
 
 MAX_STEPS = 3
@@ -24,20 +26,26 @@ _DECLINES = re.compile(
 )
 
 
-class _Said(BaseModel):
+class _Statement(BaseModel):
     text: str = ""
     cites: list[str] = []
 
 
 class _Reply(BaseModel):
-    happening: _Said | None
-    cause: _Said | None
-    steps: list[_Said] = []
+    happening: _Statement | None
+    cause: _Statement | None
+    steps: list[_Statement] = []
     action: str | None = None
 
 
 def diagnose(
-    model: Model, evidence: Evidence, *, alert: str, service: str, actions: Mapping[str, str] | None = None
+    model: Model,
+    evidence: Evidence,
+    *,
+    changes: Sequence[Change] = (),
+    alert: str,
+    service: str,
+    actions: Mapping[str, str] | None = None,
 ) -> Diagnosis:
     """A diagnosis with no `cause` means "not enough evidence". Raises ModelError.
 
@@ -49,16 +57,16 @@ def diagnose(
         return Diagnosis(happening=None, cause=None, steps=[], model=name)
     try:
         reply = _Reply.model_validate(
-            json_object(ask_fitted(model, partial(_draft, evidence, alert, service, actions)))
+            json_object(ask_fitted(model, partial(_prompt, evidence, changes, alert, service, actions)))
         )
     except ValidationError as error:
         raise bad_json() from error
 
-    check = _Checker(evidence, f"{service}\n{alert}")
+    check = _Checker(evidence, changes, f"{service}\n{alert}")
     happening = check.fact(reply.happening, may_echo_alert=True)
     cause = check.fact(reply.cause)
-    said = {claim.text for claim in (happening, cause) if claim}
-    steps = [step for step in check.steps(reply.steps) if step.text not in said]
+    stated = {claim.text for claim in (happening, cause) if claim}
+    steps = [step for step in check.steps(reply.steps) if step.text not in stated]
     if cause is None and not _declines(reply.cause):  # they are remedies for a cause that was invented
         check.dropped += len(steps)
         steps = []
@@ -68,16 +76,25 @@ def diagnose(
     )
 
 
-def _draft(evidence: Evidence, alert: str, service: str, actions: Mapping[str, str], room: int) -> Prompt:
+def _prompt(
+    evidence: Evidence,
+    changes: Sequence[Change],
+    alert: str,
+    service: str,
+    actions: Mapping[str, str],
+    room: int,
+) -> Prompt:
     alert_text = quoted(alert, min(MAX_ALERT_CHARS, room // 5))
+    observed = observations(evidence, changes, clock=False)
     sections = [
         service and f"Service: {one_line(service, 100)}",
         alert_text and f"Alert:\n{alert_text}",
-        prompts.findings_section(evidence, room - len(alert_text), clock=False),
+        prompts.situation(evidence, clock=False),
+        prompts.observations_section(observed, room - len(alert_text)),
         prompts.suspect_section(evidence, min(MAX_CLAIM_CHARS, room // 5)),
         prompts.DIAGNOSE_TASK + prompts.action_task(actions),
     ]
-    ids = [finding.id for finding in evidence.findings]
+    ids = [each.id for each in observed]
     claim = object_schema(cites=cites_schema(ids, at_least=1), text=text_schema(MAX_CLAIM_CHARS))
     steps = {"type": "array", "items": claim, "maxItems": MAX_STEPS}
     choice = {"action": {"type": "string", "enum": [prompts.NO_ACTION, *actions]}} if actions else {}
@@ -85,25 +102,25 @@ def _draft(evidence: Evidence, alert: str, service: str, actions: Mapping[str, s
     return Prompt(prompts.joined(sections), prompts.DIAGNOSE_SYSTEM, OUTPUT_TOKENS, schema)
 
 
-def _declines(said: _Said | None) -> bool:
-    return said is None or bool(_DECLINES.match(said.text))
+def _declines(statement: _Statement | None) -> bool:
+    return statement is None or bool(_DECLINES.match(statement.text))
 
 
 class _Checker:
     """Turns what the model said into claims, and counts those that it has to drop."""
 
-    def __init__(self, evidence: Evidence, alert: str) -> None:
-        self._findings = {finding.id: finding for finding in evidence.findings}
+    def __init__(self, evidence: Evidence, changes: Sequence[Change], alert: str) -> None:
+        self._observed = {each.id: each for each in observations(evidence, changes)}
         self._alert = alert
         self._background = f"{alert}\n{prompts.situation(evidence)}"
         self.dropped = 0
 
-    def fact(self, said: _Said | None, *, may_echo_alert: bool = False) -> Claim | None:
-        if said is None or _declines(said):
+    def fact(self, statement: _Statement | None, *, may_echo_alert: bool = False) -> Claim | None:
+        if statement is None or _declines(statement):
             return None
-        text, cited = one_line(said.text, MAX_CLAIM_CHARS), self._cited(said)
+        text, cited = one_line(statement.text, MAX_CLAIM_CHARS), self._cited(statement)
         cited = self._copied_from(text) or cited  # a small model quotes one finding and cites another
-        relevant = [finding for finding in cited if shares_words(text, finding.text)]
+        relevant = [each for each in cited if shares_words(text, each.text)]
         if not relevant and may_echo_alert and shares_words(text, self._alert):
             relevant = cited
         if not relevant or invents_fact(text, self._source(cited)):
@@ -111,26 +128,26 @@ class _Checker:
             return None
         # A finding that adds no word may still be where a figure came from.
         needed = cited if invents_fact(text, self._source(relevant)) else relevant
-        return Claim(text=text, cites=[finding.id for finding in needed])
+        return Claim(text=text, cites=[each.id for each in needed])
 
-    def steps(self, steps: list[_Said]) -> list[Claim]:
+    def steps(self, steps: list[_Statement]) -> list[Claim]:
         kept: dict[str, Claim] = {}
-        for said in steps:
-            text, cited = one_line(said.text, MAX_CLAIM_CHARS), self._cited(said)
-            if _declines(said):
+        for statement in steps:
+            text, cited = one_line(statement.text, MAX_CLAIM_CHARS), self._cited(statement)
+            if _declines(statement):
                 continue
             if not cited or invents_in_advice(text, self._source(cited)):
                 self.dropped += 1
                 continue
-            kept.setdefault(text.casefold(), Claim(text=text, cites=[finding.id for finding in cited]))
+            kept.setdefault(text.casefold(), Claim(text=text, cites=[each.id for each in cited]))
         return list(kept.values())[:MAX_STEPS]
 
-    def _copied_from(self, text: str) -> list[Finding]:
-        return [finding for finding in self._findings.values() if len(text) > 40 and text in finding.text][:1]
+    def _copied_from(self, text: str) -> list[Observation]:
+        return [each for each in self._observed.values() if len(text) > 40 and text in each.text][:1]
 
-    def _cited(self, said: _Said) -> list[Finding]:
-        ids = FINDING_ID.findall(f"{' '.join(said.cites).upper()} {said.text}")
-        return [finding for name, finding in self._findings.items() if name in ids]
+    def _cited(self, statement: _Statement) -> list[Observation]:
+        ids = OBSERVATION_ID.findall(f"{' '.join(statement.cites).upper()} {statement.text}")
+        return [each for name, each in self._observed.items() if name in ids]
 
-    def _source(self, cited: list[Finding]) -> str:
-        return "\n".join([self._background, *(f"{prompts.heading(found)}\n{found.text}" for found in cited)])
+    def _source(self, cited: list[Observation]) -> str:
+        return "\n".join([self._background, *map(str, cited)])

@@ -8,6 +8,7 @@ import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot.cli.help import PROCESSES, process_card
 from bot.cli.shell import ShellOptions, run_in_shell
 from bot.processes.logs import set_up_logging
 from infra.chat.console import Screen
@@ -17,7 +18,6 @@ from infra.core.suggest import nearest
 from infra.settings.loader import load_settings
 from jobs.registry import COMMANDS
 from jobs.runtime.grammar import parse
-from jobs.runtime.help import PROCESSES, process_card
 from jobs.runtime.views.errors import error_card
 from jobs.runtime.words import from_argv
 

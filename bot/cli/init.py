@@ -6,12 +6,12 @@ import shlex
 import sys
 from pathlib import Path
 
+from bot.cli.help import PROCESSES
 from bot.slack.manifest import creation_link, manifest
 from infra.chat.console import Screen
 from infra.core.card import Bullets, Card, Paragraph
 from infra.core.errors import ConfigError, UsageError
 from infra.settings.loader import config_file
-from jobs.runtime.help import PROCESSES
 from jobs.runtime.views.text import with_code
 
 TEMPLATE = Path(__file__).with_name("init.toml")

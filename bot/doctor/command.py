@@ -15,7 +15,7 @@ from bot.doctor.redis import redis_probes, running_redis
 from bot.doctor.settings import settings_in_force
 from bot.doctor.slack import slack_probes
 from bot.doctor.sources import source_probes
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from infra.chat.console import Screen
 from infra.core.errors import ConfigError, GemmaError
 from infra.platforms.deployment import Deployment
@@ -28,7 +28,7 @@ from jobs.deployments.inventory import all_deployments
 SECONDS = 30
 
 
-class _Traceless(ListenerServices):
+class _WithoutRedis(ListenerWiring):
     """What its adapters cache or count is kept out of Redis."""
 
     def _make_store(self) -> Store:
@@ -71,12 +71,12 @@ def _probes(settings: Settings, *, with_file: bool) -> list[Probe]:
     """Adapters are made here, before any thread starts: threads that import one SDK can deadlock."""
     if not with_file:
         return redis_probes(settings)
-    services = _Traceless(settings)
+    ctx = _WithoutRedis(settings).context()
     return [
         *slack_probes(settings),
         *redis_probes(settings),
-        *_unless_refused("Deployments", lambda: deployment_probes(services, _deployments(settings))),
-        *_unless_refused("Logs", lambda: source_probes(services)),
+        *_unless_refused("Deployments", lambda: deployment_probes(ctx, _deployments(settings))),
+        *_unless_refused("Logs", lambda: source_probes(ctx)),
     ]
 
 
@@ -93,5 +93,7 @@ def _deployments(settings: Settings) -> list[Deployment]:
     with suppress(GemmaError):
         if url := running_redis(settings):
             env = settings.env.model_copy(update={"redis_url": SecretStr(url)})
-            return list(all_deployments(ListenerServices(settings.model_copy(update={"env": env}))).values())
+            return list(
+                all_deployments(ListenerWiring(settings.model_copy(update={"env": env})).context()).values()
+            )
     return list(settings.deployments.values())

@@ -11,27 +11,27 @@ from infra.platforms.base import Platform
 from infra.platforms.deployment import Deployment
 from jobs.deployments.failover import NoModel
 from jobs.deployments.inventory import is_unmonitored
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _MODEL_SECONDS = 10
 
 
-def deployment_probes(services: Services, deployments: Sequence[Deployment]) -> list[Probe]:
-    probes = [Probe(f"Deployment {each.name}", _Server(services, each).state) for each in deployments]
+def deployment_probes(ctx: Context, deployments: Sequence[Deployment]) -> list[Probe]:
+    probes = [Probe(f"Deployment {each.name}", _Server(ctx, each).state) for each in deployments]
     if not deployments:
         detail = "It is optional: without one, a triage has evidence but no diagnosis."
         probes.append(Probe("Model", lambda: ProbeResult("skipped", detail, NoModel().fix)))
-    if services.settings.discovery.log_groups:
+    if ctx.settings.discovery.log_groups:
         probes.append(Probe("Permissions for discovery", partial(_permissions, missing_for_discovery)))
     return probes
 
 
 class _Server:
-    def __init__(self, services: Services, deployment: Deployment) -> None:
-        self._services, self._deployment, self._name = services, deployment, deployment.name
-        self._platform: Platform = services.platform(deployment.platform)
+    def __init__(self, ctx: Context, deployment: Deployment) -> None:
+        self._ctx, self._deployment, self._name = ctx, deployment, deployment.name
+        self._platform: Platform = ctx.adapters.platform(deployment.platform)
         ref = self._platform.log_source(deployment)
-        self._logs = [log_probe(services, ref)] if ref else []
+        self._logs = [log_probe(ctx, ref)] if ref else []
 
     def state(self) -> ProbeResult:
         deployment, name = self._deployment, self._name
@@ -41,7 +41,7 @@ class _Server:
         if deployment.platform == "external":
             return ProbeResult("ok", "An external server.", then=[model])
         observed = self._platform.observe(deployment)
-        missing = partial(missing_for_changes, deployment, self._services.settings.env)
+        missing = partial(missing_for_changes, deployment, self._ctx.settings.env)
         then = [Probe(f"Permissions for {name}", partial(_permissions, missing))]
         then = then if deployment.platform in PLATFORMS else []
         detail = f"It is {observed.state} on {deployment.platform}. {observed.detail}".strip()
@@ -66,7 +66,7 @@ class _Server:
     def _model(self) -> ProbeResult:
         """No completion: that would count as use, and put off an idle stop."""
         try:
-            model = self._services.model(self._platform.endpoint(self._deployment), _MODEL_SECONDS)
+            model = self._ctx.adapters.model(self._platform.endpoint(self._deployment), _MODEL_SECONDS)
             info = model.describe()
             model.check_health()
         except ModelCold as error:

@@ -9,13 +9,13 @@ from infra.changes.base import ChangeFeed
 from infra.core.errors import SourceError
 from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _REQUESTS, _SECONDS = 8, 20
 
 
-def source_probes(services: Services) -> list[Probe]:
-    configured = services.settings.services
+def source_probes(ctx: Context) -> list[Probe]:
+    configured = ctx.settings.services
     if not configured:
         fix = "To triage a service's alerts, add it under [services] in gemma-sre.toml."
         return [
@@ -25,14 +25,14 @@ def source_probes(services: Services) -> list[Probe]:
     without_logs = [
         Probe(f"Service {name}", partial(_no_logs, name))
         for name, service in configured.items()
-        if not service.logs and name not in services.settings.deployments
+        if not service.logs and name not in ctx.settings.deployments
     ]
-    return [*without_logs, *(log_probe(services, ref) for ref in refs), *_feed_probes(services, refs)]
+    return [*without_logs, *(log_probe(ctx, ref) for ref in refs), *_feed_probes(ctx, refs)]
 
 
-def log_probe(services: Services, ref: LogRef) -> Probe:
+def log_probe(ctx: Context, ref: LogRef) -> Probe:
     place = ref.region if ref.scheme == "cloudwatch" else ref.project if ref.scheme == "gcp" else None
-    return Probe(f"Log {ref}" + (f" in {place}" if place else ""), partial(_read, services.log(ref)))
+    return Probe(f"Log {ref}" + (f" in {place}" if place else ""), partial(_read, ctx.adapters.log(ref)))
 
 
 def _read(source: LogSource) -> ProbeResult:
@@ -56,8 +56,8 @@ def _no_logs(name: str) -> ProbeResult:
     )
 
 
-def _feed_probes(services: Services, refs: Sequence[LogRef]) -> list[Probe]:
-    return [Probe(f"Changes in {feed.name}", partial(_ask, feed)) for feed in services.change_feeds(refs)]
+def _feed_probes(ctx: Context, refs: Sequence[LogRef]) -> list[Probe]:
+    return [Probe(f"Changes in {feed.name}", partial(_ask, feed)) for feed in ctx.adapters.change_feeds(refs)]
 
 
 def _ask(feed: ChangeFeed) -> ProbeResult:

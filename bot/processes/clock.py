@@ -2,35 +2,35 @@
 
 import time
 
+from bot.wiring import Wiring
 from infra.core.request import NOWHERE, SYSTEM, Request
 from infra.settings.base import Settings
 from jobs.incidents.monitor import MONITOR
 from jobs.runtime.command import Command
-from jobs.runtime.context import Services
 
 _AGAIN_AFTER_SECONDS = 2  # until its job moves or clears it
 _PRESUMED_LOST_SECONDS = 20
 
 
-def tick(services: Services) -> None:
+def tick(wiring: Wiring) -> None:
     now = time.time()
-    for timer in services.store.claim_due(now, _AGAIN_AFTER_SECONDS):
-        if command := services.commands.get(timer.command):  # or else a newer release's clock will run it
+    for timer in wiring.store.claim_due(now, _AGAIN_AFTER_SECONDS):
+        if command := wiring.jobs.commands.get(timer.command):  # or else a newer release's clock will run it
             # The queue ignores an id that is still waiting or running; a lost job's id ages out.
-            _send(services, command, f"{timer.id}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
-    services.meter.clock_ticked()
-    if _patrols(services.settings) and not services.store.reserve(
-        "patrol", 1, services.settings.incidents.watch_every
+            _send(wiring, command, f"{timer.id}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
+    wiring.meter.clock_ticked()
+    if _monitors(wiring.settings) and not wiring.store.reserve(
+        "patrol", 1, wiring.settings.incidents.watch_every
     ):
-        _send(services, MONITOR, str(int(now // MONITOR.timeout)), {})
+        _send(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})
 
 
-def _patrols(settings: Settings) -> bool:
+def _monitors(settings: Settings) -> bool:
     return bool(settings.slack.alert_channels and settings.env.slack_bot_token)
 
 
-def _send(services: Services, command: Command, key: str, args: dict[str, str]) -> None:
+def _send(wiring: Wiring, command: Command, key: str, args: dict[str, str]) -> None:
     request = Request(
         id=f"timer-{command.name}-{key}", actor=SYSTEM, place=NOWHERE, command=command.name, args=args
     )
-    services.queue.put(request, command.queue, command.timeout, remember=False)
+    wiring.jobs.enqueue(request, remember=False)

@@ -12,7 +12,7 @@ from bot.processes.connections import Connected, redis_for
 from bot.processes.logs import set_up_logging
 from bot.processes.pool import DRAIN_SECONDS, pool_process
 from bot.processes.supervisor import StopSignal, Supervisor
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Unavailable
 from infra.settings.base import Settings
@@ -63,13 +63,13 @@ def _serve_slack(connected: Connected, mode: Mode, with_workers: bool) -> None:
     from bot.slack.server import slack_server
 
     set_up_logging()
-    stop, services = StopSignal(), ListenerServices(connected.settings)
+    stop, wiring = StopSignal(), ListenerWiring(connected.settings)
     pools = [partial(pool_process, connected, None, DRAIN_SECONDS)] if with_workers else []
     # In this order so that, on the way out, nothing new is accepted while the workers drain.
     with ExitStack() as running:
         supervisor = running.enter_context(Supervisor(pools, DRAIN_SECONDS + 2, stop))
-        upkeep = _Maintenance(connected, services, supervisor)
-        running.enter_context(slack_server(services, connected, socket_mode=mode == "socket"))
+        upkeep = _Maintenance(connected, wiring, supervisor)
+        running.enter_context(slack_server(wiring, connected, socket_mode=mode == "socket"))
         while not stop:
             upkeep.run()
         log.info("stopping")
@@ -83,19 +83,19 @@ def _serve_terminal(connected: Connected) -> None:
     settings = with_sample(connected.settings)
     log_file = settings.env.gemma_sre_home / "gemma-sre.log"
     set_up_logging(file=log_file)
-    stop, services = StopSignal(), ListenerServices(settings)
+    stop, wiring = StopSignal(), ListenerWiring(settings)
     pool = partial(pool_process, replace(connected, settings=settings), log_file, _TERMINAL_DRAIN_SECONDS)
     with Supervisor([pool], _TERMINAL_DRAIN_SECONDS + 2, stop) as supervisor:
-        upkeep, session = _Maintenance(connected, services, supervisor), TerminalSession(services)
+        upkeep, session = _Maintenance(connected, wiring, supervisor), TerminalSession(wiring)
         session.open()
         while not stop and session.step():
             upkeep.run(pause=_TICK_SECONDS / 4)
 
 
 class _Maintenance:
-    def __init__(self, connected: Connected, services: ListenerServices, supervisor: Supervisor) -> None:
+    def __init__(self, connected: Connected, wiring: ListenerWiring, supervisor: Supervisor) -> None:
         self._connected = connected
-        self._services = services
+        self._wiring = wiring
         self._supervisor = supervisor
         self._redis_was_up = True
 
@@ -104,7 +104,7 @@ class _Maintenance:
         try:
             if not self._redis_was_up:
                 self._connected.revive()
-            tick(self._services)
+            tick(self._wiring)
             self._redis_was_up = True
         except Unavailable as error:
             if self._redis_was_up:

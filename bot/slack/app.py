@@ -15,7 +15,7 @@ from slack_bolt import Ack, App, BoltContext
 from bot.processes.logs import about_request
 from bot.slack.after_ack import AfterAck
 from bot.slack.token_form import TokenForm
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message, stays_in_history
 from handlers.buttons import read_click, read_home_opened
 from handlers.commands import CALLBACK, read_slash_command
@@ -40,8 +40,8 @@ Payload = dict[str, Any]
 Accept = Callable[[Request | None], None]
 
 
-def build_app(services: ListenerServices, alert_channels: frozenset[str], *, verify_signatures: bool) -> App:
-    env = services.settings.env
+def build_app(wiring: ListenerWiring, alert_channels: frozenset[str], *, verify_signatures: bool) -> App:
+    env = wiring.settings.env
     app = App(
         client=web_client(env),
         signing_secret=env.slack_signing_secret.get_secret_value() if env.slack_signing_secret else "",
@@ -49,7 +49,7 @@ def build_app(services: ListenerServices, alert_channels: frozenset[str], *, ver
         # Slack never resends what was acknowledged, so what cannot be found again goes to Redis first.
         process_before_response=True,
     )
-    accept, token_form = _acceptor(services), TokenForm(services.settings)
+    accept, token_form = _acceptor(wiring), TokenForm(wiring.settings)
     app.view(CALLBACK)(token_form.on_submission)
 
     @app.command(re.compile(""))  # whatever the workspace has named it
@@ -58,7 +58,7 @@ def build_app(services: ListenerServices, alert_channels: frozenset[str], *, ver
             if (request := read_slash_command(body)).command == TOKEN.name:
                 token_form.open(request, body["trigger_id"])
             else:
-                _queue(services, request)
+                _queue(wiring, request)
         except UsageError as error:
             ack(**render(error_card(error), datetime.now(UTC)))
         except Unavailable as error:
@@ -71,12 +71,12 @@ def build_app(services: ListenerServices, alert_channels: frozenset[str], *, ver
         accept(read_click(body))
         ack()
 
-    _listen_to_events(app, services, alert_channels, accept)
+    _listen_to_events(app, wiring, alert_channels, accept)
     return app
 
 
 def _listen_to_events(
-    app: App, services: ListenerServices, alert_channels: frozenset[str], accept: Accept
+    app: App, wiring: ListenerWiring, alert_channels: frozenset[str], accept: Accept
 ) -> None:
     after_ack = AfterAck()
 
@@ -103,33 +103,33 @@ def _listen_to_events(
     def on_home_opened(event: Payload) -> None:
         if request := read_home_opened(event):
             with suppress(Unavailable):  # the tab stays as it was, and says when that was
-                _queue(services, request)
+                _queue(wiring, request)
 
     @app.event(re.compile(""))
     def on_anything_else() -> None:
         """Slack keeps resending an event that nobody acknowledges."""
 
 
-def _queue(services: ListenerServices, request: Request) -> None:
+def _queue(wiring: ListenerWiring, request: Request) -> None:
     with about_request(request.id):
         try:
-            submit(services, request)
+            submit(wiring.jobs, request)
         except Unavailable as error:
             log.error("%s was not queued: %s", request.command, error)
             raise
         log.info("%s accepted from %s", request.command, request.actor.id)
 
 
-def _acceptor(services: ListenerServices) -> Accept:
+def _acceptor(wiring: ListenerWiring) -> Accept:
     apologies = ThreadPoolExecutor(2)  # so that a slow Slack cannot make an acknowledgement late
     quiet_until: dict[str, float] = {}  # by channel: a storm of alerts must not become a storm of apologies
 
     def apologise(request: Request, error: Unavailable) -> None:
-        if alert := request.actor.via == "system":
+        if alert := request.actor.is_system:
             if time.monotonic() < quiet_until.get(request.place.channel, 0):
                 return
             quiet_until[request.place.channel] = time.monotonic() + MINUTE
-        chat, card = services.slack_without_redis(), not_queued_card(error, alert=alert)
+        chat, card = wiring.slack_without_redis(), not_queued_card(error, alert=alert)
         for tries_left in reversed(range(_APOLOGY_TRIES)):  # with no Redis, nothing else will try again
             try:
                 chat.show(request.place, request.id, card)
@@ -144,7 +144,7 @@ def _acceptor(services: ListenerServices) -> Accept:
         if request is None:
             return
         try:
-            _queue(services, request)
+            _queue(wiring, request)
         except Unavailable as error:
             apologies.submit(apologise, request, error)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_missed_message
 from infra.chat.slack.api import SlackApi
 from infra.core.errors import GemmaError, Unavailable
@@ -31,13 +31,13 @@ class Checkpoint(Record):
 
 
 @contextmanager
-def catching_up(services: ListenerServices, channels: frozenset[str]) -> Iterator[None]:
-    stop, api = threading.Event(), SlackApi(services.settings.env)
+def catching_up(wiring: ListenerWiring, channels: frozenset[str]) -> Iterator[None]:
+    stop, api = threading.Event(), SlackApi(wiring.settings.env)
 
     def run() -> None:
         pause, failing = 0, False
         while not stop.wait(pause):
-            problems = [problem for channel in channels if (problem := _try(services, api, channel))]
+            problems = [problem for channel in channels if (problem := _try(wiring, api, channel))]
             if problems and not failing:
                 log.warning("could not look for missed alerts: %s", problems[0])
             failing = bool(problems)
@@ -52,9 +52,9 @@ def catching_up(services: ListenerServices, channels: frozenset[str]) -> Iterato
         stop.set()
 
 
-def _try(services: ListenerServices, api: SlackApi, channel: str) -> Exception | None:
+def _try(wiring: ListenerWiring, api: SlackApi, channel: str) -> Exception | None:
     try:
-        _catch_up(services, api, channel)
+        _catch_up(wiring, api, channel)
     except GemmaError as error:
         return error
     except Exception as error:  # one odd message must not end the thread
@@ -63,17 +63,17 @@ def _try(services: ListenerServices, api: SlackApi, channel: str) -> Exception |
     return None
 
 
-def _catch_up(services: ListenerServices, api: SlackApi, channel: str) -> None:
-    now, bookmark = time.time(), services.store.get(Checkpoint, channel)
+def _catch_up(wiring: ListenerWiring, api: SlackApi, channel: str) -> None:
+    now, bookmark = time.time(), wiring.store.get(Checkpoint, channel)
     if bookmark is None:  # a first start, or an emptied Redis, which no longer knows what was answered
-        services.store.put(Checkpoint(id=channel, since=now, at=now))
+        wiring.store.put(Checkpoint(id=channel, since=now, at=now))
         return
-    oldest = max(bookmark.at - _OVERLAP, bookmark.since, now - services.settings.slack.catch_up)
+    oldest = max(bookmark.at - _OVERLAP, bookmark.since, now - wiring.settings.slack.catch_up)
     newest_first = list(
         api.pages("conversations.history", "messages", channel=channel, oldest=f"{oldest:.6f}", limit=200)
     )
     us = api.call("auth.test") if newest_first else {}
     for message in reversed(newest_first):
         if request := read_missed_message(message, channel, {us.get("bot_id"), us.get("user_id")}):
-            submit(services, request)
-    services.store.put(bookmark.model_copy(update={"at": now}))
+            submit(wiring.jobs, request)
+    wiring.store.put(bookmark.model_copy(update={"at": now}))

@@ -16,7 +16,7 @@ from waitress.server import create_server
 from bot.processes.connections import Connected
 from bot.slack.app import build_app
 from bot.slack.catch_up import catching_up
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Unavailable
 
@@ -29,14 +29,14 @@ Wsgi = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 
 @contextmanager
-def slack_server(services: ListenerServices, connected: Connected, *, socket_mode: bool) -> Iterator[None]:
-    env = services.settings.env
+def slack_server(wiring: ListenerWiring, connected: Connected, *, socket_mode: bool) -> Iterator[None]:
+    env = wiring.settings.env
     with _sign_in_errors("SLACK_BOT_TOKEN"):
-        channels = _alert_channels(services)
-        app = build_app(services, channels, verify_signatures=not socket_mode)
+        channels = _alert_channels(wiring)
+        app = build_app(wiring, channels, verify_signatures=not socket_mode)
     checks = [connected.check]
     with ExitStack() as running:
-        running.enter_context(catching_up(services, channels))
+        running.enter_context(catching_up(wiring, channels))
         if socket_mode:
             checks.append(running.enter_context(_socket(app, env)))
         if env.port or not socket_mode:
@@ -47,11 +47,11 @@ def slack_server(services: ListenerServices, connected: Connected, *, socket_mod
         yield
 
 
-def _alert_channels(services: ListenerServices) -> frozenset[str]:
-    names = services.settings.slack.alert_channels
+def _alert_channels(wiring: ListenerWiring) -> frozenset[str]:
+    names = wiring.settings.slack.alert_channels
     if not names:
         log.warning("no alert will be triaged: set alert_channels under [slack] in gemma-sre.toml")
-    return frozenset(services.slack_without_redis().channel_id(name) for name in names)
+    return frozenset(wiring.slack_without_redis().channel_id(name) for name in names)
 
 
 @contextmanager

@@ -8,13 +8,15 @@ from pydantic import SecretStr
 from slack_bolt import Ack
 
 from bot.processes.logs import about_request
-from bot.wiring import ListenerServices, Wiring
+from bot.slack.ui import SlackUi
+from bot.wiring import ListenerWiring, Wiring
 from handlers.commands import FIELD, form_for, read_submission
 from infra.chat.slack.api import SlackApi, SlackRefused
 from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.request import Request
 from infra.settings.base import Settings
 from jobs.capacity.token import checked
+from jobs.runtime.context import Context
 from jobs.runtime.dispatch import handle_once
 from jobs.runtime.views.errors import error_card
 
@@ -29,7 +31,8 @@ class TokenForm:
         self._threads = ThreadPoolExecutor(4)
 
     def open(self, request: Request, trigger: str) -> None:
-        self._threads.submit(_serve, _Opening(self._settings, request, trigger))
+        wiring = ListenerWiring(self._settings)  # a trigger lasts three seconds
+        self._threads.submit(_run, wiring.context(request, _OpeningUi(wiring, request, trigger)))
 
     def on_submission(self, ack: Ack, body: dict[str, Any]) -> None:
         request, typed = read_submission(body)
@@ -39,44 +42,43 @@ class TokenForm:
             ack(response_action="errors", errors={FIELD: str(error)})
         else:
             ack()
-            self._threads.submit(_serve, _Submitted(self._settings, request, token))
+            wiring = Wiring(self._settings)
+            self._threads.submit(_run, wiring.context(request, _SubmittedUi(wiring, request, token)))
 
 
-class _Opening(Wiring):
-    redis_patience = ListenerServices.redis_patience  # a trigger lasts three seconds
-
-    def __init__(self, settings: Settings, request: Request, trigger: str) -> None:
-        super().__init__(settings, request)
+class _OpeningUi(SlackUi):
+    def __init__(self, wiring: Wiring, request: Request, trigger: str) -> None:
+        super().__init__(wiring.settings, request, wiring)
         self._trigger = trigger
 
     def ask_secret(self, purpose: str) -> None:
-        form = form_for(self.request, purpose)
+        form = form_for(self._request, purpose)
         try:
-            SlackApi(self.settings.env).once("views.open", trigger_id=self._trigger, view=form)
+            SlackApi(self._settings.env).once("views.open", trigger_id=self._trigger, view=form)
         except SlackRefused as error:
             raise Refused(f"The form did not open ({error.code}).", "Run `/gemma token` again.") from error
 
 
-class _Submitted(Wiring):
-    def __init__(self, settings: Settings, request: Request, token: SecretStr) -> None:
-        super().__init__(settings, request)
+class _SubmittedUi(SlackUi):
+    def __init__(self, wiring: Wiring, request: Request, token: SecretStr) -> None:
+        super().__init__(wiring.settings, request, wiring)
         self._token = token
 
     def ask_secret(self, purpose: str) -> SecretStr:
         return self._token
 
 
-def _serve(services: Wiring) -> None:
-    with about_request(services.request.id):
+def _run(ctx: Context) -> None:
+    with about_request(ctx.request.id):
         try:
-            _serve_without_retry(services)
+            _run_without_retry(ctx)
         except Exception:  # an executor would keep it to itself
-            log.exception("the outcome of %s was not shown", services.request.id)
+            log.exception("the outcome of %s was not shown", ctx.request.id)
 
 
-def _serve_without_retry(services: Wiring) -> None:
+def _run_without_retry(ctx: Context) -> None:
     """A retry would have neither the trigger nor the token, so the person is told instead."""
     try:
-        handle_once(services)
+        handle_once(ctx)
     except GemmaError as error:
-        services.chat.show_ephemeral(services.request.place, services.request.actor.id, error_card(error))
+        ctx.ui.chat.show_ephemeral(ctx.request.place, ctx.request.actor.id, error_card(error))

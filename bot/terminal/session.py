@@ -7,9 +7,9 @@ import threading
 from functools import partial
 from typing import Any
 
-from bot.cli.shell import local_user
+from bot.cli.inline import local_user
 from bot.terminal.sample import SERVICE, sample_event
-from bot.wiring import ListenerServices
+from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message
 from handlers.mentions import interpret
 from infra.chat.console import Screen
@@ -36,10 +36,10 @@ _SAMPLE_ALERT = Card(
 
 
 class TerminalSession:
-    def __init__(self, services: ListenerServices) -> None:
-        self._services = services
+    def __init__(self, wiring: ListenerWiring) -> None:
+        self._wiring = wiring
         self._place = Place(channel=f"{TERMINAL_PREFIX}{os.urandom(4).hex()}", thread="1")
-        self._chat = TerminalChat(services.redis, services.settings.env.gemma_sre_home)
+        self._chat = TerminalChat(wiring.redis, wiring.settings.env.gemma_sre_home)
         self._screen = Screen(sys.stdout)
         self._typed: queue.Queue[str | None] = queue.Queue()
         self._buttons: dict[str, list[Button]] = {}  # by the key of their card, oldest first
@@ -75,8 +75,8 @@ class TerminalSession:
 
     def _is_working(self) -> bool:
         """The queue is asked last as well, since an operation's end may queue a job."""
-        queued = partial(self._services.queue.unfinished, self._place.channel)
-        return queued() or unsettled_at(self._services.store, self._place) or queued()
+        queued = partial(self._wiring.queue.unfinished, self._place.channel)
+        return queued() or unsettled_at(self._wiring.store, self._place) or queued()
 
     def _read_input(self) -> None:
         """A fenced paste counts as one line. Unbuffered, since a daemon must hold no lock at exit."""
@@ -111,7 +111,7 @@ class TerminalSession:
                     return button.command, {"id": button.id}
         if text.startswith("/"):
             command, args = parse(
-                self._services.commands, split_message(text.removeprefix("/gemma").lstrip("/"))
+                self._wiring.jobs.commands, split_message(text.removeprefix("/gemma").lstrip("/"))
             )
             return command.name, args
         return interpret(text.removeprefix("@gemma").strip(), [])
@@ -120,7 +120,7 @@ class TerminalSession:
         self._sent += 1
         request_id = f"{self._place.channel}-{self._sent}"
         submit(
-            self._services,
+            self._wiring.jobs,
             Request(id=request_id, actor=actor, place=self._place, command=command, args=args),
         )
 

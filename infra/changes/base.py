@@ -21,6 +21,7 @@ _NO_ONES_NAME = re.compile(
 
 
 class Change(BaseModel):
+    id: str = ""  # C1, C2, … within one triage, so that the model can cite it
     at: datetime
     who: str  # empty where the cloud does not say
     what: str
@@ -45,6 +46,10 @@ class ChangeFeed(Protocol):
 
         `names` are the service's, its log groups' or its log filters'.
         """
+
+
+def numbered(changes: Iterable[Change]) -> list[Change]:
+    return [change.model_copy(update={"id": f"C{number}"}) for number, change in enumerate(changes, 1)]
 
 
 def most_telling(changes: Iterable[Change]) -> list[Change]:

@@ -18,12 +18,38 @@ class Place(BaseModel):
     thread: str | None = None
     response_url: str | None = None  # reaches a slash command's author where the bot is not a member
 
+    @property
+    def is_chat(self) -> bool:
+        """Whether a message there outlasts the command, so that it can be edited and answered."""
+        return self not in (SHELL, NOWHERE)
+
 
 class Actor(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
     via: Literal["slack", "terminal", "shell", "mcp", "system"]
+
+    @property
+    def is_system(self) -> bool:
+        return self.via == "system"
+
+    @property
+    def is_slack_user(self) -> bool:
+        return self.via == "slack"
+
+    @property
+    def is_os_user(self) -> bool:
+        """A person logged in to this machine, who holds the bot's own credentials."""
+        return self.via in ("shell", "terminal")
+
+    @property
+    def is_agent(self) -> bool:
+        """A program that acts for a person, and so can never approve."""
+        return self.via == "mcp"
+
+    def __str__(self) -> str:
+        return self.id if self.is_system else f"{self.id} ({self.via})"
 
 
 SYSTEM = Actor(id="gemma-sre", via="system")

@@ -7,29 +7,29 @@ from pathlib import Path
 from agents.benchmarks.files import read_run
 from agents.benchmarks.results import Run
 from infra.core.errors import GemmaError
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
 
-def save_run(services: Services, run: Run) -> None:
-    if services.in_place:
+def save_run(ctx: Context, run: Run) -> None:
+    if folder := _folder(ctx):
         try:
-            _write(_folder(services) / f"{run.id}.json", run.dumps())
+            _write(folder / f"{run.id}.json", run.dumps())
         except OSError as error:
             log.warning("run %s was not kept in the data folder: %s", run.id, error)
-    services.store.put(run)
+    ctx.store.put(run)
 
 
-def saved_runs(services: Services) -> list[Run]:
+def saved_runs(ctx: Context) -> list[Run]:
     """Newest first."""
-    runs = {run.id: run for run in _on_disk(services)}
-    runs |= {run.id: run for run in services.store.recent(Run, Run.LISTED)}
+    runs = {run.id: run for run in _on_disk(ctx)}
+    runs |= {run.id: run for run in ctx.store.recent(Run, Run.LISTED)}
     return sorted(runs.values(), key=lambda run: run.started_at, reverse=True)
 
 
-def _folder(services: Services) -> Path:
-    return services.settings.env.gemma_sre_home / "benchmarks"
+def _folder(ctx: Context) -> Path | None:
+    return ctx.ui.results_folder and ctx.ui.results_folder / "benchmarks"
 
 
 def _write(path: Path, text: str) -> None:
@@ -39,9 +39,9 @@ def _write(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _on_disk(services: Services) -> list[Run]:
+def _on_disk(ctx: Context) -> list[Run]:
     runs = []
-    for path in _folder(services).glob("*.json") if services.in_place else ():
+    for path in folder.glob("*.json") if (folder := _folder(ctx)) else ():
         with suppress(OSError, GemmaError):  # one damaged file must not hide the rest
             runs.append(read_run(path.name, path.read_bytes()))
     return runs

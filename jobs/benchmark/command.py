@@ -2,8 +2,6 @@
 
 import json
 import time
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,11 +10,9 @@ from agents.benchmarks.comparison import last_like
 from agents.benchmarks.files import as_csv, document
 from agents.benchmarks.results import MOST_STREAMS, Cell, Run, Slo, Sweep
 from infra.chat.base import File
-from infra.core.card import Card, Note
-from infra.core.errors import GemmaError, Refused, Unavailable, UsageError
+from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.records import HOUR, MINUTE, short_id
 from infra.core.redaction import redact
-from infra.core.request import Place
 from infra.core.times import Duration, format_duration
 from infra.platforms.deployment import Deployment
 from jobs.benchmark.archive import save_run, saved_runs
@@ -29,8 +25,8 @@ from jobs.benchmark.views.report import NOT_RUN, report_card
 from jobs.deployments.inventory import DeploymentName, find_deployment, may_sleep
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
-from jobs.runtime.views.errors import error_card
+from jobs.runtime.context import Context
+from jobs.runtime.roles import is_operator
 
 _LONGEST_RUN = 2 * HOUR
 _FEWEST_TOKENS = 8
@@ -82,35 +78,24 @@ class BenchmarkArgs(Args):
     )
 
 
-def benchmark(services: Services, args: BenchmarkArgs) -> Result:
-    deployment = find_deployment(services, args.name)
-    if services.request.actor.via == "mcp" and may_sleep(deployment):
+def benchmark(ctx: Context, args: BenchmarkArgs) -> Result:
+    deployment = find_deployment(ctx, args.name)
+    if may_sleep(deployment) and not is_operator(ctx):
         raise Refused(
             f"Loading {deployment.name} would start billed GPUs.",
             "An operator can run it in Slack or the shell.",
         )
-    run_id = short_id(services.request.id, "benchmark")
-    run = services.store.get(Run, run_id) or _new_run(run_id, deployment, args)
-    monitor = RunMonitor(services, run, args.max_time)
+    run_id = short_id(ctx.request.id, "benchmark")
+    run = ctx.store.get(Run, run_id) or _new_run(run_id, deployment, args)
+    monitor = RunMonitor(ctx, run, args.max_time)
     if run.state == "running":
-        acquire(services.store, run)
-        save_run(services, run)
-        audit(services, "benchmarked", deployment.name, run.id)
-        error = _carry_out(services, deployment, args, run, monitor)
+        acquire(ctx.store, run)
+        save_run(ctx, run)
+        audit(ctx, "benchmarked", deployment.name, run.id)
+        error = _run_to_end(ctx, deployment, args, run, monitor)
         if error and not any(cell.num_prompts for cell in run.results):
-            if services.in_place:
-                raise error
-            return Result(error_card(error), ok=False)  # in place of the progress and its button
-    return _report(services, run)
-
-
-def with_files(services: Services, card: Card, thread: Place, files: Sequence[File]) -> Card:
-    """Share them; if that fails, the card says so, and is still worth reading."""
-    try:
-        services.chat.attach(thread, f"{services.request.id}-files", files)
-    except (Refused, Unavailable) as error:
-        return replace(card, blocks=[*card.blocks, Note(redact(f"The files were not delivered. {error}"))])
-    return card
+            raise error
+    return _report(ctx, run)
 
 
 def _new_run(run_id: str, deployment: Deployment, args: BenchmarkArgs) -> Run:
@@ -125,13 +110,13 @@ def _new_run(run_id: str, deployment: Deployment, args: BenchmarkArgs) -> Run:
     return Run(id=run_id, deployment=deployment.name, started_at=time.time(), sweep=sweep)
 
 
-def _carry_out(
-    services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor
+def _run_to_end(
+    ctx: Context, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor
 ) -> GemmaError | None:
     """Ends the run, one way or another. Returns the error that ended it."""
     error = None
     try:
-        _sweep(services, deployment, args, run, monitor)
+        _sweep(ctx, deployment, args, run, monitor)
         run.state = "finished"
     except RunStopped as halt:
         run.state = halt.state
@@ -143,30 +128,28 @@ def _carry_out(
         Cell(input_tokens=size, max_concurrency=streams, skipped=NOT_RUN[run.state])
         for size, streams in run.sweep.keys[len(run.results) :]
     ]
-    services.progress(1, "")
+    ctx.ui.progress(1, "")
     run.seconds = monitor.seconds
-    save_run(services, run)
-    release(services.store, run)
+    save_run(ctx, run)
+    release(ctx.store, run)
     return error
 
 
-def _sweep(
-    services: Services, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor
-) -> None:
+def _sweep(ctx: Context, deployment: Deployment, args: BenchmarkArgs, run: Run, monitor: RunMonitor) -> None:
     def waiting() -> None:
         monitor.begin("Waiting for the server")
         try:
             monitor.watch(0)
         except Preempted:
-            monitor.wait_for_turn()
+            monitor.pause()
 
     waiting()
-    target = connect(services, deployment, waiting)
+    target = connect(ctx, deployment, waiting)
     if not run.results:
         run.server = target.server
         run.server.hourly_usd = args.hourly_usd or target.server.hourly_usd
         _fit_sizes(run, chosen=args.input_tokens is not None)
-    Sweeper(services, run, target, monitor).sweep()
+    Sweeper(ctx, run, target, monitor).sweep()
 
 
 def _fit_sizes(run: Run, chosen: bool) -> None:
@@ -184,19 +167,18 @@ def _fit_sizes(run: Run, chosen: bool) -> None:
         )
 
 
-def _report(services: Services, run: Run) -> Result:
-    baseline = last_like(run, saved_runs(services))
+def _report(ctx: Context, run: Run) -> Result:
+    baseline = last_like(run, saved_runs(ctx))
     data, card = (
         document(run, baseline),
-        report_card(run, baseline, wide=services.request.actor.via != "slack"),
+        report_card(run, baseline, wide=ctx.ui.wide),
     )
+    files = []
     if any(cell.num_prompts for cell in run.results):
         name = f"benchmark-{run.deployment}-{run.id}"
-        files = [File(f"{name}.png", services.draw(run_chart(run)))] if run.measured else []
+        files = [File(f"{name}.png", ctx.adapters.draw(run_chart(run)))] if run.measured else []
         files += [File(f"{name}.csv", as_csv(run)), File(f"{name}.json", json.dumps(data, indent=2).encode())]
-        thread = services.request.place if services.in_place else services.show(card)
-        card = with_files(services, card, thread, files)
-    return Result(card, data, ok=bool(run.measured) and run.state in ("finished", "out_of_time"))
+    return Result(card, data, ok=bool(run.measured) and run.state in ("finished", "out_of_time"), files=files)
 
 
 BENCHMARK = Command(

@@ -24,13 +24,12 @@ from infra.core.redaction import redact
 from infra.core.suggest import suggest
 from infra.model.base import Model
 from jobs.benchmark.archive import saved_runs
-from jobs.benchmark.command import with_files
 from jobs.benchmark.views.charts import overlay_chart
 from jobs.benchmark.views.comparison import QuizResult, answers_card, asking_card, comparison_card
 from jobs.deployments.failover import with_model
 from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.roles import authorise
 
 _LARGEST_FILE = 200_000_000  # `--save-detailed` keeps every token's time
@@ -44,25 +43,24 @@ class CompareArgs(Args):
     answers: bool = Field(False, description="Ask two deployments the same questions, at temperature 0.")
 
 
-def compare(services: Services, args: CompareArgs) -> Result:
+def compare(ctx: Context, args: CompareArgs) -> Result:
     if args.answers:
-        return _start_quiz(services, args)
-    runs = [run for run in saved_runs(services) if run.measured]
-    b = _find(services, args.b, runs)
+        return _start_quiz(ctx, args)
+    runs = [run for run in saved_runs(ctx) if run.measured]
+    b = _find(ctx, args.b, runs)
     # One deployment named twice means its last two runs.
-    a = _find(services, args.a, [run for run in runs if run.id != b.id or args.a.lower() != b.deployment])
-    card = comparison_card(a, b, wide=services.request.actor.via != "slack")
+    a = _find(ctx, args.a, [run for run in runs if run.id != b.id or args.a.lower() != b.deployment])
+    card = comparison_card(a, b, wide=ctx.ui.wide)
     name = f"compare-{short_id(a.label, b.label)}"
-    files = [File(f"{name}.png", services.draw(overlay_chart(a, b))), File(f"{name}.csv", as_csv(a, b))]
-    thread = services.request.place if services.in_place else services.show(card)
-    return Result(with_files(services, card, thread, files), _document(a, b))
+    files = [File(f"{name}.png", ctx.adapters.draw(overlay_chart(a, b))), File(f"{name}.csv", as_csv(a, b))]
+    return Result(card, _document(a, b), files=files)
 
 
-def compare_answers(services: Services, args: CompareArgs) -> Result:
+def compare_answers(ctx: Context, args: CompareArgs) -> Result:
     def ask_all(model: Model) -> list[str]:
         return [redact(model.complete(question.prompt).text).strip() for question in QUESTIONS]
 
-    a, b = (QuizResult(name, with_model(services, ask_all, on=name)) for name in (args.a, args.b))
+    a, b = (QuizResult(name, with_model(ctx, ask_all, on=name)) for name in (args.a, args.b))
     data = {
         "questions": len(QUESTIONS),
         "identical": a.same_as(b),
@@ -76,29 +74,26 @@ def compare_answers(services: Services, args: CompareArgs) -> Result:
     return Result(answers_card(a, b), data)
 
 
-def _start_quiz(services: Services, args: CompareArgs) -> Result:
-    authorise(services, "operator")  # it wakes and occupies both servers
-    a, b = (find_deployment(services, name).name for name in (args.a, args.b))
+def _start_quiz(ctx: Context, args: CompareArgs) -> Result:
+    authorise(ctx, "operator")  # it wakes and occupies both servers
+    a, b = (find_deployment(ctx, name).name for name in (args.a, args.b))
     named = CompareArgs(a=a, b=b, answers=True)
-    if services.in_place:
-        return compare_answers(services, named)
-    services.show(asking_card(a, b))
-    services.hand_on(COMPARE_ANSWERS.name, named)
-    return Result()
+    ctx.ui.show_partial(asking_card(a, b))
+    return ctx.start_job(COMPARE_ANSWERS.name, named)
 
 
-def _find(services: Services, named: str, runs: list[Run]) -> Run:
+def _find(ctx: Context, named: str, runs: list[Run]) -> Run:
     if run := next((run for run in runs if named.lower() in (run.id, run.deployment)), None):
         return run
-    deployments, at_shell = all_deployments(services), services.request.actor.via == "shell"
+    deployments, reads_files = all_deployments(ctx), ctx.ui.is_trusted
     if named.lower() in deployments:
         raise UsageError(f"{named} has too few benchmarks to compare.", f"Run `benchmark {named}` first.")
-    if at_shell and (run := _from_file(Path(named))):
+    if reads_files and (run := _from_file(Path(named))):
         return run
-    kinds = "run, deployment or file" if at_shell else "run or deployment"
+    kinds = "run, deployment or file" if reads_files else "run or deployment"
     latest = ", ".join(f"{run.id} ({run.deployment})" for run in runs[:5])
     advice = f"The latest runs are {latest}." if runs else "Run `benchmark` first."
-    advice += "" if at_shell else " Files are read only in the shell."
+    advice += "" if reads_files else " Files are read only in the shell."
     raise UsageError(f"There is no {kinds} {named[:60]!r}.", suggest(named, deployments, advice))
 
 

@@ -9,7 +9,7 @@ from infra.store.base import Store, Transaction
 from jobs.benchmark.views.report import cancelling_card
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _CLAIM_SECONDS = 15
 
@@ -64,12 +64,12 @@ def runs_in_progress(store: Store) -> dict[str, str]:
     }
 
 
-def cancel_run(services: Services, run_id: str) -> Result | None:
+def cancel_run(ctx: Context, run_id: str) -> Result | None:
     """None if that is not the id of a run."""
-    if (run := services.store.get(Run, run_id.lower())) is None:
+    if (run := ctx.store.get(Run, run_id.lower())) is None:
         return None
     if run.state != "running":
         raise Refused(f"Benchmark {run.id} has already ended.")
-    services.store.put(Cancellation(id=run.id))
-    audit(services, "cancelled", f"benchmark {run.deployment}", run.id)
+    ctx.store.put(Cancellation(id=run.id))
+    audit(ctx, "cancelled", f"benchmark {run.deployment}", run.id)
     return Result(cancelling_card(run), {"id": run.id, "state": "cancelling"}, private=True)

@@ -8,15 +8,15 @@ from infra.load.base import Traffic
 from jobs.benchmark.archive import save_run
 from jobs.benchmark.monitor import Preempted, RunMonitor
 from jobs.benchmark.target import Target
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _MOST_TOKENS_IN_FLIGHT = 40_000_000  # about 200 MB of prompts
 _SLACK_TOKENS = 3  # at the context's very end: one prompt may be a token or two longer than the next
 
 
 class Sweeper:
-    def __init__(self, services: Services, run: Run, target: Target, monitor: RunMonitor) -> None:
-        self._services, self._run, self._target, self._monitor = services, run, target, monitor
+    def __init__(self, ctx: Context, run: Run, target: Target, monitor: RunMonitor) -> None:
+        self._ctx, self._run, self._target, self._monitor = ctx, run, target, monitor
         self._prompts: dict[int, Prompts] = {}
         self._writer = PromptWriter(
             target.model.count_tokens,
@@ -31,9 +31,9 @@ class Sweeper:
             try:
                 run.results.append(self._cell(*remaining[0]))
             except Preempted:
-                self._monitor.wait_for_turn()
+                self._monitor.pause()
             run.seconds = self._monitor.seconds
-            save_run(self._services, run)
+            save_run(self._ctx, run)
 
     def _cell(self, size: int, streams: int) -> Cell:
         reason = self._reason_to_skip(size, streams)

@@ -16,7 +16,7 @@ from infra.load.base import LoadGenerator
 from infra.model.base import Model
 from infra.platforms.deployment import Deployment
 from jobs.deployments.inventory import may_sleep
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _METRICS_SECONDS = 3
 _WAKE_POLL_SECONDS = 2
@@ -30,10 +30,10 @@ class Target:
     cache_counts: Callable[[], tuple[float, float] | None]  # hits and queries so far
 
 
-def connect(services: Services, deployment: Deployment, waiting: Callable[[], None]) -> Target:
+def connect(ctx: Context, deployment: Deployment, waiting: Callable[[], None]) -> Target:
     """Wakes a sleeping server, calling `waiting` meanwhile, so that no cell holds a cold start."""
-    endpoint = services.platform(deployment.platform).endpoint(deployment)
-    model, metered = services.model(endpoint), services.model(endpoint, _METRICS_SECONDS)
+    endpoint = ctx.adapters.platform(deployment.platform).endpoint(deployment)
+    model, metered = ctx.adapters.model(endpoint), ctx.adapters.model(endpoint, _METRICS_SECONDS)
     while True:
         try:
             info = model.describe()
@@ -52,12 +52,12 @@ def connect(services: Services, deployment: Deployment, waiting: Callable[[], No
     server = ServerDetails(model=redact(info.model), context=None if info.assumed else info.context)
     server.address = deployment.url and hashlib.sha256(deployment.url.encode()).hexdigest()[:12]
     with suppress(GemmaError):  # the figures are worth having without the hardware or its price
-        _note_hardware(services, deployment, server)
-    return Target(server, model, services.load_generator(endpoint, info.model), cache_counts)
+        _note_hardware(ctx, deployment, server)
+    return Target(server, model, ctx.adapters.load_generator(endpoint, info.model), cache_counts)
 
 
-def _note_hardware(services: Services, deployment: Deployment, server: ServerDetails) -> None:
-    observed = services.platform(deployment.platform).observe(deployment)
+def _note_hardware(ctx: Context, deployment: Deployment, server: ServerDetails) -> None:
+    observed = ctx.adapters.platform(deployment.platform).observe(deployment)
     server.image, server.arguments = observed.image, redact(shlex.join(observed.arguments)) or None
     if observed.hardware:
         woken = deployment.max if may_sleep(deployment) else None  # load may wake all of them

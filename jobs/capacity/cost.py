@@ -20,7 +20,7 @@ from jobs.capacity.views.cost import CostEstimate, cost_card
 from jobs.deployments.inventory import all_deployments, find_deployment, may_sleep
 from jobs.deployments.state import DeploymentState, load_state
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _LEAST_SPOT_SHARE = 0.05  # AWS's discount stops at 90%, so anything lower is not a real price
 
@@ -31,31 +31,31 @@ class CostArgs(Args):
     )
 
 
-def cost(services: Services, args: CostArgs) -> Result:
-    wanted = list(all_deployments(services).values()) if args.name is None else []
-    costings = [_costing(services, each) for each in wanted or [find_deployment(services, args.name)]]
+def cost(ctx: Context, args: CostArgs) -> Result:
+    wanted = list(all_deployments(ctx).values()) if args.name is None else []
+    costings = [_costing(ctx, each) for each in wanted or [find_deployment(ctx, args.name)]]
     return Result(cost_card(costings), {"deployments": [_document(each) for each in costings]})
 
 
-def _costing(services: Services, deployment: Deployment) -> CostEstimate:
-    standing, now = load_state(services.store, deployment.name), time.time()
+def _costing(ctx: Context, deployment: Deployment) -> CostEstimate:
+    state, now = load_state(ctx.store, deployment.name), time.time()
     own: Quote | None = None
     notes: list[str] = []
     if offered_on(deployment.platform):
         try:
-            own, notes = _priced(services, deployment, _serving(deployment, standing))
+            own, notes = _priced(ctx, deployment, _serving(deployment, state))
         except Refused as refusal:
             notes = [redact(str(refusal))]
     others = [_quote(deployment, offer) for offer in _elsewhere(deployment)]
     quotes = [own, *others] if own else others
-    ledger, fleet = standing.ledger, own and own.times(deployment.min or 1)
+    ledger, fleet = state.ledger, own and own.times(deployment.min or 1)
     return CostEstimate(
         deployment, fleet, quotes, break_even(quotes), ledger.usd(now), ledger.hours_run(now), notes
     )
 
 
-def _serving(deployment: Deployment, standing: DeploymentState) -> Serving:
-    return serving_for(deployment, current=next(iter(standing.hardware.values()), None))
+def _serving(deployment: Deployment, state: DeploymentState) -> Serving:
+    return serving_for(deployment, current=next(iter(state.hardware.values()), None))
 
 
 def _elsewhere(deployment: Deployment) -> list[Serving]:
@@ -72,9 +72,9 @@ def _quote(deployment: Deployment, serving: Serving) -> Quote:
     return Quote(hardware, hardware.hourly_usd, serving.disk_gib, sleeps)
 
 
-def _priced(services: Services, deployment: Deployment, serving: Serving) -> tuple[Quote, list[str]]:
+def _priced(ctx: Context, deployment: Deployment, serving: Serving) -> tuple[Quote, list[str]]:
     """With live prices where the cloud gives them, and the reasons where it would not."""
-    quote, prices = _quote(deployment, serving), services.price_list(deployment.platform)
+    quote, prices = _quote(deployment, serving), ctx.adapters.price_list(deployment.platform)
     if prices is None or deployment.region is None:
         return quote, []
     return _live(quote, prices, deployment.region)

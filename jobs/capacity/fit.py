@@ -13,7 +13,7 @@ from infra.catalog.serving import NOT_ON_A_TPU
 from infra.core.errors import UsageError
 from jobs.capacity.views.models import fit_card
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
 class FitArgs(Args):
@@ -24,7 +24,7 @@ class FitArgs(Args):
     fp8_cache: bool = Field(False, description="Keep the KV cache in fp8, which doubles it.")
 
 
-def fit(services: Services, args: FitArgs) -> Result:
+def fit(ctx: Context, args: FitArgs) -> Result:
     model = model_named(args.model)
     if model.weights is None:
         raise UsageError(

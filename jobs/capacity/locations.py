@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from infra.core.errors import UsageError
 from jobs.deployments.inventory import all_deployments, region_of
 from jobs.runtime.command import Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _AWS_REGION = re.compile(r"[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}")
 _GCP_REGION = re.compile(r"[a-z]{2,20}-[a-z]{2,20}[0-9]{1,2}")
@@ -43,16 +43,16 @@ Project = Annotated[
 ]
 
 
-def google_places(services: Services, project: str | None, region: str | None) -> list[tuple[str, str]]:
+def google_places(ctx: Context, project: str | None, region: str | None) -> list[tuple[str, str]]:
     """Pairs of a project and a region. What is not given comes from the deployments."""
     known = [
         (project or each.project, region or region_of(each))
-        for each in all_deployments(services).values()
+        for each in all_deployments(ctx).values()
         if each.project and region_of(each)
     ]
     if known or not (project or region):
         return list(dict.fromkeys(known))
-    if not (project := project or services.settings.env.google_cloud_project):
+    if not (project := project or ctx.settings.env.google_cloud_project):
         raise UsageError(f"{region} is on Google Cloud. In which project?", "Give --project.")
     if not region:
         raise UsageError(f"In which region of {project}?", "Give --region, such as us-east4.")

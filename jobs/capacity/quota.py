@@ -19,7 +19,7 @@ from jobs.deployments.state import load_state
 from jobs.operations.commands import DryRun, InstanceType, request_approval
 from jobs.operations.record import ChangeRequest
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.parallel import in_parallel
 
 
@@ -44,9 +44,9 @@ class QuotaRequestArgs(Args):
     dry_run: DryRun = False
 
 
-def show_quotas(services: Services, args: QuotaArgs) -> Result:
-    deployed = _deployed(services)
-    sites = _named_sites(services, args) if args.region or args.project else list(deployed)
+def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
+    deployed = _deployed(ctx)
+    sites = _named_sites(ctx, args) if args.region or args.project else list(deployed)
     if not sites:
         raise UsageError(
             "No deployment is on EC2, SageMaker, Cloud Run or Compute Engine.",
@@ -54,7 +54,7 @@ def show_quotas(services: Services, args: QuotaArgs) -> Result:
         )
     found, failures = in_parallel(
         {
-            site: partial(read_usage, services.quotas(site.platform), site, deployed.get(site, []))
+            site: partial(read_usage, ctx.adapters.quotas(site.platform), site, deployed.get(site, []))
             for site in sites
         }
     )
@@ -62,31 +62,31 @@ def show_quotas(services: Services, args: QuotaArgs) -> Result:
     return Result(quota_card(found, failures), document | {"failures": failures}, ok=bool(found))
 
 
-def request_quota(services: Services, args: QuotaRequestArgs) -> Result:
+def request_quota(ctx: Context, args: QuotaRequestArgs) -> Result:
     asked = args.model_dump(exclude={"name", "dry_run"}, exclude_none=True)
     change = ChangeRequest(
-        verb="quota request", deployment=find_deployment(services, args.name).name, overrides=asked
+        verb="quota request", deployment=find_deployment(ctx, args.name).name, overrides=asked
     )
-    return request_approval(services, change, dry_run=args.dry_run)
+    return request_approval(ctx, change, dry_run=args.dry_run)
 
 
-def _deployed(services: Services) -> dict[QuotaScope, list[Hardware]]:
+def _deployed(ctx: Context) -> dict[QuotaScope, list[Hardware]]:
     sites: dict[QuotaScope, list[Hardware]] = {}
-    for each in all_deployments(services).values():
+    for each in all_deployments(ctx).values():
         if each.platform in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
             in_use = sites.setdefault(QuotaScope(each.platform, region_of(each), each.project), [])
-            kept = next(iter(load_state(services.store, each.name).hardware.values()), None)
+            kept = next(iter(load_state(ctx.store, each.name).hardware.values()), None)
             with suppress(Refused):  # its quotas are worth reading though its model does not fit
                 in_use.append(serving_for(each, kept).hardware)
     return sites
 
 
-def _named_sites(services: Services, args: QuotaArgs) -> list[QuotaScope]:
+def _named_sites(ctx: Context, args: QuotaArgs) -> list[QuotaScope]:
     if args.region and is_on_aws(args.region):
         if args.project:
             raise UsageError(f"{args.region} is on AWS, which has no projects.", "Leave --project out.")
         return [QuotaScope(platform, args.region) for platform in PLATFORMS_ON_AWS]
-    places = google_places(services, args.project, args.region)
+    places = google_places(ctx, args.project, args.region)
     return [
         QuotaScope(platform, region, project) for project, region in places for platform in PLATFORMS_ON_GCP
     ]

@@ -11,19 +11,19 @@ from jobs.deployments.inventory import find_deployment, with_overrides
 from jobs.deployments.state import load_state
 from jobs.operations.quota_check import instances_of, shortfalls
 from jobs.operations.record import ChangeRequest, Draft, Operation
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
-def draft_request(services: Services, change: ChangeRequest) -> Draft:
-    current, asked = find_deployment(services, change.deployment), dict(change.overrides)
+def draft_request(ctx: Context, change: ChangeRequest) -> Draft:
+    current, asked = find_deployment(ctx, change.deployment), dict(change.overrides)
     if current.platform not in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
         raise Refused(f"I know of no quota on {current.platform}.", "`quota --region R` reads a cloud's.")
     instances, email = asked.pop("instances", None) or instances_of(current), asked.pop("email", None)
     target = with_overrides(current, asked)
-    observed = services.platform(target.platform).observe(target)
-    kept = next(iter(load_state(services.store, target.name).hardware.values()), observed.hardware)
+    observed = ctx.adapters.platform(target.platform).observe(target)
+    kept = next(iter(load_state(ctx.store, target.name).hardware.values()), observed.hardware)
     hardware = serving_for(target, kept).hardware
-    short = shortfalls(services, target, hardware, instances, observed)
+    short = shortfalls(ctx, target, hardware, instances, observed)
     if short and not email and target.platform in PLATFORMS_ON_GCP:
         raise UsageError("Google Cloud wants someone to write to about an increase.", "Add --email ADDRESS.")
     plan = Plan(
@@ -42,8 +42,8 @@ def draft_request(services: Services, change: ChangeRequest) -> Draft:
     return Draft(plan=plan, overrides=change.overrides, hardware={}, changes=[], warnings=[])
 
 
-def file_request(services: Services, operation: Operation, step: Step) -> Done:
+def file_request(ctx: Context, operation: Operation, step: Step) -> Done:
     increase = Increase.model_validate_json(operation.plan.facts[step.name])
     key = short_id(operation.id, step.name)
-    reference = services.quotas(increase.quota.platform).request(increase, key, operation.began_at or 0)
+    reference = ctx.adapters.quotas(increase.quota.platform).request(increase, key, operation.began_at or 0)
     return Done({step.name: reference})

@@ -15,7 +15,7 @@ from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.operations.commands import DryRun
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.token_guard import TokenExposed
 
 _SHAPE = re.compile(r"hf_[\w-]{4,250}", re.ASCII)
@@ -30,8 +30,8 @@ class TokenArgs(Args):
     dry_run: DryRun = False
 
 
-def store_token(services: Services, args: TokenArgs) -> Result:
-    deployments = _deployments(services, args)
+def store_token(ctx: Context, args: TokenArgs) -> Result:
+    deployments = _deployments(ctx, args)
     refs = _named_places(args) + [ref for each in deployments if (ref := secret_of(each))]
     refs, advice = list(dict.fromkeys(refs)), token_advice(deployments)
     if not refs:
@@ -41,17 +41,17 @@ def store_token(services: Services, args: TokenArgs) -> Result:
         )
     if args.dry_run:
         return Result(dry_run_card(refs, advice), {"would_store": _described(refs)}, private=True)
-    if (typed := services.ask_secret(f"It will be stored as {', and as '.join(map(str, refs))}.")) is None:
+    if (typed := ctx.ui.ask_secret(f"It will be stored as {', and as '.join(map(str, refs))}.")) is None:
         return Result()
     token, stored, failures = checked(typed), [], []
     for ref in refs:
         try:
-            services.secrets().put(ref, token)
+            ctx.adapters.secrets().put(ref, token)
         except GemmaError as error:
             failures.append(str(error))
         else:
             stored.append(ref)
-            audit(services, "stored", f"a Hugging Face token as {ref}")
+            audit(ctx, "stored", f"a Hugging Face token as {ref}")
     document = {"stored": _described(stored), "failures": failures}
     return Result(stored_card(stored, failures, advice), document, ok=not failures, private=True)
 
@@ -74,10 +74,10 @@ def secret_of(deployment: Deployment) -> SecretRef | None:
     return None
 
 
-def _deployments(services: Services, args: TokenArgs) -> list[Deployment]:
+def _deployments(ctx: Context, args: TokenArgs) -> list[Deployment]:
     if args.name:
-        return [find_deployment(services, args.name)]
-    return [] if args.region or args.project else list(all_deployments(services).values())
+        return [find_deployment(ctx, args.name)]
+    return [] if args.region or args.project else list(all_deployments(ctx).values())
 
 
 def _named_places(args: TokenArgs) -> list[SecretRef]:
@@ -93,7 +93,7 @@ def _described(refs: Iterable[SecretRef]) -> list[dict[str, Any]]:
     return [vars(ref) for ref in refs]
 
 
-def advise_rotation(services: Services, args: Args) -> Result:
+def advise_rotation(ctx: Context, args: Args) -> Result:
     raise TokenExposed
 
 

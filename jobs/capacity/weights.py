@@ -16,7 +16,7 @@ from jobs.capacity.locations import Project, Region, google_places, is_on_aws
 from jobs.capacity.views.models import copy_card, weights_card
 from jobs.deployments.inventory import all_deployments
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.parallel import in_parallel
 
 _GARDEN = "gs://vertex-model-garden-public-us/gemma4"
@@ -50,20 +50,20 @@ class CopyArgs(Args):
     garden: bool = Field(False, description="Copy from Model Garden's bucket, in place of the hub.")
 
 
-def list_weights(services: Services, args: ModelsArgs) -> Result:
+def list_weights(ctx: Context, args: ModelsArgs) -> Result:
     if args.region and is_on_aws(args.region):
         raise UsageError(
             "--region is for Vertex AI's registry.", "For S3, give the bucket: models s3://NAME."
         )
-    weights = services.weights()
+    weights = ctx.adapters.weights()
     looks: dict[str, Callable[[], Listing]] = {
-        url: partial(weights.in_bucket, url) for url in _folders(services, args.bucket)
+        url: partial(weights.in_bucket, url) for url in _folders(ctx, args.bucket)
     }
-    for project, region in google_places(services, args.project, args.region):
+    for project, region in google_places(ctx, args.project, args.region):
         looks[f"Vertex AI's registry in {region} of {project}"] = partial(
             weights.in_registry, project, region
         )
-    if services.request.actor.via != "slack":  # a worker's cache is of no use to anyone
+    if ctx.ui.is_local:  # a worker's cache is of no use to anyone
         looks["This machine's hub cache"] = weights.in_hub_cache
     found, failures = in_parallel(looks)
     document = {
@@ -77,15 +77,15 @@ def list_weights(services: Services, args: ModelsArgs) -> Result:
     return Result(weights_card(found, failures), document, ok=args.bucket is None or args.bucket in found)
 
 
-def _folders(services: Services, asked: str | None) -> list[str]:
+def _folders(ctx: Context, asked: str | None) -> list[str]:
     """The folder above each deployment's weights, where others are likely to be."""
-    models = [(each.model or "").rstrip("/") for each in all_deployments(services).values()]
+    models = [(each.model or "").rstrip("/") for each in all_deployments(ctx).values()]
     in_buckets = [url for url in models if _FOLDER.fullmatch(url)]
     if asked is None:
         return list(
             dict.fromkeys(url if url == _bucket(url) else url.rpartition("/")[0] for url in in_buckets)
         )
-    if services.request.actor.via != "shell" and _bucket(asked) not in map(_bucket, in_buckets):
+    if not ctx.ui.is_trusted and _bucket(asked) not in map(_bucket, in_buckets):
         raise Refused(
             "From here I list only the buckets that my configuration names.",
             f"Run `gemma-sre models {asked}` in a shell.",
@@ -97,7 +97,7 @@ def _bucket(url: str) -> str:
     return "/".join(url.split("/")[:3])
 
 
-def copy_weights(services: Services, args: CopyArgs) -> Result:
+def copy_weights(ctx: Context, args: CopyArgs) -> Result:
     model = model_named(args.model)
     if model.bucket_scheme:
         raise UsageError(

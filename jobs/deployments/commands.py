@@ -13,24 +13,24 @@ from jobs.deployments.views.metrics import metrics_card, raw_metrics_card
 from jobs.deployments.views.settings import config_card
 from jobs.deployments.views.status import healthy_card, unhealthy_card
 from jobs.runtime.command import Args, Command, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
 class ConfigArgs(Args):
     name: DeploymentName = None
 
 
-def config(services: Services, args: ConfigArgs) -> Result:
-    deployment = find_deployment(services, args.name)
-    standing = load_state(services.store, deployment.name)
-    text = on_saved_hardware(standing.hardware, deployment, services.platform(deployment.platform).render)
+def config(ctx: Context, args: ConfigArgs) -> Result:
+    deployment = find_deployment(ctx, args.name)
+    state = load_state(ctx.store, deployment.name)
+    text = on_saved_hardware(state.hardware, deployment, ctx.adapters.platform(deployment.platform).render)
     document = {
         "deployment": deployment.name,
         "platform": deployment.platform,
-        "overrides": standing.overrides,
+        "overrides": state.overrides,
         "config": text,
     }
-    return Result(config_card(deployment.name, text, standing.overrides), document, verbatim=text)
+    return Result(config_card(deployment.name, text, state.overrides), document, verbatim=text)
 
 
 CONFIG = Command(
@@ -42,12 +42,10 @@ class HealthArgs(Args):
     name: DeploymentName = None
 
 
-def health(services: Services, args: HealthArgs) -> Result:
-    name = find_deployment(services, args.name).name
+def health(ctx: Context, args: HealthArgs) -> Result:
+    name = find_deployment(ctx, args.name).name
     try:
-        model, reply = with_model(
-            services, lambda each: (each.describe().model, each.complete(PROBE)), on=name
-        )
+        model, reply = with_model(ctx, lambda each: (each.describe().model, each.complete(PROBE)), on=name)
     except ModelError as error:
         failure = {"deployment": name, "healthy": False, "cause": error.cause, "fix": error.fix}
         return Result(unhealthy_card(name, error), failure, ok=False)
@@ -78,20 +76,20 @@ class MetricsArgs(Args):
     raw: bool = Field(False, description="The server's own Prometheus text.")
 
 
-def read_metrics(services: Services, deployment: Deployment) -> str:
+def read_metrics(ctx: Context, deployment: Deployment) -> str:
     """Never wakes a sleeping server. Raises GemmaError."""
-    platform, name = services.platform(deployment.platform), deployment.name
+    platform, name = ctx.adapters.platform(deployment.platform), deployment.name
     if may_sleep(deployment) and platform.observe(deployment).state == "sleeping":
         raise ModelCold(
             f"{name} is asleep, and reading its metrics would start a billed GPU.",
             f"`status {name}` describes it without waking it.",
         )
-    return redact(services.model(platform.endpoint(deployment), _READ_SECONDS).metrics())
+    return redact(ctx.adapters.model(platform.endpoint(deployment), _READ_SECONDS).metrics())
 
 
-def metrics(services: Services, args: MetricsArgs) -> Result:
-    deployment = find_deployment(services, args.name)
-    name, text = deployment.name, read_metrics(services, deployment)
+def metrics(ctx: Context, args: MetricsArgs) -> Result:
+    deployment = find_deployment(ctx, args.name)
+    name, text = deployment.name, read_metrics(ctx, deployment)
     if args.raw:
         return Result(raw_metrics_card(name, text), {"deployment": name, "raw": text}, verbatim=text)
     found = digest(text)

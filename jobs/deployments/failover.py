@@ -11,7 +11,7 @@ from infra.platforms.deployment import Deployment
 from infra.store.base import Transaction
 from jobs.deployments.in_use import using
 from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned, may_sleep
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 T = TypeVar("T")
 
@@ -43,19 +43,19 @@ class CircuitBreaker(Record):
         return self.failures >= _FAILURES_TO_OPEN and time.time() < self.last_failure + _OPEN_SECONDS
 
 
-def model_deployments(services: Services) -> list[Deployment]:
-    known, order = all_deployments(services), services.settings.model.deployments
+def model_deployments(ctx: Context) -> list[Deployment]:
+    known, order = all_deployments(ctx), ctx.settings.model.deployments
     names = known if order is None else order
-    return [known[name] for name in names if name in known and not is_orphaned(services, name)]
+    return [known[name] for name in names if name in known and not is_orphaned(ctx, name)]
 
 
-def with_model(services: Services, work: Callable[[Model], T], *, on: str | None = None) -> T:
+def with_model(ctx: Context, work: Callable[[Model], T], *, on: str | None = None) -> T:
     """Raises ModelError, which gives every deployment's reason, if none could do the work."""
     if on is not None:
-        return _work_on(services, find_deployment(services, on), work)
+        return _work_on(ctx, find_deployment(ctx, on), work)
     candidates = [
-        (each, services.store.get(CircuitBreaker, each.name) or CircuitBreaker(id=each.name))
-        for each in model_deployments(services)
+        (each, ctx.store.get(CircuitBreaker, each.name) or CircuitBreaker(id=each.name))
+        for each in model_deployments(ctx)
     ]
     failures: dict[str, GemmaError] = {}
     # One that has just been failing goes last, and is left alone if failing took a whole time-out.
@@ -66,16 +66,14 @@ def with_model(services: Services, work: Callable[[Model], T], *, on: str | None
             )
             continue
         try:
-            return _attempt(services, deployment, breaker, work)
+            return _attempt(ctx, deployment, breaker, work)
         except GemmaError as error:
             failures[deployment.name] = error
     raise _summed_up(failures)
 
 
-def _attempt(
-    services: Services, deployment: Deployment, breaker: CircuitBreaker, work: Callable[[Model], T]
-) -> T:
-    platform = services.platform(deployment.platform)
+def _attempt(ctx: Context, deployment: Deployment, breaker: CircuitBreaker, work: Callable[[Model], T]) -> T:
+    platform = ctx.adapters.platform(deployment.platform)
     must_not_wake = may_sleep(deployment) and not deployment.wake_for_triage
     if must_not_wake and platform.observe(deployment).state == "sleeping":
         raise ModelCold(
@@ -83,22 +81,22 @@ def _attempt(
             f"Wake it with `ask hello --on {deployment.name}`, or set wake_for_triage = true.",
         )
     try:
-        result = _work_on(services, deployment, work)
+        result = _work_on(ctx, deployment, work)
     except (ModelDown, ModelCold, ModelSlow) as error:
         timed_out = isinstance(error, ModelSlow)
-        services.store.transact(lambda transaction: _count_failure(transaction, deployment.name, timed_out))
+        ctx.store.transact(lambda transaction: _count_failure(transaction, deployment.name, timed_out))
         raise
     if breaker.failures:
-        services.store.delete(CircuitBreaker, deployment.name)
+        ctx.store.delete(CircuitBreaker, deployment.name)
     return result
 
 
-def _work_on(services: Services, deployment: Deployment, work: Callable[[Model], T]) -> T:
+def _work_on(ctx: Context, deployment: Deployment, work: Callable[[Model], T]) -> T:
     try:
-        with using(services, deployment.name):
-            return work(services.model(services.platform(deployment.platform).endpoint(deployment)))
+        with using(ctx, deployment.name):
+            return work(ctx.adapters.model(ctx.adapters.platform(deployment.platform).endpoint(deployment)))
     except ModelError as error:
-        services.meter.model_failed(error)
+        ctx.adapters.meter.model_failed(error)
         raise
 
 

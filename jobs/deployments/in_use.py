@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from infra.core.errors import Unavailable
 from infra.core.records import HOUR, MINUTE, Record
 from infra.store.base import Store, Transaction
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _LONGEST_USE = 5 * MINUTE  # the mark of a job that died lapses after this
 _LINGER_SECONDS = 2  # so that even the briefest use is noticed
@@ -28,19 +28,19 @@ def is_in_use(store: Store, name: str) -> bool:
 
 
 @contextmanager
-def using(services: Services, name: str) -> Iterator[None]:
-    _mark(services, name, _LONGEST_USE)
+def using(ctx: Context, name: str) -> Iterator[None]:
+    _mark(ctx, name, _LONGEST_USE)
     try:
         yield
     finally:
-        _mark(services, name, _LINGER_SECONDS)
+        _mark(ctx, name, _LINGER_SECONDS)
 
 
-def _mark(services: Services, name: str, seconds: float) -> None:
+def _mark(ctx: Context, name: str, seconds: float) -> None:
     def write(transaction: Transaction) -> None:
         now, before = time.time(), transaction.get(InUse, name) or InUse(id=name)
         others = {request: end for request, end in before.until.items() if end > now}
-        transaction.put(InUse(id=name, until=others | {services.request.id: now + seconds}))
+        transaction.put(InUse(id=name, until=others | {ctx.request.id: now + seconds}))
 
     with suppress(Unavailable):  # never worth losing an answer
-        services.store.transact(write)
+        ctx.store.transact(write)

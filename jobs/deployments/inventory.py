@@ -14,7 +14,7 @@ from infra.platforms.deployment_rules import KEYS
 from jobs.deployments.state import DeploymentState, load_state
 from jobs.runtime.approval import Policy
 from jobs.runtime.command import Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 BUILT_IN = "local"  # needs no configuration, and is listed once it has been deployed
 
@@ -23,19 +23,19 @@ DeploymentName = Annotated[
 ]
 
 
-def all_deployments(services: Services) -> dict[str, Deployment]:
-    known = dict(services.settings.deployments)
-    for standing in reversed(services.store.recent(DeploymentState, DeploymentState.LISTED)):
-        if (standing.applied or standing.id in known) and (deployment := _current(services, standing)):
-            known[standing.id] = deployment
+def all_deployments(ctx: Context) -> dict[str, Deployment]:
+    known = dict(ctx.settings.deployments)
+    for state in reversed(ctx.store.recent(DeploymentState, DeploymentState.LISTED)):
+        if (state.applied or state.id in known) and (deployment := _current(ctx, state)):
+            known[state.id] = deployment
     return known
 
 
-def find_deployment(services: Services, name: str | None) -> Deployment:
+def find_deployment(ctx: Context, name: str | None) -> Deployment:
     """The one named, or else the only one."""
-    if name is not None and (deployment := _current(services, load_state(services.store, name.lower()))):
+    if name is not None and (deployment := _current(ctx, load_state(ctx.store, name.lower()))):
         return deployment
-    known = all_deployments(services)
+    known = all_deployments(ctx)
     if not known:
         raise UsageError(
             "There is no deployment." if name is None else f"There is no deployment {name[:60]!r}.",
@@ -48,30 +48,30 @@ def find_deployment(services: Services, name: str | None) -> Deployment:
     return next(iter(known.values()))
 
 
-def as_configured(services: Services, standing: DeploymentState) -> Deployment | None:
+def as_configured(ctx: Context, state: DeploymentState) -> Deployment | None:
     """Without overrides. None if the file has dropped it, or now puts it somewhere else than it is."""
-    configured = services.settings.deployments.get(standing.id)
-    if configured is None and standing.id == BUILT_IN:
+    configured = ctx.settings.deployments.get(state.id)
+    if configured is None and state.id == BUILT_IN:
         configured = Deployment.model_validate({"name": BUILT_IN, "platform": BUILT_IN})
-    if configured and standing.applied and has_moved(standing.applied, configured):
+    if configured and state.applied and has_moved(state.applied, configured):
         return None
     return configured
 
 
-def is_orphaned(services: Services, name: str) -> bool:
+def is_orphaned(ctx: Context, name: str) -> bool:
     """Whether it was deployed, and the configuration no longer describes it."""
-    return as_configured(services, load_state(services.store, name)) is None
+    return as_configured(ctx, load_state(ctx.store, name)) is None
 
 
 def has_moved(before: Deployment, after: Deployment) -> bool:
     return _place(before) != _place(after)
 
 
-def policy_for(services: Services, name: str) -> Policy:
+def policy_for(ctx: Context, name: str) -> Policy:
     """The file's, and for a stray deployment also the one that it was last changed under."""
-    access, standing = services.settings.access, load_state(services.store, name)
+    access, state = ctx.settings.access, load_state(ctx.store, name)
     policy = Policy(second_approver=access.second_approver, max_hourly_usd=access.max_hourly_usd)
-    return policy if as_configured(services, standing) else policy.and_also(standing.policy)
+    return policy if as_configured(ctx, state) else policy.and_also(state.policy)
 
 
 def with_overrides(deployment: Deployment, overrides: Mapping[str, Any]) -> Deployment:
@@ -93,11 +93,11 @@ def is_unmonitored(deployment: Deployment) -> bool:
     return deployment.platform == "external" and deployment.watch is False
 
 
-def _current(services: Services, standing: DeploymentState) -> Deployment | None:
-    if configured := as_configured(services, standing):
+def _current(ctx: Context, state: DeploymentState) -> Deployment | None:
+    if configured := as_configured(ctx, state):
         with suppress(UsageError):  # overrides that no longer suit the file must not prevent a stop
-            return with_overrides(configured, standing.overrides)
-    return standing.applied or configured
+            return with_overrides(configured, state.overrides)
+    return state.applied or configured
 
 
 def _place(deployment: Deployment) -> list[object]:

@@ -93,11 +93,11 @@ def is_off(observed: Observed) -> bool:
 
 def record_observed(transaction: Transaction, name: str, observed: Observed) -> DeploymentState:
     """Keeps the ledger true when a server starts or stops without us."""
-    standing = load_state(transaction, name)
-    if standing.applied and not standing.owner:
-        standing.ledger.see(time.time(), standing.applied.platform, observed)
-        transaction.put(standing)
-    return standing
+    state = load_state(transaction, name)
+    if state.applied and not state.owner:
+        state.ledger.see(time.time(), state.applied.platform, observed)
+        transaction.put(state)
+    return state
 
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from jobs.deployments.state import AutoStop, load_state, record_observed
 from jobs.deployments.views.status import DeploymentStatus, status_card
 from jobs.operations.record import recent_operations
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -29,20 +29,20 @@ class StatusArgs(Args):
     )
 
 
-def status(services: Services, args: StatusArgs) -> Result:
-    wanted = [find_deployment(services, args.name)] if args.name else list(all_deployments(services).values())
-    found, now = statuses(services, wanted), time.time()
+def status(ctx: Context, args: StatusArgs) -> Result:
+    wanted = [find_deployment(ctx, args.name)] if args.name else list(all_deployments(ctx).values())
+    found, now = statuses(ctx, wanted), time.time()
     if args.name is None and all(each.name != BUILT_IN for each in wanted):
         # No file describes it, so an emptied Redis would forget it.
-        (local,) = statuses(services, [find_deployment(services, BUILT_IN)])
+        (local,) = statuses(ctx, [find_deployment(ctx, BUILT_IN)])
         found += [local] if local.observed and local.observed.state != "absent" else []
     document = {"deployments": [_document(each, now) for each in found]}
     return Result(status_card(found, now), document, ok=not found or any(each.observed for each in found))
 
 
-def statuses(services: Services, deployments: list[Deployment]) -> list[DeploymentStatus]:
+def statuses(ctx: Context, deployments: list[Deployment]) -> list[DeploymentStatus]:
     """A platform that fails costs only its own deployment's entry."""
-    platforms = {each.platform: services.platform(each.platform) for each in deployments}
+    platforms = {each.platform: ctx.adapters.platform(each.platform) for each in deployments}
 
     def observe(deployment: Deployment) -> Observed | str:
         try:
@@ -50,16 +50,16 @@ def statuses(services: Services, deployments: list[Deployment]) -> list[Deployme
         except GemmaError as error:
             return redact(str(error))
         except Exception:
-            log.exception("%s was not observed; reference %s", deployment.name, services.request.id)
-            return f"I hit a bug; my log has it under {services.request.id}."
+            log.exception("%s was not observed; reference %s", deployment.name, ctx.request.id)
+            return f"I hit a bug; my log has it under {ctx.request.id}."
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         seen = list(pool.map(observe, deployments))
-    return [_status(services, *pair) for pair in zip(deployments, seen, strict=True)]
+    return [_status(ctx, *pair) for pair in zip(deployments, seen, strict=True)]
 
 
-def _status(services: Services, deployment: Deployment, seen: Observed | str) -> DeploymentStatus:
-    store, name = services.store, deployment.name
+def _status(ctx: Context, deployment: Deployment, seen: Observed | str) -> DeploymentStatus:
+    store, name = ctx.store, deployment.name
     observed, problem = (None, seen) if isinstance(seen, str) else (seen, "")
     if observed:
         store.transact(lambda transaction: record_observed(transaction, name, observed))
@@ -68,15 +68,15 @@ def _status(services: Services, deployment: Deployment, seen: Observed | str) ->
         deployment=deployment,
         observed=observed,
         problem=problem,
-        standing=load_state(store, name),
-        stray=is_orphaned(services, name),
+        state=load_state(store, name),
+        stray=is_orphaned(ctx, name),
         stop_at=watch.since + deployment.ttl if watch and deployment.ttl else None,
         open=[each for each in recent_operations(store, name, among=50) if each.active or each.waiting],
     )
 
 
 def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
-    observed, ledger = status.observed or Observed(state="absent"), status.standing.ledger
+    observed, ledger = status.observed or Observed(state="absent"), status.state.ledger
     return {
         "name": status.deployment.name,
         "platform": status.deployment.platform,
@@ -84,7 +84,7 @@ def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
         **({} if status.observed else {"state": "unknown", "detail": status.problem}),
         "endpoint": observed.address,
         "arguments": [redact(each) for each in observed.arguments],
-        "overrides": status.standing.overrides,
+        "overrides": status.state.overrides,
         "configured": not status.stray,
         "hourly_usd": ledger.hourly_usd if ledger.running_since else 0,
         "spend_usd": round(ledger.usd(now), 4),

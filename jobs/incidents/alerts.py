@@ -7,15 +7,16 @@ from infra.core.alert import Alert
 from infra.core.errors import GemmaError
 from infra.core.records import HOUR
 from infra.logsources.base import Window
+from jobs.incidents.message import show_incident
 from jobs.incidents.mute import is_muted
 from jobs.incidents.tracking import claim_analysis, track_firing, track_resolve
 from jobs.incidents.views.incidents import reminder_card
 from jobs.runtime.command import Args, Command, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, update_incident
-from jobs.triage.message import show_latest
-from jobs.triage.pipeline import TRIAGE_TIMEOUT, Brief, triage
+from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import set_topic
+from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, discovered_subject, service_for, service_subject
 
 
@@ -25,60 +26,53 @@ class AlertArgs(Args):
     suspected: str | None = None  # a known failure
 
 
-def on_alert(services: Services, args: AlertArgs) -> Result:
-    alert, place = args.alert, services.request.place
-    service = service_for(services, alert)
+def on_alert(ctx: Context, args: AlertArgs) -> Result:
+    alert, place = args.alert, ctx.request.place
+    service = service_for(ctx, alert)
     if alert.state == "resolved":
-        track_resolve(services, alert, service)
+        track_resolve(ctx, alert, service)
         return Result()
-    if is_muted(services, alert, service):
+    if is_muted(ctx, alert, service):
         return Result()
-    firing = track_firing(services, alert, service)
+    firing = track_firing(ctx, alert, service)
     incident = firing.incident
-    set_topic(services, place, triage_id=incident.triage_id, incident_id=incident.id)
+    set_topic(ctx, place, triage_id=incident.triage_id, incident_id=incident.id)
     if firing.kind == "new":
-        _take_up(services, incident, args, service)
+        _investigate(ctx, incident, args, service)
     return Result(reminder_card(incident) if firing.kind == "reminder" and place != incident.place else None)
 
 
-def _take_up(services: Services, incident: Incident, args: AlertArgs, service: str | None) -> None:
+def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str | None) -> None:
     alert, subject, why_not = args.alert, None, ""
     try:
-        subject = _subject(services, alert, service)
+        subject = _subject(ctx, alert, service)
     except GemmaError as error:
         why_not = str(error)
-    link = services.chat.permalink(incident.place)
+    link = ctx.ui.chat.permalink(incident.place)
 
-    def settle(stored: Incident) -> None:
+    def annotate(stored: Incident) -> None:
         stored.link = link
         if subject is None:
             stored.unmapped, stored.recognised = why_not, recognise_text(alert.text)
 
-    update_incident(services, incident.id, settle)
-    triage_id = claim_analysis(services, incident, subject.name, may_share=not args.ours) if subject else None
-    set_topic(services, incident.place, triage_id=triage_id, incident_id=incident.id)
+    update_incident(ctx, incident.id, annotate)
+    triage_id = claim_analysis(ctx, incident, subject.name, may_share=not args.ours) if subject else None
+    set_topic(ctx, incident.place, triage_id=triage_id, incident_id=incident.id)
     if subject is None or triage_id != incident.id:
-        show_latest(services, incident.id)
+        show_incident(ctx, incident.id)
         return
     # A late alert is read from when it fired, unless it is so old that its time must be wrong.
     now = time.time()
     fired = alert.at if now - 6 * HOUR < alert.at < now else now
-    triage(
-        services,
-        subject,
-        Brief(Window(fired - HOUR, now), alert.text, incident_id=incident.id, suspected=args.suspected),
-    )
+    record = subject.new_triage(ctx.request, Window(fired - HOUR, now), alert.text, incident.id)
+    triage(ctx, TriageRun(record, subject.sources, suspected=args.suspected))
 
 
-def _subject(services: Services, alert: Alert, service: str | None) -> Subject | None:
+def _subject(ctx: Context, alert: Alert, service: str | None) -> Subject | None:
     if service:
-        return service_subject(services, service)
-    refs = services.discover_logs(alert)
-    return (
-        discovered_subject(services, alert.service or refs[0].target.rpartition("/")[2], refs)
-        if refs
-        else None
-    )
+        return service_subject(ctx, service)
+    refs = ctx.adapters.discover_logs(alert)
+    return discovered_subject(ctx, alert.service or refs[0].target.rpartition("/")[2], refs) if refs else None
 
 
 ALERT = Command("alert", on_alert, AlertArgs, "triage", role="system", timeout=TRIAGE_TIMEOUT)

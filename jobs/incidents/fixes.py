@@ -3,9 +3,7 @@
 import time
 
 from infra.core.errors import Refused
-from infra.core.evidence import Coverage, Evidence
 from infra.core.records import DAY, short_id
-from infra.core.request import SHELL
 from infra.logsources.base import Window
 from infra.store.base import Transaction
 from jobs.deployments.views.settings import command_text
@@ -13,9 +11,10 @@ from jobs.incidents.recovery import verify_later
 from jobs.operations.proposals import propose
 from jobs.operations.record import STOP_VERBS, Operation, load
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
+from jobs.triage import pipeline
 from jobs.triage.fixes import change_for
-from jobs.triage.history import remember, remember_fix
+from jobs.triage.history import remember_fix
 from jobs.triage.incident import (
     Fix,
     Incident,
@@ -25,48 +24,46 @@ from jobs.triage.incident import (
     service_key,
     update_incident,
 )
-from jobs.triage.pipeline import TRIAGE_TIMEOUT, Brief, carry_through, new_triage
+from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage, load_triage, retention
-from jobs.triage.subjects import Subject
-
-_NO_EVIDENCE = Evidence(state="quiet", findings=[], coverage=Coverage(lines=0, complete=False))
+from jobs.triage.stages import TriageRun
 
 
-def propose_fix(services: Services, args: IdArgs) -> Result:
+def propose_fix(ctx: Context, args: IdArgs) -> Result:
     triage_id, _, number = args.id.rpartition(":")
-    triage = load_triage(services.store, triage_id)
+    triage = load_triage(ctx.store, triage_id)
     action = {str(index): each for index, each in enumerate(triage.actions)}.get(number)
     if action is None:
         raise Refused("That fix is no longer offered.", "Run `logs` for a new triage.")
-    propose(services, change_for(triage, action), origin=triage.id)
+    propose(ctx, change_for(triage, action), origin=triage.id)
     return Result()
 
 
-def after_operation(services: Services, args: IdArgs) -> Result:
-    operation = load(services.store, args.id)
-    triage = _triage_behind(services, operation)
+def after_operation(ctx: Context, args: IdArgs) -> Result:
+    operation = load(ctx.store, args.id)
+    triage = _triage_behind(ctx, operation)
     if triage and triage.incident_id:
-        update_incident(services, triage.incident_id, lambda incident: _note(incident, operation))
+        update_incident(ctx, triage.incident_id, lambda incident: _note(incident, operation))
     if operation.state == "succeeded" and operation.change.verb not in STOP_VERBS and triage:
-        remember_fix(services, triage)
-        verify_later(services, operation, triage)
+        remember_fix(ctx, triage)
+        verify_later(ctx, operation, triage)
     elif operation.state == "failed" and operation.began_at and operation.plan.serves:
-        _triage_failure(services, operation)
+        _triage_failure(ctx, operation)
     return Result()
 
 
-def _triage_behind(services: Services, operation: Operation) -> Triage | None:
+def _triage_behind(ctx: Context, operation: Operation) -> Triage | None:
     """The one whose button proposed it, or else that of the deployment's open incident."""
     if operation.origin:
-        return services.store.get(Triage, operation.origin)
-    incident = latest_incident(services.store, service_key(operation.change.deployment))
+        return ctx.store.get(Triage, operation.origin)
+    incident = latest_incident(ctx.store, service_key(operation.change.deployment))
     if (
         incident
         and incident.triage_id
         and incident.state == "open"
         and incident.opened_at < operation.proposed_at
     ):
-        return services.store.get(Triage, incident.triage_id)
+        return ctx.store.get(Triage, incident.triage_id)
     return None
 
 
@@ -84,29 +81,30 @@ def _note(incident: Incident, operation: Operation) -> None:
         incident.fix = Fix(operation_id=operation.id, text=text)
 
 
-def _triage_failure(services: Services, operation: Operation) -> None:
+def _triage_failure(ctx: Context, operation: Operation) -> None:
     """The operation's own message shows the findings. This one adds what they mean, and what to do."""
     triage_id, name = short_id("failed", operation.id), operation.change.deployment
-    record = services.store.get(Triage, triage_id)
-    if record is None:
-        incident = _incident_for(services, operation, triage_id)
-        window = Window(operation.began_at or 0, operation.ended_at or time.time())
-        brief = Brief(window, operation.cause, incident_id=incident.id)
-        record = new_triage(services, triage_id, Subject(name, []), brief, operation.evidence or _NO_EVIDENCE)
-        record.operation_id = operation.id
-        record.diagnosing &= not record.is_explained and not services.in_place
-    if services.in_place:  # a shell keeps no triage otherwise, but a later fix is checked against this one
-        services.store.put(record, retention(services))
-        remember(services, record)
-    result = carry_through(services, record)
-    if result.card and (record.recognised or record.precedent):
-        services.show(result.card, record.id, SHELL)
+    record = ctx.store.get(Triage, triage_id) or Triage(
+        id=triage_id,
+        subject=name,
+        service=name,
+        alert=operation.cause,
+        place=ctx.request.place,
+        at=time.time(),
+        window=Window(operation.began_at or 0, operation.ended_at or time.time()),
+        incident_id=_incident_for(ctx, operation, triage_id).id,
+        operation_id=operation.id,
+    )
+    record.evidence = operation.evidence or record.evidence
+    pipeline.triage(ctx, TriageRun(record))
+    if ctx.store.get(Triage, triage_id) is None:  # a shell keeps none, but a later fix is checked against it
+        ctx.store.put(load_triage(ctx.ui.store, triage_id), retention(ctx))
 
 
-def _incident_for(services: Services, operation: Operation, triage_id: str) -> Incident:
+def _incident_for(ctx: Context, operation: Operation, triage_id: str) -> Incident:
     """A failed attempt at a fix belongs to the incident that it was meant to end."""
-    name, at, place = operation.change.deployment, operation.ended_at or time.time(), services.request.place
-    link = services.chat.permalink(place)
+    name, at, place = operation.change.deployment, operation.ended_at or time.time(), ctx.request.place
+    link = ctx.ui.chat.permalink(place)
 
     def find_or_open(transaction: Transaction) -> Incident:
         incident = latest_incident(transaction, service_key(name))
@@ -124,10 +122,10 @@ def _incident_for(services: Services, operation: Operation, triage_id: str) -> I
             _note(incident, operation)
             transaction.put(IncidentIndex(id=service_key(name), incident_id=incident.id), DAY)
         incident.triage_id, incident.fired_at = triage_id, at
-        transaction.put(incident, retention(services))
+        transaction.put(incident, retention(ctx))
         return incident
 
-    return services.store.transact(find_or_open)
+    return ctx.store.transact(find_or_open)
 
 
 FIX = Command("fix", propose_fix, IdArgs, "ops", on_button=True)

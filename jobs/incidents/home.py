@@ -9,16 +9,16 @@ from jobs.deployments.status import statuses
 from jobs.deployments.views.status import DeploymentStatus, spend, status_headline
 from jobs.incidents.views.incidents import incident_row
 from jobs.runtime.command import Args, Command, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.incident import Incident
 
 
-def home(services: Services, _: Args) -> Result:
-    deployments = all_deployments(services).values()
-    seen = statuses(services, [each for each in deployments if not is_unmonitored(each)])
+def home(ctx: Context, _: Args) -> Result:
+    deployments = all_deployments(ctx).values()
+    seen = statuses(ctx, [each for each in deployments if not is_unmonitored(each)])
     unasked = [each.name for each in deployments if is_unmonitored(each)]
-    incidents = [each for each in services.store.recent(Incident, Incident.LISTED) if each.state == "open"]
+    incidents = [each for each in ctx.store.recent(Incident, Incident.LISTED) if each.state == "open"]
     return Result(home_card(incidents, seen, unasked, time.time()))
 
 
@@ -79,13 +79,13 @@ def _deployment(status: DeploymentStatus, now: float) -> list[Span]:
 
 
 def _spend(statuses: list[DeploymentStatus], now: float) -> list[Block]:
-    ledgers = [each.standing.ledger for each in statuses]
+    ledgers = [each.state.ledger for each in statuses]
     running = [each for each in ledgers if each.running_since]
     total, hourly = sum(each.usd(now) for each in ledgers), sum(each.hourly_usd or 0 for each in running)
     text = f"About ${total:,.2f} so far, and now ${hourly:,.2f} an hour, at list prices."
     if any(each.unpriced for each in ledgers) or any(each.hourly_usd is None for each in running):
         text += " Hardware that has no price is left out."
     for each in statuses:
-        if each.observed and each.observed.instances and not each.standing.ledger.running_since:
+        if each.observed and each.observed.instances and not each.state.ledger.running_since:
             text += f" {each.deployment.name} is left out: it runs, but I have no record of its start."
     return [Paragraph([Bold("Spend")]), Paragraph(text)]

@@ -20,7 +20,7 @@ from jobs.incidents.mute import is_muted
 from jobs.incidents.views.incidents import own_alert_card
 from jobs.operations.record import STOP_VERBS, recent_operations
 from jobs.runtime.command import Args, Command, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,11 @@ class HealthHistory(Record):
     raised: dict[str, OpenAlert] = {}  # by title: each kind of trouble once, until all is well again
 
 
-def monitor_deployments(services: Services, args: Args) -> Result:
-    for deployment in all_deployments(services).values():
+def monitor_deployments(ctx: Context, args: Args) -> Result:
+    for deployment in all_deployments(ctx).values():
         if deployment.watched:
             try:
-                _check(services, deployment)
+                _check(ctx, deployment)
             except (
                 GemmaError
             ) as error:  # a platform that cannot be read is no sign of trouble with the server
@@ -57,11 +57,9 @@ def monitor_deployments(services: Services, args: Args) -> Result:
     return Result()
 
 
-def _check(services: Services, deployment: Deployment) -> None:
-    history = services.store.get(HealthHistory, deployment.name) or HealthHistory(id=deployment.name)
-    changes = (
-        each for each in recent_operations(services.store, deployment.name) if not each.change.is_errand
-    )
+def _check(ctx: Context, deployment: Deployment) -> None:
+    history = ctx.store.get(HealthHistory, deployment.name) or HealthHistory(id=deployment.name)
+    changes = (each for each in recent_operations(ctx.store, deployment.name) if not each.change.is_errand)
     latest = next((each for each in changes if each.began_at or each.active), None)
     if latest and latest.active:
         return
@@ -70,8 +68,8 @@ def _check(services: Services, deployment: Deployment) -> None:
             latest.state == "succeeded" and latest.plan.serves and latest.change.verb not in STOP_VERBS
         )
         history.operation_id, history.looks, history.expected_up = latest.id, [], meant_to_run
-    look = _look(services, deployment)
-    if any(each.active for each in recent_operations(services.store, deployment.name, among=20)):
+    look = _look(ctx, deployment)
+    if any(each.active for each in recent_operations(ctx.store, deployment.name, among=20)):
         return  # what was seen may be that operation's doing
     history.looks = [*history.looks, look][-_LOOKS_KEPT:]
     history.expected_up |= look.healthy
@@ -79,23 +77,21 @@ def _check(services: Services, deployment: Deployment) -> None:
     if trouble is None and (look.healthy or not history.expected_up):
         for raised in history.raised.values():
             resolved = raised.alert.model_copy(update={"state": "resolved", "at": time.time()})
-            services.hand_on(
-                ALERT.name, AlertArgs(alert=resolved), raised.thread, f"{raised.alert.at}-resolved"
-            )
+            ctx.start_job(ALERT.name, AlertArgs(alert=resolved), raised.thread, f"{raised.alert.at}-resolved")
         history.raised = {}
     elif trouble and trouble.title not in history.raised:
-        _raise(services, deployment, trouble, history)
-    services.store.put(history)
+        _raise(ctx, deployment, trouble, history)
+    ctx.store.put(history)
 
 
-def _look(services: Services, deployment: Deployment) -> HealthCheck:
-    platform = services.platform(deployment.platform)
+def _look(ctx: Context, deployment: Deployment) -> HealthCheck:
+    platform = ctx.adapters.platform(deployment.platform)
     observed = platform.observe(deployment)
     look = HealthCheck(at=time.time(), state=observed.state, detail=redact(observed.detail))
     if observed.state != "running":
         return look
     try:
-        model = services.model(platform.endpoint(deployment), _PROBE_SECONDS)
+        model = ctx.adapters.model(platform.endpoint(deployment), _PROBE_SECONDS)
         model.check_health()
     except ModelError as error:
         return look.model_copy(update={"answers": False, "detail": error.cause})
@@ -106,9 +102,7 @@ def _look(services: Services, deployment: Deployment) -> HealthCheck:
     return look
 
 
-def _raise(
-    services: Services, deployment: Deployment, trouble: HealthProblem, history: HealthHistory
-) -> None:
+def _raise(ctx: Context, deployment: Deployment, trouble: HealthProblem, history: HealthHistory) -> None:
     name = f"{deployment.name} {trouble.title}"
     key = f"patrol/{deployment.name}/{trouble.title}"
     alert = Alert(
@@ -119,12 +113,12 @@ def _raise(
         at=time.time(),
         service=deployment.name,
     )
-    if is_muted(services, alert, deployment.name):
+    if is_muted(ctx, alert, deployment.name):
         return
     # Keyed by the last look that was stored, so that a repeated job posts once.
     message = f"{key}/{history.looks[-2].at if len(history.looks) > 1 else history.operation_id}"
-    thread = services.show(own_alert_card(name, trouble.detail), message, services.alert_channel())
-    services.hand_on(
+    thread = ctx.ui.show(own_alert_card(name, trouble.detail), message, ctx.ui.alert_channel())
+    ctx.start_job(
         ALERT.name, AlertArgs(alert=alert, ours=True, suspected=trouble.known_failure), thread, message
     )
     history.raised[trouble.title] = OpenAlert(alert=alert, thread=thread)

@@ -13,7 +13,7 @@ from infra.core.times import format_duration, parse_duration
 from jobs.incidents.views.incidents import muted_card, unmuted_card
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
 from jobs.triage.record import topic_of
 
@@ -29,9 +29,9 @@ class Mute(Record):
 
     until: float
 
-    def covers(self, alert_name: str, *services: str | None) -> bool:
+    def covers(self, alert_name: str, *names: str | None) -> bool:
         return (
-            self.id in (_EVERYTHING, *(each.lower() for each in services if each))
+            self.id in (_EVERYTHING, *(each.lower() for each in names if each))
             or self.id in alert_name.lower()
         )
 
@@ -60,36 +60,34 @@ class MuteArgs(Args):
         raise ValueError("say for how long, such as 2h, or off")
 
 
-def mute(services: Services, args: MuteArgs) -> Result:
+def mute(ctx: Context, args: MuteArgs) -> Result:
     seconds, text = args.seconds_and_text
     if seconds > _LONGEST:
         raise UsageError(
             f"A mute lasts at most {format_duration(_LONGEST)}.", "For longer, change the alert itself."
         )
-    incident = services.store.get(
-        Incident, topic_of(services.store, services.request.place).incident_id or ""
-    )
+    incident = ctx.store.get(Incident, topic_of(ctx.store, ctx.request.place).incident_id or "")
     if not seconds:
-        return _unmute(services, text, incident)
+        return _unmute(ctx, text, incident)
     text = text or (incident.name if incident else None)
     target = text or "every alert"
-    record = Mute(id=(text or _EVERYTHING).lower(), until=services.request.at + seconds)
-    services.store.put(record, round(seconds) + 1)
-    audit(services, "muted", target, f"for {format_duration(seconds)}")
+    record = Mute(id=(text or _EVERYTHING).lower(), until=ctx.request.at + seconds)
+    ctx.store.put(record, round(seconds) + 1)
+    audit(ctx, "muted", target, f"for {format_duration(seconds)}")
     return Result(muted_card(target, record.until), {"muted": seconds, "target": target})
 
 
-def active_mutes(services: Services) -> list[Mute]:
-    return [each for each in services.store.recent(Mute, Mute.LISTED) if each.until > time.time()]
+def active_mutes(ctx: Context) -> list[Mute]:
+    return [each for each in ctx.store.recent(Mute, Mute.LISTED) if each.until > time.time()]
 
 
-def is_muted(services: Services, alert: Alert, service: str | None) -> bool:
-    return any(each.covers(alert.name, service, alert.service) for each in active_mutes(services))
+def is_muted(ctx: Context, alert: Alert, service: str | None) -> bool:
+    return any(each.covers(alert.name, service, alert.service) for each in active_mutes(ctx))
 
 
-def _unmute(services: Services, text: str | None, incident: Incident | None) -> Result:
+def _unmute(ctx: Context, text: str | None, incident: Incident | None) -> Result:
     """The mute with that text; or else those on this thread's alert; or else all."""
-    ending = active_mutes(services)
+    ending = active_mutes(ctx)
     if text:
         ending = [each for each in ending if each.id == text.lower()]
     elif incident:
@@ -97,9 +95,9 @@ def _unmute(services: Services, text: str | None, incident: Incident | None) -> 
     if not ending:
         raise Refused("There is no such mute.", "`incidents` lists those that there are.")
     for each in ending:
-        services.store.delete(Mute, each.id)
+        ctx.store.delete(Mute, each.id)
     target = ", ".join("every alert" if each.id == _EVERYTHING else each.id for each in ending)
-    audit(services, "unmuted", target)
+    audit(ctx, "unmuted", target)
     return Result(unmuted_card(target), {"muted": None, "target": target})
 
 

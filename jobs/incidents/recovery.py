@@ -10,12 +10,12 @@ from infra.logsources.base import Window
 from infra.model.base import Prompt
 from infra.store.base import Timer, Transaction
 from jobs.deployments.inventory import all_deployments, may_sleep
+from jobs.incidents.message import show_incident
 from jobs.incidents.views.recovery import recheck_card, recheck_summary
 from jobs.operations.record import Operation
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, TimelineEntry, update_incident
-from jobs.triage.message import show_latest
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage, load_triage
 from jobs.triage.subjects import subject_of
@@ -37,54 +37,54 @@ class Verification(Record):
     looks: int = 0
 
 
-def verify_later(services: Services, operation: Operation, triage: Triage) -> None:
+def verify_later(ctx: Context, operation: Operation, triage: Triage) -> None:
     place = operation.thread or operation.place if operation.in_chat else triage.place
     pending = Verification(id=operation.id, triage_id=triage.id, place=place, since=operation.ended_at or 0)
-    services.store.transact(lambda transaction: _schedule(services, transaction, pending))
+    ctx.store.transact(lambda transaction: _schedule(ctx, transaction, pending))
 
 
-def verify_fix(services: Services, args: IdArgs) -> Result:
-    store, timer = services.store, Timer(VERIFY.name, args.id)
+def verify_fix(ctx: Context, args: IdArgs) -> Result:
+    store, timer = ctx.store, Timer(VERIFY.name, args.id)
     pending = store.get(Verification, args.id)
     if pending is None or (triage := store.get(Triage, pending.triage_id)) is None:
         store.clear_timer(timer)
         return Result()
     store.set_timer(timer, time.time() + MINUTE)  # in case this job dies
-    outcome = _look(services, triage, Window(pending.since, time.time()), after_fix=True)
+    outcome = _look(ctx, triage, Window(pending.since, time.time()), after_fix=True)
     pending.looks += 1
     again = outcome.verdict in ("silent", "too_soon") and pending.looks < _MOST_LOOKS
-    services.show(recheck_card(triage, outcome, again=again), f"verify-{pending.id}", pending.place)
+    ctx.ui.show(recheck_card(triage, outcome, again=again), f"verify-{pending.id}", pending.place)
     if again:
-        store.transact(lambda transaction: _schedule(services, transaction, pending))
+        store.transact(lambda transaction: _schedule(ctx, transaction, pending))
     else:
-        _record(services, triage, outcome, f"verify-{pending.id}")
+        _record(ctx, triage, outcome, f"verify-{pending.id}")
         store.clear_timer(timer)
     return Result()
 
 
-def check_again(services: Services, args: IdArgs) -> Result:
-    triage, now = load_triage(services.store, args.id), time.time()
-    incident = services.store.get(Incident, triage.incident_id or "")
-    fix = services.store.get(Operation, incident.fix.operation_id) if incident and incident.fix else None
+def check_again(ctx: Context, args: IdArgs) -> Result:
+    triage, now = load_triage(ctx.store, args.id), time.time()
+    incident = ctx.store.get(Incident, triage.incident_id or "")
+    fix = ctx.store.get(Operation, incident.fix.operation_id) if incident and incident.fix else None
     read_until = triage.evidence.coverage.end.timestamp() if triage.evidence.coverage.end else triage.at
     since = max(read_until + 0.001, now - _RECENT, (fix.ended_at or 0) if fix else 0)
-    outcome = _look(services, triage, Window(min(since, now), now), after_fix=fix is not None)
-    _record(services, triage, outcome, services.request.id)
+    outcome = _look(ctx, triage, Window(min(since, now), now), after_fix=fix is not None)
+    _record(ctx, triage, outcome, ctx.request.id)
     return Result(recheck_card(triage, outcome))
 
 
-def _schedule(services: Services, transaction: Transaction, pending: Verification) -> None:
+def _schedule(ctx: Context, transaction: Transaction, pending: Verification) -> None:
     transaction.put(pending)
-    wait = services.settings.incidents.verify_after * 2**pending.looks
+    wait = ctx.settings.incidents.verify_after * 2**pending.looks
     transaction.set_timer(Timer(VERIFY.name, pending.id), time.time() + wait)
 
 
-def _look(services: Services, triage: Triage, window: Window, *, after_fix: bool) -> Recheck:
+def _look(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -> Recheck:
     try:
-        outcome = recheck(subject_of(services, triage).sources, triage.evidence, window)
+        outcome = recheck(subject_of(ctx, triage).sources, triage.evidence, window)
     except UsageError as error:  # it has no logs
         outcome = Recheck(verdict="unreadable", before=Rate(), after=Rate(), note=str(error))
-    if (answers := _answers(services, triage)) is None:
+    if (answers := _answers(ctx, triage)) is None:
         return outcome
     outcome.note = (
         f"{outcome.note} It {'answers' if answers else 'does not answer'} a real completion.".strip()
@@ -97,16 +97,16 @@ def _look(services: Services, triage: Triage, window: Window, *, after_fix: bool
     return outcome
 
 
-def _answers(services: Services, triage: Triage) -> bool | None:
+def _answers(ctx: Context, triage: Triage) -> bool | None:
     """An idle model server logs nothing, so it is asked. None if it is no such server, or is asleep."""
-    deployment = None if triage.discovered else all_deployments(services).get(triage.service or "")
+    deployment = None if triage.discovered else all_deployments(ctx).get(triage.service or "")
     if deployment is None:
         return None
-    platform = services.platform(deployment.platform)
+    platform = ctx.adapters.platform(deployment.platform)
     try:
         if may_sleep(deployment) and platform.observe(deployment).state == "sleeping":
             return None
-        services.model(platform.endpoint(deployment), _PROBE_SECONDS).complete(
+        ctx.adapters.model(platform.endpoint(deployment), _PROBE_SECONDS).complete(
             Prompt("Hello", max_tokens=1, raw=True)
         )
     except GemmaError:
@@ -114,7 +114,7 @@ def _answers(services: Services, triage: Triage) -> bool | None:
     return True
 
 
-def _record(services: Services, triage: Triage, outcome: Recheck, entry_id: str) -> None:
+def _record(ctx: Context, triage: Triage, outcome: Recheck, entry_id: str) -> None:
     def note(incident: Incident) -> None:
         now = time.time()
         incident.note(
@@ -127,8 +127,8 @@ def _record(services: Services, triage: Triage, outcome: Recheck, entry_id: str)
         elif outcome.verdict in ("unchanged", "worse") and incident.fix and not incident.fix.verified:
             incident.fix = None  # it was no fix, and must not be recalled as one
 
-    if incident := update_incident(services, triage.incident_id, note):
-        show_latest(services, incident.id)
+    if incident := update_incident(ctx, triage.incident_id, note):
+        show_incident(ctx, incident.id)
 
 
 VERIFY = Command("verify", verify_fix, IdArgs, "triage", role="system", timeout=TRIAGE_TIMEOUT)

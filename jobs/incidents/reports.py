@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from infra.chat.base import File
-from infra.core.errors import GemmaError, UsageError
+from infra.core.errors import UsageError
 from infra.core.times import utc_datetime
 from jobs.incidents.mute import active_mutes
 from jobs.incidents.views.incidents import incidents_card
 from jobs.incidents.views.post_mortem import post_mortem, post_mortem_card
 from jobs.runtime.command import Args, Command, IdArgs, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, TimelineEntry, update_incident
-from jobs.triage.message import show_latest
+from jobs.triage.message import show_triage
 from jobs.triage.record import Feedback, Triage, topic_of, update_triage
 
 _SHOWN = 10
@@ -32,9 +32,9 @@ class ReportArgs(Args):
     )
 
 
-def list_incidents(services: Services, args: IncidentsArgs) -> Result:
-    found = search_incidents(services, args.text)
-    mutes = {each.id: each.until for each in active_mutes(services)}
+def list_incidents(ctx: Context, args: IncidentsArgs) -> Result:
+    found = search_incidents(ctx, args.text)
+    mutes = {each.id: each.until for each in active_mutes(ctx)}
     document = {
         "incidents": [_document(each) for each in found],
         "mutes": {key: utc_datetime(until).isoformat() for key, until in mutes.items()},
@@ -42,7 +42,7 @@ def list_incidents(services: Services, args: IncidentsArgs) -> Result:
     return Result(incidents_card(found[:_SHOWN], len(found), args.text, mutes), document)
 
 
-def search_incidents(services: Services, text: str) -> list[Incident]:
+def search_incidents(ctx: Context, text: str) -> list[Incident]:
     """Those that have every word, newest first."""
     words = text.lower().split()
 
@@ -59,43 +59,38 @@ def search_incidents(services: Services, text: str) -> list[Incident]:
         )
         return all(word in " ".join(known).lower() for word in words)
 
-    return [each for each in services.store.recent(Incident, Incident.LISTED) if matches(each)]
+    return [each for each in ctx.store.recent(Incident, Incident.LISTED) if matches(each)]
 
 
-def write_report(services: Services, args: ReportArgs) -> Result:
-    incident = _named(services, args.id)
-    triage = services.store.get(Triage, incident.triage_id or "")
+def write_report(ctx: Context, args: ReportArgs) -> Result:
+    incident = _named(ctx, args.id)
+    triage = ctx.store.get(Triage, incident.triage_id or "")
     markdown = post_mortem(incident, triage)
-    if services.in_place:
-        return Result(data=_document(incident) | {"markdown": markdown}, verbatim=markdown)
-    thread = services.show(post_mortem_card(incident, markdown))
-    try:
-        file = File(f"incident-{incident.id}.md", markdown.encode())
-        services.chat.attach(thread, f"{services.request.id}-file", [file])
-    except GemmaError as error:
-        return Result(post_mortem_card(incident, markdown, not_attached=str(error)))
-    return Result()
-
-
-def give_feedback(opinion: Feedback, services: Services, args: IdArgs) -> Result:
-    request = services.request
-    triage = update_triage(
-        services, args.id, lambda stored: stored.opinions.update({request.actor.id: opinion})
+    return Result(
+        post_mortem_card(incident, markdown),
+        _document(incident) | {"markdown": markdown},
+        verbatim=markdown,
+        files=[File(f"incident-{incident.id}.md", markdown.encode())],
     )
-    said = TimelineEntry(
+
+
+def give_feedback(opinion: Feedback, ctx: Context, args: IdArgs) -> Result:
+    request = ctx.request
+    triage = update_triage(ctx, args.id, lambda stored: stored.opinions.update({request.actor.id: opinion}))
+    entry = TimelineEntry(
         id=f"{opinion}-{request.actor.id}",
         at=request.at,
         text=f"marked the triage {opinion}",
         actor=request.actor,
     )
-    update_incident(services, triage.incident_id, lambda incident: incident.note(said))
-    show_latest(services, triage.id)
+    update_incident(ctx, triage.incident_id, lambda incident: incident.note(entry))
+    show_triage(ctx, triage.id)
     return Result()
 
 
-def _named(services: Services, incident_id: str | None) -> Incident:
-    store = services.store
-    wanted = incident_id or topic_of(store, services.request.place).incident_id
+def _named(ctx: Context, incident_id: str | None) -> Incident:
+    store = ctx.store
+    wanted = incident_id or topic_of(store, ctx.request.place).incident_id
     incident = store.get(Incident, wanted.lower()) if wanted else next(iter(store.recent(Incident, 1)), None)
     if incident is None:
         which = f"There is no incident {wanted[:60]!r}." if wanted else "There has been no incident."

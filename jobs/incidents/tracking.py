@@ -7,9 +7,9 @@ from typing import Literal
 from infra.core.alert import Alert
 from infra.core.records import DAY, MINUTE, short_id
 from infra.store.base import Timer, Transaction
-from jobs.runtime.context import Services
+from jobs.incidents.message import REDRAW
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, IncidentIndex, TimelineEntry, latest_incident, service_key
-from jobs.triage.message import REDRAW
 from jobs.triage.record import Triage, retention, topic_of
 
 _SHARES_WITHIN = 5 * MINUTE
@@ -26,9 +26,9 @@ class Firing:
     kind: Literal["new", "repeat", "reminder"]
 
 
-def track_firing(services: Services, alert: Alert, service: str | None) -> Firing:
-    request, keep = services.request, retention(services)
-    key = _key(services, alert, service)
+def track_firing(ctx: Context, alert: Alert, service: str | None) -> Firing:
+    request, keep = ctx.request, retention(ctx)
+    key = _key(ctx, alert, service)
 
     def track(transaction: Transaction) -> Firing:
         if own := transaction.get(Incident, short_id(request.id)):
@@ -37,20 +37,20 @@ def track_firing(services: Services, alert: Alert, service: str | None) -> Firin
         if incident and incident.takes_firing_at(alert.at):
             firing = _join(transaction, incident, alert, request.id)
         else:
-            firing = Firing(_open(services, alert, service), "new")
+            firing = Firing(_open(ctx, alert, service), "new")
         _catch_up(transaction, firing.incident, key)
         transaction.put(firing.incident, keep)
-        for index_key in {key, _key(services, alert, None)}:
+        for index_key in {key, _key(ctx, alert, None)}:
             transaction.put(IncidentIndex(id=index_key, incident_id=firing.incident.id), DAY)
         return firing
 
-    return services.store.transact(track)
+    return ctx.store.transact(track)
 
 
-def track_resolve(services: Services, alert: Alert, service: str | None) -> Incident | None:
+def track_resolve(ctx: Context, alert: Alert, service: str | None) -> Incident | None:
     key, in_thread = (
-        _key(services, alert, service),
-        topic_of(services.store, services.request.place).incident_id,
+        _key(ctx, alert, service),
+        topic_of(ctx.store, ctx.request.place).incident_id,
     )
 
     def track(transaction: Transaction) -> Incident | None:
@@ -60,14 +60,14 @@ def track_resolve(services: Services, alert: Alert, service: str | None) -> Inci
         if incident is None or incident.resolved_at is not None or alert.at < incident.fired_at:
             return None
         _resolve(incident, alert.at)
-        transaction.put(incident, retention(services))
+        transaction.put(incident, retention(ctx))
         _redraw_soon(transaction, incident)
         return incident
 
-    return services.store.transact(track)
+    return ctx.store.transact(track)
 
 
-def claim_analysis(services: Services, incident: Incident, service: str, *, may_share: bool) -> str:
+def claim_analysis(ctx: Context, incident: Incident, service: str, *, may_share: bool) -> str:
     """The id of the triage for a new incident: a sibling's that still holds, or else its own to make."""
 
     def claim(transaction: Transaction) -> str:
@@ -78,10 +78,10 @@ def claim_analysis(services: Services, incident: Incident, service: str, *, may_
         )
         if stored.triage_id == stored.id:
             transaction.put(IncidentIndex(id=service_key(service), incident_id=stored.id), DAY)
-        transaction.put(stored, retention(services))
+        transaction.put(stored, retention(ctx))
         return stored.triage_id
 
-    return services.store.transact(claim)
+    return ctx.store.transact(claim)
 
 
 def _shared(transaction: Transaction, service: str, incident: Incident) -> str | None:
@@ -94,19 +94,19 @@ def _shared(transaction: Transaction, service: str, incident: Incident) -> str |
     return sibling.triage_id if abs(incident.opened_at - sibling.opened_at) < within else None
 
 
-def _key(services: Services, alert: Alert, service: str | None) -> str:
+def _key(ctx: Context, alert: Alert, service: str | None) -> str:
     """The alert's own key cannot tell apart two services that only its text names."""
-    return f"alert/{services.request.place.channel}/{alert.key}/{'' if alert.service else service or ''}"
+    return f"alert/{ctx.request.place.channel}/{alert.key}/{'' if alert.service else service or ''}"
 
 
-def _open(services: Services, alert: Alert, service: str | None) -> Incident:
+def _open(ctx: Context, alert: Alert, service: str | None) -> Incident:
     incident = Incident(
-        id=short_id(services.request.id),
+        id=short_id(ctx.request.id),
         name=alert.name,
         alert=alert.text,
         service=service,
         labelled=alert.service,
-        place=services.request.place,
+        place=ctx.request.place,
         opened_at=alert.at,
         fired_at=alert.at,
         spoke_at=alert.at,

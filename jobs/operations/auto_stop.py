@@ -8,7 +8,7 @@ from agents.health.server_metrics import digest
 from infra.core.card import Card
 from infra.core.errors import GemmaError, Refused
 from infra.core.records import HOUR, MINUTE
-from infra.core.request import NOWHERE, SHELL, SYSTEM, Actor, Place
+from infra.core.request import SYSTEM, Actor, Place
 from infra.platforms.deployment import Deployment, Observed
 from infra.store.base import Timer, Transaction
 from jobs.deployments.commands import read_metrics
@@ -21,7 +21,7 @@ from jobs.operations.record import ChangeRequest, Operation
 from jobs.operations.views.auto_stop import kept_card, notice_card, reason_text, withdrawn_card
 from jobs.runtime.audit import AuditEntry
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
@@ -29,26 +29,26 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10
 
 
-def check_limits(services: Services, args: IdArgs) -> Result:
-    store, timer = services.store, Timer(WATCH, args.id)
+def check_limits(ctx: Context, args: IdArgs) -> Result:
+    store, timer = ctx.store, Timer(WATCH, args.id)
     with suppress(LeaseLost), Lease(store, f"{WATCH}-{args.id}") as lease:
-        deployment = all_deployments(services).get(args.id)
+        deployment = all_deployments(ctx).get(args.id)
         if deployment is None or store.get(AutoStop, args.id) is None:
             store.clear_timer(timer)
         elif load_state(store, args.id).owner:  # its stages have deadlines of their own
             store.set_timer(timer, time.time() + _RETRY_SECONDS)
         else:
             try:
-                _look(services, lease, deployment)
+                _look(ctx, lease, deployment)
             except GemmaError as error:
                 log.warning("%s could not be watched: %s", args.id, error)
                 store.set_timer(timer, time.time() + min(pause_for(deployment), MINUTE))
     return Result()
 
 
-def keep(services: Services, args: IdArgs) -> Result:
+def keep(ctx: Context, args: IdArgs) -> Result:
     """The Keep button: the limit that was about to be reached starts again."""
-    request, (name, _, notice_id) = services.request, args.id.partition(":")
+    request, (name, _, notice_id) = ctx.request, args.id.partition(":")
 
     def put_off(transaction: Transaction) -> tuple[AutoStop, StopWarning]:
         watch = transaction.get(AutoStop, name)
@@ -61,40 +61,38 @@ def keep(services: Services, args: IdArgs) -> Result:
         transaction.put(_entry(name, notice, "kept", request.actor))
         return watch, notice
 
-    watch, notice = services.store.transact(put_off)
-    _tell(services, watch, notice, kept_card(name, notice, request.actor))
+    watch, notice = ctx.store.transact(put_off)
+    _tell(ctx, watch, notice, kept_card(name, notice, request.actor))
     return Result()
 
 
-def _look(services: Services, lease: Lease, deployment: Deployment) -> None:
-    observed = services.platform(deployment.platform).observe(deployment)
-    before = services.store.get(AutoStop, deployment.name)
+def _look(ctx: Context, lease: Lease, deployment: Deployment) -> None:
+    observed = ctx.adapters.platform(deployment.platform).observe(deployment)
+    before = ctx.store.get(AutoStop, deployment.name)
     if before is None:
         return
-    seen = _with_activity(services, deployment, observed, before)
+    seen = _with_activity(ctx, deployment, observed, before)
     watch = lease.transact(lambda transaction: _update(transaction, deployment, observed, before, seen))
     if watch is None:
         return
     if before.notice and (watch.notice is None or watch.notice.id != before.notice.id):
-        _tell(services, watch, before.notice, withdrawn_card(watch.id))
+        _tell(ctx, watch, before.notice, withdrawn_card(watch.id))
     if (notice := watch.notice) is None:
         return
     if time.time() >= notice.stop_at:  # shown or not: Slack's being down must not leave a GPU billing
-        _stop(services, lease, deployment, watch, notice)
-    elif not notice.shown and _tell(services, watch, notice, notice_card(watch.id, notice)):
+        _stop(ctx, lease, deployment, watch, notice)
+    elif not notice.shown and _tell(ctx, watch, notice, notice_card(watch.id, notice)):
         lease.transact(lambda transaction: _mark_shown(transaction, watch.id, notice))
 
 
-def _with_activity(
-    services: Services, deployment: Deployment, observed: Observed, watch: AutoStop
-) -> AutoStop:
+def _with_activity(ctx: Context, deployment: Deployment, observed: Observed, watch: AutoStop) -> AutoStop:
     """A server counts as in use unless it is known not to be."""
     if not deployment.idle_stop or observed.state == "failed":
         return watch
     tokens, busy = None, True
     if observed.state == "running":
         with suppress(GemmaError):
-            load = digest(read_metrics(services, deployment))
+            load = digest(read_metrics(ctx, deployment))
             tokens, busy = load.tokens, bool(load.running or load.waiting)
     if busy or tokens is None or tokens != watch.tokens:
         return watch.model_copy(update={"tokens": tokens, "active_at": time.time()})
@@ -123,19 +121,17 @@ def _update(
     return watch
 
 
-def _stop(
-    services: Services, lease: Lease, deployment: Deployment, watch: AutoStop, notice: StopWarning
-) -> None:
+def _stop(ctx: Context, lease: Lease, deployment: Deployment, watch: AutoStop, notice: StopWarning) -> None:
     """Whoever approved the limit approved this. It takes over the warning's message."""
     change = ChangeRequest(verb="stop", deployment=deployment.name)
     stop = Operation(
         id=notice.id,
         change=change,
-        draft=draft_for(services, change),
+        draft=draft_for(ctx, change),
         automatic=reason_text(notice),
         proposer=SYSTEM,
         proposed_at=time.time(),
-        place=_audience(services, watch),
+        place=_audience(ctx, watch),
     )
 
     def start(transaction: Transaction) -> None:
@@ -154,20 +150,20 @@ def _mark_shown(transaction: Transaction, name: str, notice: StopWarning) -> Non
         transaction.put(watch)
 
 
-def _tell(services: Services, watch: AutoStop, notice: StopWarning, card: Card) -> bool:
+def _tell(ctx: Context, watch: AutoStop, notice: StopWarning, card: Card) -> bool:
     try:
-        services.show(card, notice.id, _audience(services, watch))
+        ctx.ui.show(card, notice.id, _audience(ctx, watch))
     except GemmaError as error:
         log.warning("the notice about %s was not shown: %s", watch.id, error)
         return False
     return True
 
 
-def _audience(services: Services, watch: AutoStop) -> Place:
+def _audience(ctx: Context, watch: AutoStop) -> Place:
     """What was deployed from a shell is spoken of in the first alert channel."""
-    if watch.place in (SHELL, NOWHERE):
+    if not watch.place.is_chat:
         with suppress(GemmaError):
-            return services.alert_channel()
+            return ctx.ui.alert_channel()
     return watch.place
 
 

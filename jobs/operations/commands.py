@@ -22,7 +22,7 @@ from jobs.operations.views.json import draft_document, operation_document
 from jobs.operations.views.operations import decided_card, unapproved_card
 from jobs.operations.views.plans import dry_run_card, nothing_to_do_card
 from jobs.runtime.command import Args, Command, Effect, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 DryRun = Annotated[bool, Field(description="Show the plan, and propose nothing.")]
 InstanceType = Annotated[str | None, Syntax("T"), Field(description="An instance type, such as g6.2xlarge.")]
@@ -76,115 +76,102 @@ class CancelArgs(Args):
     )
 
 
-def make_change(
-    verb: Verb, services: Services, args: ChangeArgs | DeployArgs | ScaleArgs | DestroyArgs
-) -> Result:
+def make_change(verb: Verb, ctx: Context, args: ChangeArgs | DeployArgs | ScaleArgs | DestroyArgs) -> Result:
     overrides = args.model_dump(mode="json", exclude={"name", "dry_run"}, exclude_none=True)
     reset = overrides.pop("reset", False)
-    name = find_deployment(services, args.name).name
-    _refuse_a_file_over_mcp(services, overrides.get("model", ""))
+    name = find_deployment(ctx, args.name).name
     change = ChangeRequest(verb=verb, deployment=name, overrides=overrides, reset=reset)
-    return request_approval(services, change, dry_run=args.dry_run)
+    return request_approval(ctx, change, dry_run=args.dry_run)
 
 
-def request_approval(services: Services, change: ChangeRequest, *, dry_run: bool) -> Result:
+def request_approval(ctx: Context, change: ChangeRequest, *, dry_run: bool) -> Result:
     if dry_run:
-        return _dry_run(services, change)
-    if _at_shell(services):
-        _finish_abandoned(services, change)
+        return _dry_run(ctx, change)
+    if ctx.ui.can_prompt:
+        _finish_abandoned(ctx, change)
     try:
-        operation = propose(services, change)
+        operation = propose(ctx, change)
     except NothingToChange as already:
         return Result(nothing_to_do_card(already.draft), draft_document(already.draft, "unchanged"))
-    if _at_shell(services):
-        return _outcome(services, confirm_and_run(services, operation))
-    if not services.in_place:
+    if ctx.ui.can_prompt:
+        return _outcome(ctx, confirm_and_run(ctx, operation))
+    if ctx.ui.buttons:  # the plan's own message has them
         return Result(None, operation_document(operation))
-    services.show(shell_card(operation), key=operation.id)
-    return replace(_outcome(services, operation), ok=True)  # proposing is all that an MCP client can do
+    ctx.ui.show(shell_card(operation), key=operation.id)
+    return replace(_outcome(ctx, operation), ok=True)  # proposing is all that this caller can do
 
 
-def approve(services: Services, args: DecisionArgs) -> Result:
-    if not _at_shell(services):
-        return _acknowledge(services, decisions.approve(services, args.id))
-    operation = load(services.store, args.id)
+def approve(ctx: Context, args: DecisionArgs) -> Result:
+    if not ctx.ui.can_prompt:
+        return _acknowledge(ctx, decisions.approve(ctx, args.id))
+    operation = load(ctx.store, args.id)
     if not operation.active:  # or else take over from a process that died
         if operation.waiting:
-            services.show(shell_card(operation))
-        operation = decisions.approve(services, args.id)
-    operation = run_in_foreground(services, operation)
+            ctx.ui.show(shell_card(operation))
+        operation = decisions.approve(ctx, args.id)
+    operation = run_in_foreground(ctx, operation)
     if operation.successor:
-        services.show(shell_card(operation))
-        operation = load(services.store, operation.successor)
-        services.show(shell_card(operation))
-    return _outcome(services, operation)
+        ctx.ui.show(shell_card(operation))
+        operation = load(ctx.store, operation.successor)
+        ctx.ui.show(shell_card(operation))
+    return _outcome(ctx, operation)
 
 
-def reject(services: Services, args: DecisionArgs) -> Result:
-    return _acknowledge(services, decisions.reject(services, args.id))
+def reject(ctx: Context, args: DecisionArgs) -> Result:
+    return _acknowledge(ctx, decisions.reject(ctx, args.id))
 
 
-def cancel(services: Services, args: CancelArgs) -> Result:
-    chosen = _to_cancel(services, args.id)
-    return cancel_run(services, chosen) or _acknowledge(services, decisions.cancel(services, chosen))
+def cancel(ctx: Context, args: CancelArgs) -> Result:
+    chosen = _to_cancel(ctx, args.id)
+    return cancel_run(ctx, chosen) or _acknowledge(ctx, decisions.cancel(ctx, chosen))
 
 
-def _at_shell(services: Services) -> bool:
-    return services.request.actor.via == "shell"
-
-
-def _refuse_a_file_over_mcp(services: Services, model: str) -> None:
-    is_file = model.startswith(("/", "~", ".")) or model.lower().endswith(".gguf")
-    if is_file and services.request.actor.via == "mcp":
-        raise Refused("An MCP client cannot name a file.", "Give an alias or a hub id, or use the shell.")
-
-
-def _dry_run(services: Services, change: ChangeRequest) -> Result:
-    draft = draft_for(services, change, check_quotas=True)
+def _dry_run(ctx: Context, change: ChangeRequest) -> Result:
+    draft = draft_for(ctx, change, check_quotas=True)
     if draft.changes_nothing:
         return Result(nothing_to_do_card(draft), draft_document(draft, "unchanged"))
-    check_price(services, draft.plan)
+    check_price(ctx, draft.plan)
     return Result(dry_run_card(draft), draft_document(draft, "dry_run"))
 
 
-def _finish_abandoned(services: Services, change: ChangeRequest) -> None:
+def _finish_abandoned(ctx: Context, change: ChangeRequest) -> None:
     """Running a command again after its process died carries on where that one left off.
 
     A stop or a destroy waits just as long to learn of a death, since approving it cancels any other change.
     """
-    owner = owner_of(services.store, change.deployment)
+    owner = owner_of(ctx.store, change.deployment)
     if owner is None:
         return
     is_repeat = owner.change.verb == change.verb
-    has_died = (is_repeat or change.verb in STOP_VERBS) and is_abandoned(services, owner)
+    has_died = (is_repeat or change.verb in STOP_VERBS) and is_abandoned(ctx, owner)
     if has_died and is_repeat:
-        services.show(shell_card(run_in_foreground(services, owner)))
+        ctx.ui.show(shell_card(run_in_foreground(ctx, owner)))
 
 
-def _outcome(services: Services, operation: Operation) -> Result:
+def _outcome(ctx: Context, operation: Operation) -> Result:
     card = shell_card(operation)
     if operation.state == "proposed":
         card = unapproved_card(operation, needs_another=operation.policy.second_approver)
     return Result(card, operation_document(operation), ok=operation.state == "succeeded")
 
 
-def _acknowledge(services: Services, operation: Operation) -> Result:
-    if _at_shell(services):
-        operation = run_in_foreground(services, operation)
+def _acknowledge(ctx: Context, operation: Operation) -> Result:
+    if ctx.ui.can_prompt:
+        operation = run_in_foreground(ctx, operation)
         return Result(shell_card(operation), operation_document(operation))
-    if operation.in_chat and operation.place.channel == services.request.place.channel:
+    if operation.in_chat and operation.place.channel == ctx.request.place.channel:
         if not operation.active:
-            announce(services, operation.id)
+            announce(ctx, operation.id)
         return Result()  # its own message says so
     return Result(decided_card(operation), private=True)
 
 
-def _to_cancel(services: Services, named: str | None) -> str:
-    runs = runs_in_progress(services.store)
+def _to_cancel(ctx: Context, named: str | None) -> str:
+    runs = runs_in_progress(ctx.store)
     if named is not None:
-        owner = owner_of(services.store, named.lower())
+        owner = owner_of(ctx.store, named.lower())
         return owner.id if owner else runs.get(named.lower(), named)
-    active = {each.id: str(each.change) for each in recent_operations(services.store) if each.active}
+    active = {each.id: str(each.change) for each in recent_operations(ctx.store) if each.active}
     active |= {run_id: f"benchmark {name}" for name, run_id in runs.items()}
     if not active:
         raise Refused("No change is under way, so there is nothing to cancel.")

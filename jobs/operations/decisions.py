@@ -10,15 +10,15 @@ from jobs.operations import transitions
 from jobs.operations.planning import check_price
 from jobs.operations.record import ADVANCE, Operation, load, publish
 from jobs.runtime.audit import audit
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
-def approve(services: Services, operation_id: str) -> Operation:
-    request = services.request
-    operation = _up_to_date(services, operation_id)
+def approve(ctx: Context, operation_id: str) -> Operation:
+    request = ctx.request
+    operation = _up_to_date(ctx, operation_id)
     if operation.state == "proposed":
-        find_deployment(services, operation.change.deployment)  # a shell may be in the wrong folder
-        _check_policy(services, operation)
+        find_deployment(ctx, operation.change.deployment)  # a shell may be in the wrong folder
+        _check_policy(ctx, operation)
 
     def decide(transaction: Transaction) -> Operation:
         operation = load(transaction, operation_id)
@@ -26,14 +26,14 @@ def approve(services: Services, operation_id: str) -> Operation:
             return operation
         _require_waiting(operation)
         operation.decided_in, operation.place = request.id, _best_place(operation, request)
-        return transitions.approve(transaction, operation, request.actor)
+        return transitions.approve(transaction, operation, request.actor, foreground=ctx.ui.can_prompt)
 
-    return services.store.transact(decide)
+    return ctx.store.transact(decide)
 
 
-def reject(services: Services, operation_id: str) -> Operation:
-    request = services.request
-    _up_to_date(services, operation_id)
+def reject(ctx: Context, operation_id: str) -> Operation:
+    request = ctx.request
+    _up_to_date(ctx, operation_id)
 
     def decide(transaction: Transaction) -> Operation:
         operation = load(transaction, operation_id)
@@ -43,14 +43,14 @@ def reject(services: Services, operation_id: str) -> Operation:
         operation.decider, operation.decided_at, operation.decided_in = request.actor, time.time(), request.id
         return transitions.end(transaction, operation, "rejected", by=request.actor)
 
-    return services.store.transact(decide)
+    return ctx.store.transact(decide)
 
 
-def cancel(services: Services, operation_id: str) -> Operation:
+def cancel(ctx: Context, operation_id: str) -> Operation:
     """The driver ends it between two turns, so that no call to the cloud outlives the operation."""
-    actor = services.request.actor
-    if _up_to_date(services, operation_id).state == "proposed":
-        return reject(services, operation_id)
+    actor = ctx.request.actor
+    if _up_to_date(ctx, operation_id).state == "proposed":
+        return reject(ctx, operation_id)
 
     def ask(transaction: Transaction) -> Operation:
         operation = load(transaction, operation_id)
@@ -62,24 +62,24 @@ def cancel(services: Services, operation_id: str) -> Operation:
         transaction.set_timer(Timer(ADVANCE, operation.id), time.time())
         return publish(transaction, operation)
 
-    return services.store.transact(ask)
+    return ctx.store.transact(ask)
 
 
-def _up_to_date(services: Services, operation_id: str) -> Operation:
-    return services.store.transact(lambda each: transitions.expire_if_due(each, load(each, operation_id)))
+def _up_to_date(ctx: Context, operation_id: str) -> Operation:
+    return ctx.store.transact(lambda each: transitions.expire_if_due(each, load(each, operation_id)))
 
 
-def _check_policy(services: Services, operation: Operation) -> None:
-    policy = policy_for(services, operation.change.deployment).and_also(operation.policy)
+def _check_policy(ctx: Context, operation: Operation) -> None:
+    policy = policy_for(ctx, operation.change.deployment).and_also(operation.policy)
     try:
-        if policy.second_approver and operation.proposer.id == services.request.actor.id:
+        if policy.second_approver and operation.proposer.id == ctx.request.actor.id:
             raise Refused(
                 "You proposed this change, and second_approver is set, so another operator must approve it.",
                 f"Ask one to click Approve, or to run `approve {operation.id}`.",
             )
-        check_price(services, operation.plan, policy)
+        check_price(ctx, operation.plan, policy)
     except Refused as refusal:
-        audit(services, "was refused", f"approve {operation.id} ({operation.change})", refusal.cause)
+        audit(ctx, "was refused", f"approve {operation.id} ({operation.change})", refusal.cause)
         raise
 
 

@@ -20,7 +20,7 @@ from jobs.operations.record import ADVANCE, Draft, Operation, OperationState, lo
 from jobs.operations.verify import Verified, verify
 from jobs.operations.views.operations import stage_label
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,8 @@ _JOB_SECONDS = 5  # after this, other jobs get the worker
 class Driver:
     """Every write raises LeaseLost if another process has taken over meanwhile."""
 
-    def __init__(self, services: Services, operation_id: str, lease: Lease) -> None:
-        self._services, self._id, self._lease = services, operation_id, lease
+    def __init__(self, ctx: Context, operation_id: str, lease: Lease) -> None:
+        self._ctx, self._id, self._lease = ctx, operation_id, lease
 
     def turn(self) -> Operation:
         """The operation afterwards; its `due` says when to call again."""
@@ -77,18 +77,18 @@ class Driver:
             return Failed("I hit a bug.", f"The bot's own log has the details under {operation.id}.")
 
     def _work(self, operation: Operation) -> Draft | Verified | Done | Wait | Failed:
-        plan, services = operation.plan, self._services
+        plan, ctx = operation.plan, self._ctx
         if operation.state == "approved":
-            draft = draft_for(services, operation.change)
+            draft = draft_for(ctx, operation.change)
             draft.interrupts = operation.draft.interrupts
-            check_price(services, draft.plan)
+            check_price(ctx, draft.plan)
             return draft
         if operation.state == "verifying":
-            return Verified(None) if operation.change.is_errand else verify(services, operation)
+            return Verified(None) if operation.change.is_errand else verify(ctx, operation)
         step = plan.steps[len(operation.step_seconds)]
         if operation.change.is_errand:
-            return file_request(services, operation, step)
-        return services.platform(plan.target.platform).advance(
+            return file_request(ctx, operation, step)
+        return ctx.adapters.platform(plan.target.platform).advance(
             Turn(operation.id, plan, step.name, operation.memo)
         )
 
@@ -114,7 +114,9 @@ class Driver:
     def _look(self, operation: Operation) -> Observed | None:
         target = operation.plan.target
         try:
-            return self._services.platform(target.platform).observe(target) if operation.began_at else None
+            return (
+                self._ctx.adapters.platform(target.platform).observe(target) if operation.began_at else None
+            )
         except Exception as error:  # whatever ended the operation may well fail this too
             log.info("%s could not be observed: %s", target.name, error)
             return None
@@ -182,11 +184,11 @@ def _succeed(transaction: Transaction, operation: Operation, verified: Verified)
     return transitions.end(transaction, operation, "succeeded")
 
 
-def advance(services: Services, args: IdArgs) -> Result:
+def advance(ctx: Context, args: IdArgs) -> Result:
     """Takes the turns that are due. If this job is lost, the operation's timer sends another."""
-    if services.store.transact(lambda transaction: _needs_a_turn(transaction, args.id)):
-        with suppress(LeaseLost), Lease(services.store, args.id) as lease:
-            driver, stop_at = Driver(services, args.id, lease), time.time() + _JOB_SECONDS
+    if ctx.store.transact(lambda transaction: _needs_a_turn(transaction, args.id)):
+        with suppress(LeaseLost), Lease(ctx.store, args.id) as lease:
+            driver, stop_at = Driver(ctx, args.id, lease), time.time() + _JOB_SECONDS
             while (operation := driver.turn()).active and operation.due <= time.time() < stop_at:
                 pass
     return Result()

@@ -7,12 +7,11 @@ from contextlib import suppress
 from agents.sampling.gather import gather
 from infra.core.evidence import Evidence
 from infra.core.records import MINUTE
-from infra.core.request import SYSTEM, Request
 from infra.logsources.base import Window
 from infra.store.base import Timer, Transaction
 from jobs.operations.record import CONCLUDE, Operation, load, publish
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
@@ -23,29 +22,31 @@ FOLLOW_UPS = ("after-operation",)
 _CLOCK_SKEW_SECONDS = 5
 
 
-def conclude(services: Services, args: IdArgs) -> Result:
+def conclude(ctx: Context, args: IdArgs) -> Result:
     timer = Timer(CONCLUDE, args.id)
-    with suppress(LeaseLost), Lease(services.store, f"{CONCLUDE}-{args.id}") as lease:
-        operation = services.store.get(Operation, args.id)
+    with suppress(LeaseLost), Lease(ctx.store, f"{CONCLUDE}-{args.id}") as lease:
+        operation = ctx.store.get(Operation, args.id)
         if operation and not operation.concluded:
             if operation.has_logs_to_read and not operation.evidence:
-                evidence = _start_up_evidence(services, operation)
+                evidence = _start_up_evidence(ctx, operation)
                 lease.transact(lambda transaction: _keep(transaction, args.id, evidence))
             for name in () if operation.change.is_errand else FOLLOW_UPS:
-                _hand_on(services, operation, services.commands[name])
+                # The key starts with the channel, since a terminal chat waits for its own jobs.
+                place, key = operation.thread or operation.place, f"{operation.place.channel}-{operation.id}"
+                ctx.start_job(name, args, place, key)
             lease.transact(lambda transaction: _mark_concluded(transaction, args.id))
             if operation.change.verb != "quota request":
-                services.meter.operation_ended(operation.change.verb, operation.state)
-        services.store.clear_timer(timer)
+                ctx.adapters.meter.operation_ended(operation.change.verb, operation.state)
+        ctx.store.clear_timer(timer)
     return Result()
 
 
-def _start_up_evidence(services: Services, operation: Operation) -> Evidence | None:
+def _start_up_evidence(ctx: Context, operation: Operation) -> Evidence | None:
     target = operation.plan.target
     window = Window((operation.began_at or 0) - _CLOCK_SKEW_SECONDS, time.time() + _CLOCK_SKEW_SECONDS)
     try:
-        ref = services.platform(target.platform).log_source(target)
-        return gather([services.log(ref)], window=window) if ref else None
+        ref = ctx.adapters.platform(target.platform).log_source(target)
+        return gather([ctx.adapters.log(ref)], window=window) if ref else None
     except Exception:  # the failure itself must still be reported
         log.exception("the start-up logs were not read; reference %s", operation.id)
         return None
@@ -64,20 +65,6 @@ def _mark_concluded(transaction: Transaction, operation_id: str) -> None:
         publish(transaction, operation)
     else:
         transaction.put(operation)
-
-
-def _hand_on(services: Services, operation: Operation, command: Command) -> None:
-    if services.in_place and not operation.in_chat:
-        command.run(services, IdArgs(id=operation.id))
-        return
-    request = Request(
-        id=f"{operation.place.channel}-{operation.id}-{command.name}",  # a terminal chat waits for its own
-        actor=SYSTEM,
-        place=operation.thread or operation.place,
-        command=command.name,
-        args={"id": operation.id},
-    )
-    services.queue.put(request, command.queue, command.timeout)
 
 
 CONCLUDE_WHEN_DUE = Command(CONCLUDE, conclude, IdArgs, "triage", role="system", timeout=10 * MINUTE)

@@ -10,7 +10,7 @@ from infra.store.base import Timer, Transaction
 from jobs.operations.record import ANNOUNCE, Operation, load
 from jobs.operations.views.operations import operation_card
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
@@ -22,11 +22,11 @@ _RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 5 * MINUTE
 _GIVE_UP_SECONDS = 7 * DAY
 
 
-def announce(services: Services, operation_id: str) -> bool:
+def announce(ctx: Context, operation_id: str) -> bool:
     """False if the chat failed. The timer then remains, for another try."""
     try:
-        with Lease(services.store, f"{ANNOUNCE}-{operation_id}") as lease:
-            _show(services, lease, load(services.store, operation_id))
+        with Lease(ctx.store, f"{ANNOUNCE}-{operation_id}") as lease:
+            _show(ctx, lease, load(ctx.store, operation_id))
     except LeaseLost:
         pass
     except (Unavailable, Refused) as error:
@@ -35,19 +35,19 @@ def announce(services: Services, operation_id: str) -> bool:
     return True
 
 
-def _show(services: Services, lease: Lease, operation: Operation) -> None:
+def _show(ctx: Context, lease: Lease, operation: Operation) -> None:
     timer, thread = Timer(ANNOUNCE, operation.id), None
     if operation.in_chat:
-        chat = services.chat_at(operation.place)
-        if operation.active and (wait := _wait_for_a_turn(services, operation)):
-            services.store.set_timer(timer, time.time() + min(wait, _LEAST_GAP_SECONDS))
+        chat = ctx.ui.chat_at(operation.place)
+        if operation.active and (wait := _wait_for_a_turn(ctx, operation)):
+            ctx.store.set_timer(timer, time.time() + min(wait, _LEAST_GAP_SECONDS))
             return
         thread = chat.show(operation.place, operation.id, operation_card(operation, time.time()))
     lease.transact(lambda transaction: _mark_shown(transaction, operation, thread))
 
 
-def _wait_for_a_turn(services: Services, operation: Operation) -> float:
-    reserve = services.store.reserve
+def _wait_for_a_turn(ctx: Context, operation: Operation) -> float:
+    reserve = ctx.store.reserve
     own = reserve(f"progress-{operation.id}", 1, _LEAST_GAP_SECONDS)
     return own or reserve("progress", _PROGRESS_EDITS_A_MINUTE, MINUTE)
 
@@ -64,15 +64,15 @@ def _mark_shown(transaction: Transaction, shown: Operation, thread: Place | None
         transaction.clear_timer(timer)
 
 
-def announce_when_due(services: Services, args: IdArgs) -> Result:
-    timer, operation = Timer(ANNOUNCE, args.id), services.store.get(Operation, args.id)
+def announce_when_due(ctx: Context, args: IdArgs) -> Result:
+    timer, operation = Timer(ANNOUNCE, args.id), ctx.store.get(Operation, args.id)
     overdue = time.time() - operation.ended_at if operation and operation.ended_at else 0
     if operation is None or overdue > _GIVE_UP_SECONDS:
-        services.store.clear_timer(timer)
-    elif not announce(services, args.id):
+        ctx.store.clear_timer(timer)
+    elif not announce(ctx, args.id):
         log.warning("the message of operation %s is out of date, and will be tried again", args.id)
         pause = min(max(overdue / 4, _RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
-        services.store.set_timer(timer, time.time() + pause)
+        ctx.store.set_timer(timer, time.time() + pause)
     return Result()
 
 

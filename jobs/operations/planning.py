@@ -24,42 +24,42 @@ from jobs.deployments.views.settings import settings_text
 from jobs.operations.quota_check import quota_warnings
 from jobs.operations.record import STOP_VERBS, ChangeRequest, Draft
 from jobs.runtime.approval import Policy
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
-def draft_for(services: Services, change: ChangeRequest, *, check_quotas: bool = False) -> Draft:
+def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False) -> Draft:
     """Raises Refused for what the platform cannot do. Check quotas only for a plan that a person reads."""
     if change.verb == "quota request":
-        return draft_request(services, change)
-    current = find_deployment(services, change.deployment)
-    standing = load_state(services.store, current.name)
+        return draft_request(ctx, change)
+    current = find_deployment(ctx, change.deployment)
+    state = load_state(ctx.store, current.name)
     if change.verb in STOP_VERBS:
-        platform = services.platform(current.platform)
+        platform = ctx.adapters.platform(current.platform)
         observed = platform.observe(current)
-        draft = _ending(platform.plan(change.verb, current, observed), standing)
+        draft = _ending(platform.plan(change.verb, current, observed), state)
     else:
-        if change.verb == "deploy" and _can_move(services, standing):
-            standing.forget_server()  # in this copy; the stored one forgets when the deploy begins
-        configured = _configured(services, standing)
-        platform = services.platform(configured.platform)
-        overrides = _overrides(change, standing, configured)
+        if change.verb == "deploy" and _can_move(ctx, state):
+            state.forget_server()  # in this copy; the stored one forgets when the deploy begins
+        configured = _configured(ctx, state)
+        platform = ctx.adapters.platform(configured.platform)
+        overrides = _overrides(change, state, configured)
         asked = with_overrides(configured, overrides)
-        if change.verb == "scale" and standing.applied:
-            asked = _as_deployed(asked, standing.applied, change)
+        if change.verb == "scale" and state.applied:
+            asked = _as_deployed(asked, state.applied, change)
         observed = platform.observe(asked)
-        plan = _plan(platform, change.verb, change.reset, standing, asked, observed)
+        plan = _plan(platform, change.verb, change.reset, state, asked, observed)
         plan, warnings = platform.review(plan) if isinstance(platform, Reviewer) else (plan, [])
-        draft = _verified(_serving(plan, standing, asked, overrides), standing)
+        draft = _verified(_serving(plan, state, asked, overrides), state)
         draft.warnings += warnings
-        draft.changes += _limit_changes(services, change, plan)
-        draft.warnings += quota_warnings(services, plan, observed) if check_quotas else []
+        draft.changes += _limit_changes(ctx, change, plan)
+        draft.warnings += quota_warnings(ctx, plan, observed) if check_quotas else []
     draft.absent = observed.state == "absent"
-    draft.warnings += _triage_warnings(services, change, observed)
+    draft.warnings += _triage_warnings(ctx, change, observed)
     return draft
 
 
-def check_price(services: Services, plan: Plan, policy: Policy | None = None) -> None:
-    cap, name = (policy or services.settings.access).max_hourly_usd, plan.target.name
+def check_price(ctx: Context, plan: Plan, policy: Policy | None = None) -> None:
+    cap, name = (policy or ctx.settings.access).max_hourly_usd, plan.target.name
     if cap is None or plan.verb in STOP_VERBS:
         return
     if plan.hourly_usd is None:
@@ -74,12 +74,12 @@ def check_price(services: Services, plan: Plan, policy: Policy | None = None) ->
         )
 
 
-def _can_move(services: Services, standing: DeploymentState) -> bool:
+def _can_move(ctx: Context, state: DeploymentState) -> bool:
     """Whether the file puts it somewhere new, and nothing of it is left in the old place."""
-    old = standing.applied
-    if old is None or standing.id not in services.settings.deployments or as_configured(services, standing):
+    old = state.applied
+    if old is None or state.id not in ctx.settings.deployments or as_configured(ctx, state):
         return False
-    platform = services.platform(old.platform)
+    platform = ctx.adapters.platform(old.platform)
     observed = platform.observe(old)
     return observed.state == "absent" and not platform.plan("destroy", old, observed).steps
 
@@ -91,44 +91,44 @@ def _as_deployed(asked: Deployment, applied: Deployment, change: ChangeRequest) 
     return with_overrides(asked, {key: value for key, value in release(applied).items() if key not in free})
 
 
-def _verified(draft: Draft, standing: DeploymentState) -> Draft:
+def _verified(draft: Draft, state: DeploymentState) -> Draft:
     """A server that is as asked, but has never answered, is not deployed yet."""
-    if draft.plan.verb == "deploy" and not draft.plan.steps and standing.applied != standing.good:
+    if draft.plan.verb == "deploy" and not draft.plan.steps and state.applied != state.good:
         draft.plan.serves = True
         draft.changes.append("Wait for a real completion, which the last change never got.")
     return draft
 
 
-def _configured(services: Services, standing: DeploymentState) -> Deployment:
-    if configured := as_configured(services, standing):
+def _configured(ctx: Context, state: DeploymentState) -> Deployment:
+    if configured := as_configured(ctx, state):
         return configured
     raise Refused(
-        f"gemma-sre.toml no longer describes {standing.id} where it was deployed, so it can only be ended.",
-        f"Put it back as it was, or run `destroy {standing.id}` first.",
+        f"gemma-sre.toml no longer describes {state.id} where it was deployed, so it can only be ended.",
+        f"Put it back as it was, or run `destroy {state.id}` first.",
     )
 
 
-def _overrides(change: ChangeRequest, standing: DeploymentState, configured: Deployment) -> dict[str, Any]:
-    if change.verb == "rollback" and (earlier := standing.rollback_target):
-        plain = release(configured.model_copy(update={} if hardware_of(configured) else standing.hardware))
-        untouched = {key: value for key, value in standing.overrides.items() if key not in plain}
+def _overrides(change: ChangeRequest, state: DeploymentState, configured: Deployment) -> dict[str, Any]:
+    if change.verb == "rollback" and (earlier := state.rollback_target):
+        plain = release(configured.model_copy(update={} if hardware_of(configured) else state.hardware))
+        untouched = {key: value for key, value in state.overrides.items() if key not in plain}
         return untouched | {key: value for key, value in release(earlier).items() if value != plain[key]}
-    return ({} if change.reset else standing.overrides) | change.overrides
+    return ({} if change.reset else state.overrides) | change.overrides
 
 
 def _plan(
     platform: Platform,
     verb: Verb,
     reset: bool,
-    standing: DeploymentState,
+    state: DeploymentState,
     asked: Deployment,
     observed: Observed,
 ) -> Plan:
-    hardware = standing.hardware
+    hardware = state.hardware
     if reset and not hardware:  # or the platform would keep what an override chose
         hardware = hardware_of(platform.plan("deploy", asked, Observed(state="absent")).target)
     plan = on_saved_hardware(hardware, asked, lambda each: platform.plan(verb, each, observed))
-    if verb == "rollback" and not standing.rollback_target:
+    if verb == "rollback" and not state.rollback_target:
         # A platform that keeps no revisions of its own would merely deploy the present settings.
         deploy = on_saved_hardware(hardware, asked, lambda each: platform.plan("deploy", each, observed))
         if plan.changes == deploy.changes:
@@ -139,32 +139,28 @@ def _plan(
     return plan
 
 
-def _ending(plan: Plan, standing: DeploymentState) -> Draft:
-    forgets = plan.verb == "destroy" and standing.applied and not plan.steps
+def _ending(plan: Plan, state: DeploymentState) -> Draft:
+    forgets = plan.verb == "destroy" and state.applied and not plan.steps
     changes = ["Forget it: nothing of it is left on the platform."] if forgets else []
-    return Draft(
-        plan=plan, overrides=standing.overrides, hardware=standing.hardware, changes=changes, warnings=[]
-    )
+    return Draft(plan=plan, overrides=state.overrides, hardware=state.hardware, changes=changes, warnings=[])
 
 
-def _serving(plan: Plan, standing: DeploymentState, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
+def _serving(plan: Plan, state: DeploymentState, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
     target = plan.target.model_dump(mode="json")
     # As the platform settled them, so that a relative path means the same to every worker.
     settled = {key: target[key] for key in overrides} if plan.verb == "deploy" else dict(overrides)
     changes = []
-    if added := {
-        key: value for key, value in settled.items() if (key, value) not in standing.overrides.items()
-    }:
+    if added := {key: value for key, value in settled.items() if (key, value) not in state.overrides.items()}:
         changes.append(f"Keep {settings_text(added)} over the file's values, until `deploy --reset`.")
-    if dropped := {key: value for key, value in standing.overrides.items() if key not in settled}:
+    if dropped := {key: value for key, value in state.overrides.items() if key not in settled}:
         changes.append(f"Drop the override of {settings_text(dropped)}.")
     chose = plan.verb == "deploy" and not hardware_of(asked)
-    hardware = hardware_of(plan.target) if chose else standing.hardware
+    hardware = hardware_of(plan.target) if chose else state.hardware
     return Draft(plan=plan, overrides=settled, hardware=hardware, changes=changes, warnings=[])
 
 
-def _limit_changes(services: Services, change: ChangeRequest, plan: Plan) -> list[str]:
-    target, watched = plan.target, services.store.get(AutoStop, plan.target.name)
+def _limit_changes(ctx: Context, change: ChangeRequest, plan: Plan) -> list[str]:
+    target, watched = plan.target, ctx.store.get(AutoStop, plan.target.name)
     changes = []
     if target.ttl and (not watched or restarts_ttl(change, plan)):
         changes.append(f"Stop it {format_duration(target.ttl)} later, after a warning.")
@@ -179,8 +175,8 @@ def restarts_ttl(change: ChangeRequest, plan: Plan) -> bool:
     return "ttl" in change.overrides or (change.verb in ("deploy", "start") and bool(plan.steps))
 
 
-def _triage_warnings(services: Services, change: ChangeRequest, observed: Observed) -> list[str]:
-    models = [each.name for each in model_deployments(services)]
+def _triage_warnings(ctx: Context, change: ChangeRequest, observed: Observed) -> list[str]:
+    models = [each.name for each in model_deployments(ctx)]
     if change.verb not in (*STOP_VERBS, "restart") or is_off(observed) or change.deployment not in models:
         return []
     others = [name for name in models if name != change.deployment]

@@ -11,7 +11,7 @@ from infra.platforms.base import Plan
 from infra.platforms.deployment import Deployment, Observed
 from jobs.deployments.inventory import region_of
 from jobs.deployments.views.settings import command_text
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def instances_of(deployment: Deployment) -> int:
 
 
 def shortfalls(
-    services: Services, target: Deployment, hardware: Hardware, instances: int, observed: Observed
+    ctx: Context, target: Deployment, hardware: Hardware, instances: int, observed: Observed
 ) -> list[Shortfall]:
     """What the deployment holds now is not counted twice."""
     place = (region_of(target), target.project)
@@ -35,7 +35,7 @@ def shortfalls(
     if observed.hardware and observed.instances:
         held = demands(hardware_named(target.platform, observed.hardware), *place, spot=observed.spot)
     found = []
-    for quota, allowance in zip(wanted, services.quotas(target.platform).read(list(wanted)), strict=True):
+    for quota, allowance in zip(wanted, ctx.adapters.quotas(target.platform).read(list(wanted)), strict=True):
         others = max(0, (allowance.used or 0) - held.get(quota, 0) * observed.instances)
         needed = others + wanted[quota] * instances
         if allowance.limit != UNLIMITED and needed > (allowance.limit or 0):
@@ -48,14 +48,14 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 3
 
 
-def quota_warnings(services: Services, plan: Plan, observed: Observed) -> list[str]:
+def quota_warnings(ctx: Context, plan: Plan, observed: Observed) -> list[str]:
     if plan.target.platform not in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP or not plan.steps:
         return []
     found: list[str] = []
 
     def look() -> None:
         try:
-            found.extend(_warnings(services, plan, observed))
+            found.extend(_warnings(ctx, plan, observed))
         except Exception as error:
             log.info("the quotas of %s were not checked: %s", plan.target.name, error)
 
@@ -65,7 +65,7 @@ def quota_warnings(services: Services, plan: Plan, observed: Observed) -> list[s
     return list(found)
 
 
-def _warnings(services: Services, plan: Plan, observed: Observed) -> list[str]:
+def _warnings(ctx: Context, plan: Plan, observed: Observed) -> list[str]:
     target = plan.target
     hardware = hardware_named(target.platform, target.instance_type or target.gpu or observed.hardware or "")
     instances = instances_of(target)
@@ -77,7 +77,7 @@ def _warnings(services: Services, plan: Plan, observed: Observed) -> list[str]:
         instances += observed.instances  # an update runs the old beside the new
     return [
         shortfall_warning(each, target, hardware, instances)
-        for each in shortfalls(services, target, hardware, instances, observed)
+        for each in shortfalls(ctx, target, hardware, instances, observed)
         if each.allowance.limit is not None  # Cloud Run grants the first GPUs as they are asked for
     ]
 

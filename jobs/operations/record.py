@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from infra.core.errors import UsageError
 from infra.core.evidence import Evidence
 from infra.core.records import DAY, MINUTE, Record
-from infra.core.request import NOWHERE, SHELL, Actor, Place
+from infra.core.request import Actor, Place
 from infra.platforms.base import Errand, Plan, Verb
 from infra.platforms.deployment import Observed
 from infra.store.base import Store, Timer, Transaction
@@ -135,7 +135,7 @@ class Operation(Record):
 
     @property
     def in_chat(self) -> bool:
-        return self.place not in (SHELL, NOWHERE)
+        return self.place.is_chat
 
     @property
     def has_logs_to_read(self) -> bool:

@@ -36,16 +36,16 @@ def next_heartbeat(reader: Transaction, operation: Operation) -> float:
     return max(operation.due, hold.until if hold else 0)
 
 
-def require_idle(reader: Transaction, change: ChangeRequest, actor: Actor) -> Operation | None:
+def require_idle(reader: Transaction, change: ChangeRequest, *, foreground: bool) -> Operation | None:
     """Raises Refused if the deployment is busy. Returns an abandoned owner that must give way.
 
-    Only at a shell: wherever there is a chat, there are workers to carry the owner on.
+    Only in the `foreground`: wherever there is a chat, there are workers to carry the owner on.
     """
     owner = None if change.is_errand else owner_of(reader, change.deployment)
     if owner is None:
         return None
     overdue = time.time() > next_heartbeat(reader, owner) + LATE_SECONDS
-    if overdue and change.verb in STOP_VERBS and actor.via == "shell":
+    if overdue and change.verb in STOP_VERBS and foreground:
         return owner
     raise Refused(
         f"{change.deployment} is busy: `{owner.change}` ({owner.id}) is under way.",
@@ -66,24 +66,24 @@ def save_proposal(transaction: Transaction, operation: Operation) -> Operation:
     return publish(transaction, operation)
 
 
-def approve(transaction: Transaction, operation: Operation, approver: Actor) -> Operation:
-    if abandoned := require_idle(transaction, operation.change, approver):
+def approve(
+    transaction: Transaction, operation: Operation, approver: Actor, *, foreground: bool = False
+) -> Operation:
+    if abandoned := require_idle(transaction, operation.change, foreground=foreground):
         transaction.delete(LeaseRecord, abandoned.id)  # should its process wake, it can write nothing
         abandoned.canceller = approver
         cause = f"Its process had died, and `{operation.change}` ({operation.id}) took over."
         end(transaction, abandoned, "cancelled", cause, by=approver)
     if not operation.change.is_errand:
-        standing = load_state(transaction, operation.change.deployment)
-        standing.owner = operation.id
-        transaction.put(standing)
+        server = load_state(transaction, operation.change.deployment)
+        server.owner = operation.id
+        transaction.put(server)
     now = time.time()
     operation.state, operation.decider = "approved", approver
     operation.decided_at = operation.stage_began_at = operation.due = now
     transaction.put(operation.entry(approver, "approved", operation.automatic))
     # A shell drives what it approves; the clock steps in only if the shell dies.
-    transaction.set_timer(
-        Timer(ADVANCE, operation.id), now + (LEASE_SECONDS if approver.via == "shell" else 0)
-    )
+    transaction.set_timer(Timer(ADVANCE, operation.id), now + (LEASE_SECONDS if foreground else 0))
     return publish(transaction, operation)
 
 
@@ -93,16 +93,16 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
     operation.state, operation.note = "running", ""
     operation.began_at = operation.stage_began_at = now
     if plan.verb not in STOP_VERBS and not operation.change.is_errand:
-        standing = load_state(transaction, plan.target.name)
-        if plan.verb == "deploy" and standing.applied and has_moved(standing.applied, plan.target):
-            standing.forget_server()
-        standing.policy = operation.policy
-        standing.overrides, standing.hardware = operation.draft.overrides, operation.draft.hardware
-        if plan.verb in _SETS_THE_SERVER or not standing.applied:
-            standing.applied = plan.target
-        standing.ledger.mark(now, running=plan.serves or standing.ledger.running_since is not None)
-        standing.ledger.hourly_usd = plan.hourly_usd
-        transaction.put(standing)
+        server = load_state(transaction, plan.target.name)
+        if plan.verb == "deploy" and server.applied and has_moved(server.applied, plan.target):
+            server.forget_server()
+        server.policy = operation.policy
+        server.overrides, server.hardware = operation.draft.overrides, operation.draft.hardware
+        if plan.verb in _SETS_THE_SERVER or not server.applied:
+            server.applied = plan.target
+        server.ledger.mark(now, running=plan.serves or server.ledger.running_since is not None)
+        server.ledger.hourly_usd = plan.hourly_usd
+        transaction.put(server)
         _watch(transaction, operation, now)
     return publish(transaction, operation)
 
@@ -119,12 +119,12 @@ def end(
     now = time.time()
     operation.state, operation.ended_at, operation.note = state, now, ""
     operation.cause, operation.fix = redact(cause), redact(fix)
-    standing = load_state(transaction, operation.change.deployment)
-    if standing.owner == operation.id:
-        standing.owner = None
+    server = load_state(transaction, operation.change.deployment)
+    if server.owner == operation.id:
+        server.owner = None
         if operation.began_at:
-            _settle(transaction, operation, standing, now)
-        transaction.put(standing)
+            _settle(transaction, operation, server, now)
+        transaction.put(server)
     transaction.put(operation.entry(by, state, operation.cause))
     transaction.clear_timer(Timer(ADVANCE, operation.id))
     transaction.set_timer(Timer(CONCLUDE, operation.id), now)
@@ -137,20 +137,20 @@ def expire_if_due(transaction: Transaction, operation: Operation) -> Operation:
     return operation
 
 
-def _settle(transaction: Transaction, operation: Operation, standing: DeploymentState, now: float) -> None:
-    verb, name = operation.change.verb, standing.id
+def _settle(transaction: Transaction, operation: Operation, server: DeploymentState, now: float) -> None:
+    verb, name = operation.change.verb, server.id
     if operation.found:
-        standing.ledger.see(now, operation.plan.target.platform, operation.found)
+        server.ledger.see(now, operation.plan.target.platform, operation.found)
     if operation.state != "succeeded":
         return  # its watch goes on: a server may be there that the platform does not show yet
     if verb in STOP_VERBS:
         transaction.delete(AutoStop, name)
         transaction.clear_timer(Timer(WATCH, name))
         if verb == "destroy":
-            standing.forget_server()
+            server.forget_server()
         return
     if verb in _SETS_THE_SERVER:
-        standing.mark_good()
+        server.mark_good()
     transaction.delete(CircuitBreaker, name)
     _watch(transaction, operation, now)
 

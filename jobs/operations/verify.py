@@ -9,7 +9,7 @@ from infra.platforms.deployment import Observed
 from jobs.deployments.failover import PROBE
 from jobs.deployments.state import is_off
 from jobs.operations.record import STOP_VERBS, Operation
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _PROBE_SECONDS = 15  # it holds an ops worker; a server that needs longer is asked again
 _POLL_SECONDS = 3
@@ -22,9 +22,9 @@ class Verified:
     answer_seconds: float | None = None
 
 
-def verify(services: Services, operation: Operation) -> Verified | Wait | Failed:
+def verify(ctx: Context, operation: Operation) -> Verified | Wait | Failed:
     plan = operation.plan
-    platform = services.platform(plan.target.platform)
+    platform = ctx.adapters.platform(plan.target.platform)
     found = platform.observe(plan.target)
     if plan.verb in STOP_VERBS:
         confirmed = found.state == "absent" or (plan.verb == "stop" and is_off(found))
@@ -40,7 +40,7 @@ def verify(services: Services, operation: Operation) -> Verified | Wait | Failed
     if is_off(found) and time.time() > operation.stage_began_at + _STALE_READ_SECONDS:
         return Failed(f"The server went away before it answered: it is {found.state}.")
     try:
-        completion = services.model(platform.endpoint(plan.target), _PROBE_SECONDS).complete(PROBE)
+        completion = ctx.adapters.model(platform.endpoint(plan.target), _PROBE_SECONDS).complete(PROBE)
     except ModelError as error:
         return Wait(_POLL_SECONDS, str(error))
     return Verified(platform.observe(plan.target), completion.seconds)

@@ -9,7 +9,7 @@ from infra.model.base import Completion, Model, Prompt
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
 from jobs.questions.views import completion_card
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 _SYSTEM = "You help an on-call engineer. Answer briefly, in plain text, and say so when you do not know."
 _MOST_TOKENS = 512
@@ -26,13 +26,13 @@ class AskArgs(Args):
     raw: bool = Field(False, description="A plain completion, with no chat template.")
 
 
-def ask(services: Services, args: AskArgs) -> Result:
+def ask(ctx: Context, args: AskArgs) -> Result:
     prompt = Prompt(args.question, system="" if args.raw else _SYSTEM, max_tokens=_MOST_TOKENS, raw=args.raw)
 
     def complete(model: Model) -> tuple[str, Completion]:
         return model.describe().model, model.complete(prompt)
 
-    name, completion = with_model(services, complete, on=args.on)
+    name, completion = with_model(ctx, complete, on=args.on)
     answer, stats = redact(completion.text).strip(), _stats(completion) if args.stats else None
     data = {"answer": answer, "model": name, "truncated": completion.truncated, "stats": stats}
     return Result(completion_card(answer, name, completion.truncated, stats), data)

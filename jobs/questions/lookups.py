@@ -16,7 +16,7 @@ from jobs.deployments.commands import read_metrics
 from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.deployments.status import statuses
 from jobs.incidents.reports import search_incidents
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.changes import changes_in
 from jobs.triage.record import Triage
 from jobs.triage.subjects import log_refs, service_named_in, service_subject, subject_of
@@ -25,19 +25,19 @@ _LINES = 20
 _WIDER = 6 * HOUR
 
 
-def lookups_for(services: Services, topic: Triage | None, question: str) -> list[Lookup]:
+def lookups_for(ctx: Context, topic: Triage | None, question: str) -> list[Lookup]:
     """They are about the thread's service, or else one that the question names."""
-    service = (topic.service if topic else None) or service_named_in(services, question)
-    return [*(_log_lookups(services, topic, service) if service else []), *_record_lookups(services)]
+    service = (topic.service if topic else None) or service_named_in(ctx, question)
+    return [*(_log_lookups(ctx, topic, service) if service else []), *_record_lookups(ctx)]
 
 
-def _log_lookups(services: Services, topic: Triage | None, service: str) -> list[Lookup]:
+def _log_lookups(ctx: Context, topic: Triage | None, service: str) -> list[Lookup]:
     own = topic if topic and topic.service == service else None
     now = time.time()
     window = own.window if own and own.window else Window(now - HOUR, now)
     if now - window.end < HOUR:
         window = Window(window.start, now)  # the incident may have moved on since its triage
-    logs = _Logs(services, service, window, own)
+    logs = _Logs(ctx, service, window, own)
     offered = [
         Lookup("search", "find log lines that hold some exact text; the argument is that text", logs.search),
         Lookup(
@@ -59,7 +59,7 @@ def _log_lookups(services: Services, topic: Triage | None, service: str) -> list
 
 @dataclass(frozen=True)
 class _Logs:
-    services: Services
+    ctx: Context
     service: str
     window: Window
     triage: Triage | None
@@ -90,9 +90,9 @@ class _Logs:
         return "\n".join([*lines, *(source.note for source in found.coverage.sources if source.note)])
 
     def changes(self, _: str) -> str:
-        refs = (self.triage.discovered if self.triage else []) or log_refs(self.services, self.service)
+        refs = (self.triage.discovered if self.triage else []) or log_refs(self.ctx, self.service)
         found, missed = changes_in(
-            self.services, self.service, refs, Window(self.window.end - DAY, self.window.end)
+            self.ctx, self.service, refs, Window(self.window.end - DAY, self.window.end)
         )
         lines = [
             f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.what}, by {each.who} ({each.source})" for each in found
@@ -101,8 +101,8 @@ class _Logs:
 
     def _sources(self) -> list[LogSource]:
         if self.triage:
-            return subject_of(self.services, self.triage).sources
-        return service_subject(self.services, self.service).sources
+            return subject_of(self.ctx, self.triage).sources
+        return service_subject(self.ctx, self.service).sources
 
 
 def _lines(found: log_lookups.SearchResult) -> str:
@@ -118,36 +118,36 @@ def _lines(found: log_lookups.SearchResult) -> str:
 _INCIDENTS = 5
 
 
-def _record_lookups(services: Services) -> list[Lookup]:
+def _record_lookups(ctx: Context) -> list[Lookup]:
     past = "search past incidents and their fixes; the argument is a word or two, or empty for the latest"
-    lookups = [Lookup("incidents", past, partial(_incidents, services))]
-    if names := ", ".join(all_deployments(services)):
+    lookups = [Lookup("incidents", past, partial(_incidents, ctx))]
+    if names := ", ".join(all_deployments(ctx)):
         lookups += [
             Lookup(
                 "status",
                 f"whether our model servers ({names}) are running; no argument",
-                partial(_status, services),
+                partial(_status, ctx),
             ),
             Lookup(
                 "metrics",
                 "a model server's load and latency; the argument is its name",
-                partial(_metrics, services),
+                partial(_metrics, ctx),
             ),
         ]
     return lookups
 
 
-def _incidents(services: Services, text: str) -> str:
+def _incidents(ctx: Context, text: str) -> str:
     lines = [
         f"{utc_datetime(each.opened_at):%Y-%m-%d %H:%M} UTC, {each.service or 'unknown service'}: "
         f"{each.name} ({each.state}). Cause: {each.cause or 'unknown'}. "
         f"Fix: {each.fix.text if each.fix else 'none recorded'}."
-        for each in search_incidents(services, text)[:_INCIDENTS]
+        for each in search_incidents(ctx, text)[:_INCIDENTS]
     ]
     return "\n".join(lines) or "No incident matches."
 
 
-def _status(services: Services, _: str) -> str:
+def _status(ctx: Context, _: str) -> str:
     shown = {"state", "detail", "model", "hardware", "instances", "revision", "since"}
     return "\n".join(
         f"{each.deployment.name} on {each.deployment.platform}: "
@@ -156,10 +156,10 @@ def _status(services: Services, _: str) -> str:
             if each.observed
             else each.problem
         )
-        for each in statuses(services, list(all_deployments(services).values()))
+        for each in statuses(ctx, list(all_deployments(ctx).values()))
     )
 
 
-def _metrics(services: Services, name: str) -> str:
-    deployment = find_deployment(services, name.strip() or None)
-    return digest(read_metrics(services, deployment)).model_dump_json(exclude_none=True)
+def _metrics(ctx: Context, name: str) -> str:
+    deployment = find_deployment(ctx, name.strip() or None)
+    return digest(read_metrics(ctx, deployment)).model_dump_json(exclude_none=True)

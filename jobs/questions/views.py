@@ -18,7 +18,14 @@ def answer_card(answer: Answer) -> Card:
     notes = [f"From {', '.join(answer.cites)}."] if answer.cites else []
     if answer.lookups:
         looked = (
-            f"{each.name} {each.argument}".strip() + (" (failed)" if each.failed else "")
+            f"{each.name} {each.argument}".strip()
+            + (
+                " (failed)"
+                if each.failed
+                else f" ({each.result.id})"
+                if each.result.id in answer.cites
+                else ""
+            )
             for each in answer.lookups
         )
         notes.append(f"Looked up: {'; '.join(looked)}.")

@@ -11,7 +11,7 @@ from infra.core.redaction import redact
 from infra.core.request import Actor
 from infra.core.times import utc_datetime
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.runtime.views.text import who
 
 
@@ -30,11 +30,11 @@ class AuditEntry(Record):
     operation: str | None = None
 
 
-def audit(services: Services, action: str, subject: str, detail: str = "") -> None:
+def audit(ctx: Context, action: str, subject: str, detail: str = "") -> None:
     """Note what this request's actor did: `audit(services, "muted", "checkout", "for 2 h")`."""
-    request = services.request
+    request = ctx.request
     entry_id = f"{request.id}-{action}-{subject}"
-    services.store.put(
+    ctx.store.put(
         AuditEntry(id=entry_id, actor=request.actor, action=action, subject=subject, detail=redact(detail))
     )
 
@@ -48,8 +48,8 @@ class AuditArgs(Args):
     )
 
 
-def show_audit(services: Services, args: AuditArgs) -> Result:
-    newest = services.store.recent(AuditEntry, AuditEntry.LISTED if args.text else args.limit)
+def show_audit(ctx: Context, args: AuditArgs) -> Result:
+    newest = ctx.store.recent(AuditEntry, AuditEntry.LISTED if args.text else args.limit)
     entries = [each for each in newest if args.text.lower() in _words(each).lower()][: args.limit]
     documents = [
         each.model_dump(exclude={"id"}) | {"at": utc_datetime(each.at).isoformat()} for each in entries

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from infra.chat.base import File
 from infra.core.card import Card
 from infra.core.request import QueueName
 
 if TYPE_CHECKING:
-    from jobs.runtime.context import Services
+    from jobs.runtime.context import Context
 
 Role = Literal["reader", "operator", "system"]
 # What it does, once any plan is approved. `loads` keeps a server busy; `destroys` may end or replace one.
@@ -45,7 +46,8 @@ class Result:
     card: Card | None = None  # None if the command has shown all it has to say
     data: Any = None  # the document that --json prints
     ok: bool = True
-    verbatim: str = ""  # what a shell prints in place of the card, for a file or a pipe
+    verbatim: str = ""  # what a shell prints in place of the card and the files, for a pipe
+    files: Sequence[File] = ()  # shared beside the card
     private: bool = False  # of no use to the rest of a channel
 
 
@@ -54,7 +56,7 @@ class Command:
     """A job may run again after a crash, so `run` must be safe to repeat for one request id."""
 
     name: str
-    run: Callable[[Services, Any], Result]
+    run: Callable[[Context, Any], Result]
     args: type[Args]
     queue: QueueName
     summary: str = ""  # a command without one cannot be typed: only events, buttons and timers send it

@@ -8,7 +8,7 @@ from infra.core.records import DAY, MINUTE, Record
 from infra.core.request import Request
 from infra.store.base import Timer, Transaction
 from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ class PendingRetry(Record):
     payload: str  # the request, with its own format version
 
 
-def retry_later(services: Services, error: GemmaError) -> None:
-    request = services.request
+def retry_later(ctx: Context, error: GemmaError) -> None:
+    request = ctx.request
     if time.time() > request.at + _GIVE_UP_AFTER:
         log.error("%s was given up after %d tries: %s", request.command, request.attempt + 1, error)
         return
@@ -34,26 +34,26 @@ def retry_later(services: Services, error: GemmaError) -> None:
     log.warning("%s will be tried again in %d s: %s", request.command, pause, error)
     again = request.model_copy(update={"attempt": request.attempt + 1})
 
-    def park(transaction: Transaction) -> None:
+    def save(transaction: Transaction) -> None:
         transaction.put(PendingRetry(id=request.id, payload=again.dumps()))
         transaction.set_timer(Timer(RETRY.name, request.id), time.time() + pause)
 
-    services.store.transact(park)
+    ctx.store.transact(save)
 
 
-def queue_again(services: Services, args: IdArgs) -> Result:
-    parked = services.store.get(PendingRetry, args.id)
-    if parked:
-        request = Request.loads(parked.payload)
-        command = services.commands.get(request.command, RETRY)  # an upgraded worker may know it
-        services.queue.put(request, command.queue, command.timeout)
+def queue_again(ctx: Context, args: IdArgs) -> Result:
+    pending = ctx.store.get(PendingRetry, args.id)
+    if pending:
+        request = Request.loads(pending.payload)
+        command = ctx.jobs.commands.get(request.command, RETRY)  # an upgraded worker may know it
+        ctx.adapters.queue.put(request, command.queue, command.timeout)
 
-    def unpark(transaction: Transaction) -> None:
-        if transaction.get(PendingRetry, args.id) == parked:  # or else it has run, and been parked again
+    def clear(transaction: Transaction) -> None:
+        if transaction.get(PendingRetry, args.id) == pending:  # or else it has run, and been put off again
             transaction.delete(PendingRetry, args.id)
             transaction.clear_timer(Timer(RETRY.name, args.id))
 
-    services.store.transact(unpark)
+    ctx.store.transact(clear)
     return Result()
 
 

@@ -3,51 +3,51 @@
 from collections.abc import Sequence
 
 from infra.core.errors import Refused
+from infra.core.request import Actor
 from jobs.runtime.command import Command, Role
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 
-def role_needed(command: Command, via: str) -> Role:
+def role_needed(command: Command, actor: Actor) -> Role:
     """An MCP client is never an operator, but it may load a server: that changes nothing, and ends."""
-    return "reader" if via == "mcp" and command.effect == "loads" else command.role
+    return "reader" if actor.is_agent and command.effect == "loads" else command.role
 
 
-def authorise(services: Services, role: Role) -> None:
-    if services.request.actor.via == "system":
+def authorise(ctx: Context, role: Role) -> None:
+    if ctx.request.actor.is_system:
         return
     if role == "system":
         raise Refused("Only the bot itself runs that.")
-    if is_operator(services):
+    if is_operator(ctx):
         return
     if role == "operator":
         raise Refused(
             "Only an operator can do that.",
             "Ask one, or have yourself added to operators under [access] in gemma-sre.toml.",
         )
-    if services.request.actor.via == "slack":
-        _require_reader(services)
+    if ctx.request.actor.is_slack_user:
+        _require_reader(ctx)
 
 
-def is_operator(services: Services) -> bool:
-    via = services.request.actor.via
-    if via == "slack":
-        return _is_among(services, services.settings.access.operators)
-    return via in ("shell", "terminal")
+def is_operator(ctx: Context) -> bool:
+    if ctx.request.actor.is_slack_user:
+        return _is_among(ctx, ctx.settings.access.operators)
+    return ctx.request.actor.is_os_user
 
 
-def _require_reader(services: Services) -> None:
+def _require_reader(ctx: Context) -> None:
     fix = "To be let in, have yourself added to readers under [access] in gemma-sre.toml."
-    readers = services.settings.access.readers
+    readers = ctx.settings.access.readers
     if readers is not None:
-        if not _is_among(services, readers):
+        if not _is_among(ctx, readers):
             raise Refused("You are not among this bot's readers.", fix)
         return
-    member = services.chat.member(services.request.actor.id)
+    member = ctx.ui.chat.member(ctx.request.actor.id)
     if member.guest or member.outsider:
         raise Refused("Guests and members of other organisations cannot use this bot.", fix)
 
 
-def _is_among(services: Services, users_and_groups: Sequence[str]) -> bool:
-    user = services.request.actor.id
+def _is_among(ctx: Context, users_and_groups: Sequence[str]) -> bool:
+    user = ctx.request.actor.id
     groups = (each for each in users_and_groups if each.startswith("S"))
-    return user in users_and_groups or any(user in services.chat.group_members(group) for group in groups)
+    return user in users_and_groups or any(user in ctx.ui.chat.group_members(group) for group in groups)

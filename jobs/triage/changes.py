@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from infra.changes.base import Change, ChangeFeed, most_telling
+from infra.changes.base import Change, ChangeFeed, most_telling, numbered
 from infra.core.errors import GemmaError
 from infra.core.records import MINUTE
 from infra.core.redaction import redact
@@ -11,7 +11,7 @@ from infra.core.times import utc_datetime
 from infra.logsources.base import LogRef, Window
 from jobs.deployments.views.settings import settings_text
 from jobs.operations.record import recent_operations
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.record import Triage
 from jobs.triage.subjects import log_refs
 
@@ -22,17 +22,17 @@ _CLOCK_SLACK = MINUTE
 _MOST_CHANGES = 4
 
 
-def changes_before(services: Services, triage: Triage) -> tuple[list[Change], list[str]]:
+def changes_before(ctx: Context, triage: Triage) -> tuple[list[Change], list[str]]:
     if triage.operation_id or triage.service is None:
         return [], []  # a failed operation is its own change
     onset = triage.evidence.onset
     end = onset.timestamp() + _CLOCK_SLACK if onset else triage.window.end if triage.window else triage.at
-    refs = triage.discovered or log_refs(services, triage.service)
-    return changes_in(services, triage.service, refs, Window(end - _LOOK_BACK - _CLOCK_SLACK, end))
+    refs = triage.discovered or log_refs(ctx, triage.service)
+    return changes_in(ctx, triage.service, refs, Window(end - _LOOK_BACK - _CLOCK_SLACK, end))
 
 
 def changes_in(
-    services: Services, service: str, refs: list[LogRef], window: Window
+    ctx: Context, service: str, refs: list[LogRef], window: Window
 ) -> tuple[list[Change], list[str]]:
     """The changes, oldest first, and one line for each feed that could not be read."""
     names = [service, *(ref.target for ref in refs)]
@@ -43,24 +43,24 @@ def changes_in(
         except GemmaError as error:
             return redact(f"{feed.name} was not checked for changes. {error.cause}")
         except Exception:  # never worth the triage
-            log.exception("%s crashed; reference %s", feed.name, services.request.id)
+            log.exception("%s crashed; reference %s", feed.name, ctx.request.id)
             return f"{feed.name} was not checked for changes: I hit a bug."
 
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(read, services.change_feeds(refs)))
+        results = list(pool.map(read, ctx.adapters.change_feeds(refs)))
     found = [change for each in results if isinstance(each, list) for change in each]
     chosen = sorted(
-        most_telling([*_operations(services, service, window), *found])[:_MOST_CHANGES],
+        most_telling([*_operations(ctx, service, window), *found])[:_MOST_CHANGES],
         key=lambda change: change.at,
     )
-    return chosen, [each for each in results if isinstance(each, str)]
+    return numbered(chosen), [each for each in results if isinstance(each, str)]
 
 
-def _operations(services: Services, service: str, window: Window) -> list[Change]:
+def _operations(ctx: Context, service: str, window: Window) -> list[Change]:
     """On any deployment, since other services call the model."""
     began = [
         each
-        for each in recent_operations(services.store)
+        for each in recent_operations(ctx.store)
         if each.began_at and window.start <= each.began_at <= window.end and not each.change.is_errand
     ]
     return [

@@ -1,10 +1,8 @@
 """`logs`: triage a service, a file, a paste or an attachment."""
 
 import os
-from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
@@ -15,9 +13,10 @@ from infra.core.suggest import suggest
 from infra.core.times import TimeText, parse_duration, parse_time
 from infra.logsources.base import LogRef, Window
 from jobs.runtime.command import Args, Command, Result, Syntax
-from jobs.runtime.context import Services
-from jobs.triage.pipeline import TRIAGE_TIMEOUT, Brief, triage
+from jobs.runtime.context import Context
+from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import triage_in
+from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, only_service, service_names, service_subject, subject_of
 
 MOST_UPLOADS = 5
@@ -49,49 +48,47 @@ class UploadsArgs(Args):
     no_model: bool = False
 
 
-def logs(services: Services, args: LogsArgs) -> Result:
-    subject = _subject(services, args)
-    window = _window(services, args, whole_by_default=not subject.is_service)
-    return triage(services, subject, Brief(window, args.alert, args.grep, use_model=not args.no_model))
+def logs(ctx: Context, args: LogsArgs) -> Result:
+    subject = _subject(ctx, args)
+    window = _window(ctx, args, whole_by_default=not subject.is_service)
+    record = subject.new_triage(ctx.request, window, args.alert)
+    return triage(ctx, TriageRun(record, subject.sources, args.grep, use_model=not args.no_model))
 
 
-def triage_uploads(services: Services, args: UploadsArgs) -> Result:
-    sources = [services.pasted_log(upload.name, services.chat.download(upload)) for upload in args.uploads]
+def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
+    sources = [ctx.adapters.pasted_log(upload.name, ctx.ui.chat.download(upload)) for upload in args.uploads]
     subject = Subject(", ".join(upload.name for upload in args.uploads), [*sources], is_service=False)
-    return triage(services, subject, Brief(None, args.alert, use_model=not args.no_model))
+    record = subject.new_triage(ctx.request, None, args.alert)
+    return triage(ctx, TriageRun(record, subject.sources, use_model=not args.no_model))
 
 
-def _subject(services: Services, args: LogsArgs) -> Subject:
+def _subject(ctx: Context, args: LogsArgs) -> Subject:
     if args.text is not None:
         if args.service:
             raise UsageError("logs was given both a service and --text.", "Give one of them.")
-        paste = services.pasted_log("the paste", args.text.encode(errors="replace"))
+        paste = ctx.adapters.pasted_log("the paste", args.text.encode(errors="replace"))
         return Subject("The pasted log", [paste], is_service=False)
     if args.service is None:
-        topic = None if services.in_place else triage_in(services.store, services.request.place)
-        return (
-            subject_of(services, topic)
-            if topic and topic.service
-            else service_subject(services, only_service(services))
-        )
-    if services.request.actor.via == "shell" and args.service not in services.settings.services:
-        return _file_or_service(services, args.service)
-    if "/" in args.service and args.service not in services.settings.services:
+        topic = triage_in(ctx.ui.store, ctx.request.place)
+        return subject_of(ctx, topic) if topic and topic.service else service_subject(ctx, only_service(ctx))
+    if ctx.ui.is_trusted and args.service not in ctx.settings.services:
+        return _file_or_service(ctx, args.service)
+    if "/" in args.service and args.service not in ctx.settings.services:
         raise UsageError(
             "From a chat I read only the logs in my configuration, never a path.",
             "Name a service, paste or attach the log, or run `gemma-sre logs FILE` in a shell.",
         )
-    return service_subject(services, args.service)
+    return service_subject(ctx, args.service)
 
 
-def _file_or_service(services: Services, name: str) -> Subject:
+def _file_or_service(ctx: Context, name: str) -> Subject:
     path, exists = Path(name), os.path.exists(name)  # noqa: PTH110 (Path.exists raises on a name too long)
     if name == "-" or (exists and not path.is_dir()):
         label = "Standard input" if name == "-" else path.name
-        return Subject(label, [services.log(LogRef("file", name))], is_service=False)
-    known = service_names(services)
+        return Subject(label, [ctx.adapters.log(LogRef("file", name))], is_service=False)
+    known = service_names(ctx)
     if name.lower() in map(str.lower, known):
-        return service_subject(services, name)
+        return service_subject(ctx, name)
     if exists:
         raise UsageError(f"{name} is a folder.", "Name one log file in it.")
     raise UsageError(
@@ -102,11 +99,11 @@ def _file_or_service(services: Services, name: str) -> Subject:
     )
 
 
-def _window(services: Services, args: LogsArgs, *, whole_by_default: bool) -> Window | None:
-    now = services.request.at
+def _window(ctx: Context, args: LogsArgs, *, whole_by_default: bool) -> Window | None:
+    now = ctx.request.at
     if args.since is None and args.until is None:
         return None if whole_by_default else Window(now - HOUR, now)
-    zone = _readers_zone(services)
+    zone = ctx.ui.time_zone()
     end = parse_time(args.until, now, zone) if args.until else now
     if args.since is None:
         return Window(0 if whole_by_default else end - HOUR, end)
@@ -117,16 +114,6 @@ def _window(services: Services, args: LogsArgs, *, whole_by_default: bool) -> Wi
     if start >= end:
         raise UsageError("--since is not before --until, so there is nothing to read.", "Widen the window.")
     return Window(start, end)
-
-
-def _readers_zone(services: Services) -> tzinfo | None:
-    actor = services.request.actor
-    if actor.via != "slack":
-        return None
-    try:
-        return ZoneInfo(services.chat.member(actor.id).zone or "UTC")
-    except (KeyError, ValueError):
-        return UTC
 
 
 LOGS = Command(

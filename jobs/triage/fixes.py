@@ -9,29 +9,29 @@ from infra.platforms.deployment import Deployment, Observed
 from jobs.deployments.inventory import all_deployments
 from jobs.operations.planning import check_price, draft_for
 from jobs.operations.record import ChangeRequest
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.record import Triage
 
 
-def known_actions(services: Services, triage: Triage) -> list[Action]:
-    if triage.recognised is None or (found := _own_deployment(services, triage)) is None:
+def known_actions(ctx: Context, triage: Triage) -> list[Action]:
+    if triage.recognised is None or (found := _own_deployment(ctx, triage)) is None:
         return []
-    return plannable(services, triage, actions_for(triage.recognised, *found))
+    return plannable(ctx, triage, actions_for(triage.recognised, *found))
 
 
-def action_menu(services: Services, triage: Triage) -> dict[str, Action]:
+def action_menu(ctx: Context, triage: Triage) -> dict[str, Action]:
     """What a model may choose from. It has no say where the failure is a known one."""
-    if triage.is_explained or (found := _own_deployment(services, triage)) is None:
+    if triage.is_explained or (found := _own_deployment(ctx, triage)) is None:
         return {}
     return general_actions(*found)
 
 
-def plannable(services: Services, triage: Triage, actions: list[Action]) -> list[Action]:
+def plannable(ctx: Context, triage: Triage, actions: list[Action]) -> list[Action]:
     kept = []
     for action in actions:
         with suppress(GemmaError):
-            draft = draft_for(services, change_for(triage, action))
-            check_price(services, draft.plan)
+            draft = draft_for(ctx, change_for(triage, action))
+            check_price(ctx, draft.plan)
             kept += [] if draft.changes_nothing else [action]
     return kept
 
@@ -40,12 +40,12 @@ def change_for(triage: Triage, action: Action) -> ChangeRequest:
     return ChangeRequest(verb=action.verb, deployment=triage.service or "", overrides=action.overrides)
 
 
-def _own_deployment(services: Services, triage: Triage) -> tuple[Deployment, Observed | None] | None:
+def _own_deployment(ctx: Context, triage: Triage) -> tuple[Deployment, Observed | None] | None:
     if triage.service is None or triage.discovered:
         return None
-    if (deployment := all_deployments(services).get(triage.service)) is None:
+    if (deployment := all_deployments(ctx).get(triage.service)) is None:
         return None
     try:
-        return deployment, services.platform(deployment.platform).observe(deployment)
+        return deployment, ctx.adapters.platform(deployment.platform).observe(deployment)
     except GemmaError:
         return deployment, None

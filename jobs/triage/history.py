@@ -1,18 +1,18 @@
 """Remembers each incident by its cause, and recalls it when that cause comes again."""
 
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Fix, Incident, IncidentIndex, TimelineEntry, latest_incident, update_incident
 from jobs.triage.record import PastIncident, Triage, retention
 
 _CAUSE_CHARS = 300
 
 
-def precedent_for(services: Services, triage: Triage) -> PastIncident | None:
+def past_incident(ctx: Context, triage: Triage) -> PastIncident | None:
     """The same service's latest incident with this cause, or else any service's."""
     for index_key in _index_keys(triage):
-        earlier = latest_incident(services.store, index_key)
+        earlier = latest_incident(ctx.store, index_key)
         if earlier and earlier.id != triage.incident_id:
-            fix = earlier.fix or _fix_before(services, index_key)
+            fix = earlier.fix or _fix_before(ctx, index_key)
             return PastIncident(
                 incident_id=earlier.id,
                 service=earlier.service,
@@ -24,7 +24,7 @@ def precedent_for(services: Services, triage: Triage) -> PastIncident | None:
     return None
 
 
-def remember(services: Services, triage: Triage) -> None:
+def remember_cause(ctx: Context, triage: Triage) -> None:
     if triage.incident_id is None or (cause := cause_of(triage)) is None:
         return
 
@@ -34,16 +34,14 @@ def remember(services: Services, triage: Triage) -> None:
             TimelineEntry(id=f"triage-{triage.id}", at=triage.at, text=f"The logs point to: {cause}")
         )
 
-    update_incident(services, triage.incident_id, note)
+    update_incident(ctx, triage.incident_id, note)
     for index_key in _index_keys(triage):
-        services.store.put(IncidentIndex(id=index_key, incident_id=triage.incident_id), retention(services))
+        ctx.store.put(IncidentIndex(id=index_key, incident_id=triage.incident_id), retention(ctx))
 
 
-def remember_fix(services: Services, triage: Triage) -> None:
+def remember_fix(ctx: Context, triage: Triage) -> None:
     for index_key in _index_keys(triage):
-        services.store.put(
-            IncidentIndex(id=f"fixed-{index_key}", incident_id=triage.incident_id), retention(services)
-        )
+        ctx.store.put(IncidentIndex(id=f"fixed-{index_key}", incident_id=triage.incident_id), retention(ctx))
 
 
 def cause_of(triage: Triage) -> str | None:
@@ -52,9 +50,9 @@ def cause_of(triage: Triage) -> str | None:
     return triage.evidence.findings[0].headline[:_CAUSE_CHARS] if triage.cause_pattern else None
 
 
-def _fix_before(services: Services, index_key: str) -> Fix | None:
+def _fix_before(ctx: Context, index_key: str) -> Fix | None:
     """The latest time may have passed by itself, where an earlier one was fixed."""
-    fixed = latest_incident(services.store, f"fixed-{index_key}")
+    fixed = latest_incident(ctx.store, f"fixed-{index_key}")
     return fixed.fix if fixed else None
 
 

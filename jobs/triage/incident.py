@@ -10,7 +10,7 @@ from agents.known_failures.results import FailureMatch
 from infra.core.records import HOUR, MINUTE, Record
 from infra.core.request import Actor, Place
 from infra.store.base import Transaction
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.record import retention
 
 # Many senders never say "resolved", and Alertmanager repeats an alert every four hours.
@@ -98,12 +98,12 @@ def latest_incident(reader: Transaction, index_key: str) -> Incident | None:
 
 
 def update_incident(
-    services: Services, incident_id: str | None, change: Callable[[Incident], None]
+    ctx: Context, incident_id: str | None, change: Callable[[Incident], None]
 ) -> Incident | None:
     def update(transaction: Transaction) -> Incident | None:
         if incident := transaction.get(Incident, incident_id or ""):
             change(incident)
-            transaction.put(incident, retention(services))
+            transaction.put(incident, retention(ctx))
         return incident
 
-    return services.store.transact(update) if incident_id else None
+    return ctx.store.transact(update) if incident_id else None

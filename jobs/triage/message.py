@@ -1,45 +1,31 @@
-"""The one message of a triage or an incident, which several jobs bring up to date."""
+"""A triage's one message, which several jobs bring up to date."""
+
+from collections.abc import Callable
 
 from infra.core.card import Card
 from infra.core.request import Place
-from infra.store.base import Timer
-from jobs.incidents.views.incidents import shared_card, unmapped_card
-from jobs.runtime.command import Command, IdArgs, Result
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.views import triage_card
 
 
-def show_latest(services: Services, message_id: str) -> Place | None:
+def show_triage(ctx: Context, triage_id: str) -> Place | None:
+    """Returns its thread; None if there is no such triage."""
+
+    def render() -> tuple[Card, Place] | None:
+        if (triage := ctx.ui.store.get(Triage, triage_id)) is None:
+            return None
+        incident = ctx.ui.store.get(Incident, triage_id)
+        return triage_card(triage, incident, buttons=ctx.ui.buttons), triage.place
+
+    return show_latest(ctx, triage_id, render)
+
+
+def show_latest(ctx: Context, key: str, render: Callable[[], tuple[Card, Place] | None]) -> Place | None:
     """Shows again if the records changed meanwhile, so that the last writer never leaves a stale card."""
     shown, thread = None, None
-    while (current := _current(services, message_id)) and current != shown:
+    while (current := render()) and current != shown:
         shown = current
-        thread = services.show(current[0], message_id, current[1])
+        thread = ctx.ui.show_partial(current[0], key, current[1])
     return thread
-
-
-def redraw(services: Services, args: IdArgs) -> Result:
-    """The timer goes first, since a repeat that comes during the edit must set it again."""
-    services.store.clear_timer(Timer(REDRAW.name, args.id))
-    show_latest(services, args.id)
-    return Result()
-
-
-def _current(services: Services, message_id: str) -> tuple[Card, Place] | None:
-    store = services.store
-    triage, incident = store.get(Triage, message_id), store.get(Incident, message_id)
-    if triage:
-        return triage_card(triage, incident), triage.place
-    if incident is None:
-        return None
-    if incident.unmapped is not None:
-        return unmapped_card(incident), incident.place
-    if incident.triage_id and incident.triage_id != incident.id:
-        sibling = store.get(Incident, incident.triage_id)
-        return shared_card(incident, sibling), incident.place
-    return None  # its triage is still reading
-
-
-REDRAW = Command("redraw", redraw, IdArgs, "ops", role="system")

@@ -1,21 +1,32 @@
 """A triage as it is stored, and the thread that it belongs to."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from agents.known_failures.results import Action, FailureMatch
-from infra.changes.base import Change
+from infra.changes.base import Change, numbered
 from infra.core.errors import Refused
-from infra.core.evidence import Diagnosis, Evidence
+from infra.core.evidence import Coverage, Diagnosis, Evidence
 from infra.core.records import Record
 from infra.core.request import Place
 from infra.logsources.base import LogRef, Window
 from infra.store.base import Store, Transaction
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 
 Feedback = Literal["helpful", "wrong"]
+
+_READ_NOTHING = ("missing", "denied", "throttled", "failed")
+_BESIDE_EVIDENCE = {
+    "diagnosis",
+    "no_diagnosis",
+    "recognised",
+    "precedent",
+    "changes",
+    "changes_missed",
+    "actions",
+}
 
 
 class NoDiagnosis(BaseModel):
@@ -47,14 +58,14 @@ class Triage(Record):
     place: Place
     at: float
     window: Window | None = None
-    evidence: Evidence
+    evidence: Evidence = Evidence(state="quiet", findings=[], coverage=Coverage(lines=0, complete=False))
     incident_id: str | None = None
     operation_id: str | None = None  # a failed one, whose own message shows the findings
 
     # Added with no model
     recognised: FailureMatch | None = None
     precedent: PastIncident | None = None
-    changes: list[Change] = []
+    changes: Annotated[list[Change], AfterValidator(numbered)] = []
     changes_missed: list[str] = []
     actions: list[Action] = []
 
@@ -62,6 +73,15 @@ class Triage(Record):
     diagnosis: Diagnosis | None = None
     no_diagnosis: NoDiagnosis | None = None
     opinions: dict[str, Feedback] = {}  # by person
+
+    def document(self) -> dict[str, Any]:
+        """As `logs --json` prints it."""
+        return self.evidence.model_dump(mode="json") | self.model_dump(mode="json", include=_BESIDE_EVIDENCE)
+
+    @property
+    def was_read(self) -> bool:
+        coverage = self.evidence.coverage
+        return coverage.lines > 0 or any(source.status not in _READ_NOTHING for source in coverage.sources)
 
     @property
     def is_explained(self) -> bool:
@@ -85,8 +105,8 @@ class ThreadTopic(Record):
     incident_id: str | None = None
 
 
-def retention(services: Services) -> int:
-    return round(services.settings.incidents.keep) or 1
+def retention(ctx: Context) -> int:
+    return round(ctx.settings.incidents.keep) or 1
 
 
 def load_triage(reader: Transaction, triage_id: str) -> Triage:
@@ -95,27 +115,25 @@ def load_triage(reader: Transaction, triage_id: str) -> Triage:
     raise Refused("That triage is no longer kept.", "Run `logs` for a new one.")
 
 
-def update_triage(services: Services, triage_id: str, change: Callable[[Triage], None]) -> Triage:
-    """The diagnosis, the changes and people's opinions arrive in any order."""
-
+def update_triage(ctx: Context, triage_id: str, change: Callable[[Triage], None]) -> Triage:
     def update(transaction: Transaction) -> Triage:
         triage = load_triage(transaction, triage_id)
         change(triage)
-        transaction.put(triage, retention(services))
+        transaction.put(triage, retention(ctx))
         return triage
 
-    return services.store.transact(update)
+    return ctx.store.transact(update)
 
 
-def set_topic(services: Services, thread: Place, *, triage_id: str | None, incident_id: str | None) -> None:
+def set_topic(ctx: Context, thread: Place, *, triage_id: str | None, incident_id: str | None) -> None:
     for topic_id in _topic_ids(thread):
-        before = services.store.get(ThreadTopic, topic_id) or ThreadTopic(id=topic_id)
+        before = ctx.ui.store.get(ThreadTopic, topic_id) or ThreadTopic(id=topic_id)
         topic = ThreadTopic(
             id=topic_id,
             triage_id=triage_id or before.triage_id,
             incident_id=incident_id or before.incident_id,
         )
-        services.store.put(topic, retention(services))
+        ctx.ui.store.put(topic, retention(ctx))
 
 
 def topic_of(store: Store, thread: Place) -> ThreadTopic:

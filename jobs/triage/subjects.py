@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from infra.core.alert import Alert
 from infra.core.errors import UsageError
+from infra.core.request import Request
 from infra.core.suggest import listed, suggest
-from infra.logsources.base import LogRef, LogSource
+from infra.logsources.base import LogRef, LogSource, Window
 from jobs.deployments.inventory import all_deployments
-from jobs.runtime.context import Services
+from jobs.runtime.context import Context
 from jobs.triage.record import Triage
 
 # Labels such as env=prod name no service, however a deployment is called.
@@ -23,46 +24,63 @@ class Subject:
     runbook: str | None = None
     discovered: list[LogRef] = field(default_factory=list)
 
+    def new_triage(
+        self, request: Request, window: Window | None, alert: str, incident_id: str | None = None
+    ) -> Triage:
+        """With no evidence yet."""
+        return Triage(
+            id=incident_id or request.id,
+            subject=self.name,
+            service=self.name if self.is_service else None,
+            discovered=self.discovered,
+            alert=alert,
+            runbook=self.runbook,
+            place=request.place,
+            at=request.at,
+            window=window,
+            incident_id=incident_id,
+        )
 
-def service_names(services: Services) -> list[str]:
-    return list({**services.settings.services, **all_deployments(services)})
+
+def service_names(ctx: Context) -> list[str]:
+    return list({**ctx.settings.services, **all_deployments(ctx)})
 
 
-def service_subject(services: Services, name: str) -> Subject:
-    known = {each.lower(): each for each in service_names(services)}
+def service_subject(ctx: Context, name: str) -> Subject:
+    known = {each.lower(): each for each in service_names(ctx)}
     if name.lower() not in known:
         add = "Add it under [services] in gemma-sre.toml."
         raise UsageError(
             f"There is no service {name[:60]!r}.", suggest(name, known.values()) if known else add
         )
     name = known[name.lower()]
-    refs = log_refs(services, name)
+    refs = log_refs(ctx, name)
     if not refs:
         raise UsageError(
             f"I know of no logs for {name}.", f"Set logs under [services.{name}] in gemma-sre.toml."
         )
-    configured = services.settings.services.get(name)
+    configured = ctx.settings.services.get(name)
     return Subject(
-        name, [services.log(ref) for ref in refs], runbook=configured.runbook if configured else None
+        name, [ctx.adapters.log(ref) for ref in refs], runbook=configured.runbook if configured else None
     )
 
 
-def discovered_subject(services: Services, name: str, refs: list[LogRef]) -> Subject:
+def discovered_subject(ctx: Context, name: str, refs: list[LogRef]) -> Subject:
     """Logs that an alert led to, with no mapping."""
-    return Subject(name, [services.log(ref) for ref in refs], discovered=refs)
+    return Subject(name, [ctx.adapters.log(ref) for ref in refs], discovered=refs)
 
 
-def subject_of(services: Services, triage: Triage) -> Subject:
+def subject_of(ctx: Context, triage: Triage) -> Subject:
     if triage.discovered:
-        return discovered_subject(services, triage.subject, triage.discovered)
-    return service_subject(services, triage.subject)
+        return discovered_subject(ctx, triage.subject, triage.discovered)
+    return service_subject(ctx, triage.subject)
 
 
-def only_service(services: Services) -> str:
-    names = [name for name in service_names(services) if log_refs(services, name)]
+def only_service(ctx: Context) -> str:
+    names = [name for name in service_names(ctx) if log_refs(ctx, name)]
     if len(names) == 1:
         return names[0]
-    what_else = "give a file" if services.request.actor.via == "shell" else "paste a log after --text"
+    what_else = "give a file" if ctx.ui.is_trusted else "paste a log after --text"
     if not names:
         raise UsageError(
             "No service has logs yet.", f"Add one under [services] in gemma-sre.toml, or {what_else}."
@@ -70,23 +88,23 @@ def only_service(services: Services) -> str:
     raise UsageError("Whose logs?", f"Name one of {listed(names)}; or {what_else}.")
 
 
-def service_for(services: Services, alert: Alert) -> str | None:
+def service_for(ctx: Context, alert: Alert) -> str | None:
     """The alert's own label counts most, then its name, then the rest of its text."""
     for text in (alert.service, alert.name, alert.text):
-        if text and (name := service_named_in(services, text)):
+        if text and (name := service_named_in(ctx, text)):
             return name
     return None
 
 
-def service_named_in(services: Services, text: str) -> str | None:
+def service_named_in(ctx: Context, text: str) -> str | None:
     """The service whose name, or one of whose `match` texts, is in `text`. The longest wins."""
     matches = []
     text = text.lower()
     without_labels = _ENVIRONMENT_LABEL.sub(" ", text)
-    for name in service_names(services):
-        configured = services.settings.services.get(name)
+    for name in service_names(ctx):
+        configured = ctx.settings.services.get(name)
         words = [word for word in (configured.match if configured else ()) if word.lower() in text]
-        if _has_word(without_labels, name.lower()) and (configured or log_refs(services, name)):
+        if _has_word(without_labels, name.lower()) and (configured or log_refs(ctx, name)):
             words.append(name)
         matches += [(configured is not None, len(word), name) for word in words]
     return max(matches)[-1] if matches else None
@@ -97,9 +115,9 @@ def _has_word(text: str, word: str) -> bool:
     return word in text and bool(re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text))
 
 
-def log_refs(services: Services, name: str) -> list[LogRef]:
-    configured = services.settings.services.get(name)
+def log_refs(ctx: Context, name: str) -> list[LogRef]:
+    configured = ctx.settings.services.get(name)
     refs = configured.log_refs() if configured else []
-    deployment = all_deployments(services).get(name)
-    own = deployment and services.platform(deployment.platform).log_source(deployment)
+    deployment = all_deployments(ctx).get(name)
+    own = deployment and ctx.adapters.platform(deployment.platform).log_source(deployment)
     return [*refs, own] if own and str(own) not in map(str, refs) else refs

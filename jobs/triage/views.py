@@ -29,12 +29,12 @@ from jobs.triage.incident import Incident
 from jobs.triage.record import PastIncident, Triage
 
 
-def triage_card(triage: Triage, incident: Incident | None = None, *, at_shell: bool = False) -> Card:
-    """A shell has room for each finding whole, and no buttons."""
+def triage_card(triage: Triage, incident: Incident | None = None, *, buttons: bool = True) -> Card:
+    """Without buttons it is for a terminal, which has room for each finding whole."""
     blocks = [
         *known_failure_blocks(triage.recognised),
         *_model_blocks(triage),
-        *_fix_blocks(triage, at_shell),
+        *_fix_blocks(triage, not buttons),
     ]
     if triage.precedent:
         blocks.append(_precedent(triage.precedent, triage.service))
@@ -44,13 +44,13 @@ def triage_card(triage: Triage, incident: Incident | None = None, *, at_shell: b
         blocks = blocks or [Paragraph("It is no failure that I know. The message above has what I found.")]
     else:
         blocks += [
-            *finding_blocks(triage.evidence, roomy=at_shell),
+            *finding_blocks(triage.evidence, roomy=not buttons),
             *_change_blocks(triage),
             *coverage_blocks(triage.evidence),
         ]
     if triage.runbook:
         blocks.append(Note([Link(triage.runbook, "Runbook")]))
-    if not at_shell:
+    if buttons:
         blocks += _closing_blocks(triage)
     return with_incident(Card(title, blocks, tone), incident)
 
@@ -88,10 +88,10 @@ def _cited(claim: Claim) -> list[Span]:
     return [*with_code(claim.text), f" ({', '.join(claim.cites)})" if claim.cites else ""]
 
 
-def _fix_blocks(triage: Triage, at_shell: bool) -> list[Block]:
+def _fix_blocks(triage: Triage, as_commands: bool) -> list[Block]:
     if not triage.actions:
         return []
-    if at_shell:
+    if as_commands:
         commands = (command_text(each.verb, triage.subject, each.overrides) for each in triage.actions)
         return [Paragraph([Bold("Fix:"), " ", Code(f"gemma-sre {command}")]) for command in commands]
     buttons = [
@@ -126,6 +126,8 @@ def _change_blocks(triage: Triage) -> list[Block]:
 def _change(change: Change) -> list[Span]:
     source = Link(change.link, change.source) if change.link else change.source
     return [
+        Bold(change.id),
+        " ",
         Time(change.at),
         f" {change.what}",
         f", by {change.who}" if change.who else "",
@@ -139,10 +141,10 @@ def _closing_blocks(triage: Triage) -> list[Block]:
     buttons = [Button("Check again", "check-again", triage.id)] if triage.service else []
     if triage.evidence.findings or triage.recognised:
         buttons += [Button("Helpful", "helpful", triage.id), Button("Wrong", "wrong", triage.id)]
-    tally = ", ".join(
+    counts = ", ".join(
         f"{opinion} by {count}" for opinion, count in sorted(Counter(triage.opinions.values()).items())
     )
-    return [*([Buttons(buttons)] if buttons else []), *([Note(f"Marked {tally}.")] if tally else [])]
+    return [*([Buttons(buttons)] if buttons else []), *([Note(f"Marked {counts}.")] if counts else [])]
 
 
 def with_incident(card: Card, incident: Incident | None) -> Card:

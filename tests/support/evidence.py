@@ -1,5 +1,6 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+from infra.changes.base import Change
 from infra.core.evidence import Coverage, Evidence, Finding
 
 AT = datetime(2026, 12, 1, 13, 47, 6, tzinfo=UTC)
@@ -23,6 +24,14 @@ def evidence_of(*texts, count=1):
     )
 
 
+DEPLOY = Change(
+    id="C1",
+    at=AT - timedelta(minutes=3),
+    who="alice",
+    what="image set to checkout:v77",
+    source="ECS",
+    related=True,
+)
 POOL = evidence_of(
     "2026-12-01T13:47:06Z INFO revision 42 started with DB_POOL_SIZE=2 (was 50)",
     "2026-12-01T13:47:09Z ERROR Timeout acquiring connection from pool after 30000ms",

@@ -2,8 +2,11 @@
 
 import json
 import os
+import sys
 import time
 
+from bot.cli.progress import ProgressBar
+from bot.cli.shell import ShellOptions, ShellUi
 from bot.wiring import Wiring
 from infra.core.request import NOWHERE, SYSTEM, Actor, Place, Request
 from infra.settings.loader import load_settings
@@ -32,6 +35,12 @@ def config_for(deployment, access=None, **keys):
     )
 
 
+def context_for(request):
+    wiring = Wiring(load_settings())
+    shell = ShellUi(wiring, request, ShellOptions(), ProgressBar("Reading", sys.stderr))
+    return wiring.context(request, shell if request.actor.via == "shell" else None)
+
+
 class JobRunner:
     def __init__(self, rig, slack, redis_url):
         self.rig, self.slack, self.redis = rig, slack, connect(redis_url)
@@ -41,14 +50,14 @@ class JobRunner:
     def configure(self, access=None, **keys):
         configure(config_for(self.rig.deployment, access, **keys))
 
-    def services(self, command="status", args=None, actor=SYSTEM, place=NOWHERE):
+    def context(self, command="status", args=None, actor=SYSTEM, place=NOWHERE):
         request = Request(id=os.urandom(6).hex(), actor=actor, place=place, command=command, args=args or {})
-        return Wiring(load_settings(), request)
+        return context_for(request)
 
     def typed(self, text, user=READER, via="slack"):
         command, args = parse(COMMANDS, split_message(text))
         place = Place(channel=OPS) if via == "slack" else NOWHERE
-        return self.services(command.name, args, Actor(id=user, via=via), place)
+        return self.context(command.name, args, Actor(id=user, via=via), place)
 
     def say(self, text, user=READER):
         """Returns the bot's newest message."""
@@ -62,7 +71,7 @@ class JobRunner:
         button, url = message.buttons[label], self.slack.response_url(message.channel, user, message)
         place = Place(channel=message.channel, thread=message.ts, response_url=url)
         command = button["action_id"].partition(":")[0]
-        return self.services(command, {"id": button["value"]}, Actor(id=user, via="slack"), place)
+        return self.context(command, {"id": button["value"]}, Actor(id=user, via="slack"), place)
 
     def click(self, message, label, user=OPERATOR):
         handle_request(self.clicked(message, label, user))
@@ -82,7 +91,7 @@ class JobRunner:
         for command in commands:
             for timer in self.timers():
                 if timer.command == command:
-                    handle_request(self.services(command, {"id": timer.id}))
+                    handle_request(self.context(command, {"id": timer.id}))
 
     def run_until(self, condition, commands=("advance",)):
         wait_for(lambda: self.fire(*commands) or condition(), "the operation")

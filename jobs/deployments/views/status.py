@@ -36,7 +36,7 @@ class DeploymentStatus:
     deployment: Deployment
     observed: Observed | None
     problem: str  # why it was not observed
-    standing: DeploymentState
+    state: DeploymentState
     stray: bool
     stop_at: float | None
     open: list[Operation]  # waiting or under way
@@ -106,7 +106,7 @@ def _remembered(status: DeploymentStatus, now: float) -> dict[str, Line | None]:
     is_on = not (status.observed and is_off(status.observed))
     idle_stop = status.deployment.idle_stop
     return {
-        "Overrides": settings_text(status.standing.overrides),
+        "Overrides": settings_text(status.state.overrides),
         "Spend so far": spend(status, now),
         "Stops at": [Time(utc_datetime(status.stop_at))] if is_on and status.stop_at else None,
         "Stops if idle for": format_duration(idle_stop) if is_on and idle_stop else None,
@@ -114,7 +114,7 @@ def _remembered(status: DeploymentStatus, now: float) -> dict[str, Line | None]:
 
 
 def spend(status: DeploymentStatus, now: float) -> str:
-    ledger = status.standing.ledger
+    ledger = status.state.ledger
     if not (hours := ledger.hours_run(now)) or ledger.hourly_usd == 0:
         return ""
     text = f"about ${ledger.usd(now):,.2f} for {format_duration(hours * 3600)}"

@@ -2,7 +2,7 @@
 
 import re
 
-from infra.core.card import Block, Card, Note, Preformatted
+from infra.core.card import Card, Preformatted
 from infra.core.times import utc_datetime
 from jobs.runtime.views.text import counted
 from jobs.triage.incident import Incident
@@ -24,13 +24,9 @@ def post_mortem(incident: Incident, triage: Triage | None) -> str:
     return "\n\n".join([*sections, "## The alert", _fenced(incident.alert)]) + "\n"
 
 
-def post_mortem_card(incident: Incident, markdown: str, not_attached: str = "") -> Card:
+def post_mortem_card(incident: Incident, markdown: str) -> Card:
     opening = markdown.partition("\n## Diagnosis")[0].partition("\n## Evidence")[0]
-    blocks: list[Block] = [Preformatted(markdown if not_attached else opening.strip())]
-    return Card(
-        f"Report on incident {incident.id}",
-        [*blocks, Note(f"The file was not attached: {not_attached}")] if not_attached else blocks,
-    )
+    return Card(f"Report on incident {incident.id}", [Preformatted(opening.strip())])
 
 
 def _summary(incident: Incident) -> str:
@@ -55,7 +51,7 @@ def _timeline(incident: Incident, triage: Triage | None) -> str:
         rows.append((incident.fired_at, f"The last of {incident.firings:,} firings"))
     if triage:
         rows += [
-            (each.at.timestamp(), f"Change: {each.what}, by {each.who} ({each.source})")
+            (each.at.timestamp(), f"Change {each.id}: {each.what}, by {each.who} ({each.source})")
             for each in triage.changes
         ]
         rows += [

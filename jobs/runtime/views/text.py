@@ -49,6 +49,4 @@ def percent(share: float | None) -> str:
 
 
 def who(actor: Actor) -> Span:
-    if actor.via == "slack":
-        return Person(actor.id)
-    return actor.id if actor.via == "system" else f"{actor.id} ({actor.via})"
+    return Person(actor.id) if actor.is_slack_user else str(actor)

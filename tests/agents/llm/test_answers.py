@@ -1,13 +1,13 @@
 import pytest
 
-from agents.llm.answers import UNSUPPORTED, Looked, Lookup, answer
+from agents.llm.answers import UNSUPPORTED, Lookup, answer
 from infra.chat.base import ThreadMessage
 from infra.core.errors import ModelBadReply, SourceDenied
 from infra.core.evidence import Claim, Diagnosis
 from infra.model.base import Endpoint
 from infra.model.client import ServedModel
 from tests.standins.vllm import Vllm, schema_of, tokens
-from tests.support.evidence import ALERT, HUGE, POOL
+from tests.support.evidence import ALERT, DEPLOY, HUGE, POOL
 
 SECRET = "hf_" + "a1B2" * 9
 SEARCH = Lookup("search", "log lines that hold the argument", lambda text: f"deployed by ci-771 ({text})")
@@ -44,7 +44,9 @@ def test_a_look_up_is_chosen_by_schema_and_its_result_supports_the_answer(vllm, 
     vllm.script(search("revision 42"), says('It was "deployed by ci-771".'))
     reply = ask(model)
     assert reply.text == 'It was "deployed by ci-771".'
-    assert reply.lookups == [Looked("search", "revision 42", "deployed by ci-771 (revision 42)")]
+    assert [(call.name, call.argument, call.result.text, call.failed) for call in reply.lookups] == [
+        ("search", "revision 42", "deployed by ci-771 (revision 42)", False)
+    ]
     assert "ci-771" in vllm.prompts[1]
     assert schema_of(vllm.requests[0])["properties"]["lookup"]["enum"] == ["none", "search"]
     assert "tools" not in vllm.requests[0]
@@ -131,3 +133,10 @@ def test_a_broken_or_empty_answer_is_a_bad_reply(vllm, model, text):
     vllm.script(text)
     with pytest.raises(ModelBadReply):
         ask(model, lookups=[])
+
+
+def test_a_look_ups_result_and_a_change_are_cited_as_a_finding_is(vllm, model):
+    text = "Alice set the image to checkout:v77, which ci-771 deployed."
+    vllm.script(search("revision 42"), {"lookup": "none", "answer": text, "cites": ["R1", "C1", "E4"]})
+    assert ask(model, changes=[DEPLOY]).cites == ["C1", "R1"]
+    assert schema_of(vllm.requests[1])["properties"]["cites"]["items"]["enum"][-2:] == ["C1", "R1"]

@@ -6,7 +6,7 @@ from infra.core.evidence import Claim, Diagnosis
 from infra.model.base import Endpoint
 from infra.model.client import ServedModel
 from tests.standins.vllm import Vllm, schema_of, tokens
-from tests.support.evidence import ALERT, HUGE, POOL, evidence_of
+from tests.support.evidence import ALERT, DEPLOY, HUGE, POOL, evidence_of
 
 SECRET = "hf_" + "a1B2" * 9
 
@@ -192,3 +192,20 @@ def test_a_failing_model_is_not_asked_twice(vllm, model, mode, expected):
     with pytest.raises(expected):
         run(model)
     assert len(vllm.requests) <= 1
+
+
+@pytest.mark.parametrize("evidence", [POOL, HUGE])
+def test_a_change_is_shown_however_long_the_findings_and_can_be_the_cause(vllm, model, evidence):
+    cause = said("The new image checkout:v77 went out 3 min before the errors.", "C1")
+    vllm.script(reply(cause=cause))
+    diagnosis = diagnose(model, evidence, changes=[DEPLOY], alert=ALERT, service="checkout")
+    assert diagnosis.cause == Claim(**cause)
+    assert (
+        "C1 (to this service; 3 min before the errors began):\n> image set to checkout:v77" in vllm.prompts[0]
+    )
+
+
+@pytest.mark.parametrize("cause", [said("The image had 512 layers.", "C1"), said("A new image.", "C2")])
+def test_a_claim_about_a_change_is_checked_as_any_other(vllm, model, cause):
+    vllm.script(reply(cause=cause))
+    assert diagnose(model, POOL, changes=[DEPLOY], alert=ALERT, service="checkout").cause is None

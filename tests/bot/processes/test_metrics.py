@@ -25,7 +25,7 @@ def test_what_jobs_count_is_served_by_another_process(runner):
     runner.click(runner.say("stop prod"), "Reject")
     runner.settle()
     for seconds in (-1, 1.5, 4000):
-        runner.services().meter.evidence_shown(seconds)
+        runner.context().adapters.meter.evidence_shown(seconds)
 
     found = scraped()
 
@@ -41,8 +41,8 @@ def test_what_jobs_count_is_served_by_another_process(runner):
 
 def test_a_queue_shows_its_depth_and_the_age_of_its_oldest_job(runner):
     for _ in range(2):
-        services = runner.services()
-        services.queue.put(services.request, "model", 60)
+        ctx = runner.context()
+        ctx.adapters.queue.put(ctx.request, "model", 60)
 
     found = scraped()
 

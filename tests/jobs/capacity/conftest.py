@@ -1,10 +1,8 @@
 import httpx
 import pytest
 
-from bot.wiring import Wiring
 from infra.chat.text import TextRenderer
 from infra.core.request import SHELL, Actor, Request
-from infra.settings.loader import load_settings
 from jobs.registry import COMMANDS
 from jobs.runtime.dispatch import run_command
 from jobs.runtime.grammar import parse
@@ -12,6 +10,7 @@ from jobs.runtime.words import split_message
 from tests.standins.google_apis import GoogleApis
 from tests.standins.service_quotas import ServiceQuotas
 from tests.standins.slack_api import OPERATOR
+from tests.support.job_runner import context_for
 
 
 @pytest.fixture
@@ -49,14 +48,14 @@ def quotas(monkeypatch):
 
 @pytest.fixture
 def run(redis_url, monkeypatch):
-    """Performs a command in this process. Returns its Result, and its card as text."""
+    """Runs a command in this process. Returns its Result, and its card as text."""
     monkeypatch.setenv("REDIS_URL", redis_url)
 
     def run(text, via="shell"):
         command, args = parse(COMMANDS, split_message(text))
         actor = Actor(id=OPERATOR, via=via)
         request = Request(id="request", actor=actor, place=SHELL, command=command.name, args=args)
-        result = run_command(Wiring(load_settings(), request))
+        result = run_command(context_for(request))
         return result, "\n".join(TextRenderer(colour=False).parts(result.card))
 
     return run

@@ -6,7 +6,7 @@ import pytest
 
 from jobs.deployments.ledger import Ledger
 from jobs.deployments.state import DeploymentState
-from tests.jobs.benchmark.conftest import cli  # noqa: F401 - a fixture
+from tests.jobs.benchmark.conftest import cli, server_options, vllm  # noqa: F401 - fixtures
 from tests.standins.aws_prices import AwsPrices
 from tests.standins.wire import Reply
 from tests.support.bot import configure

@@ -16,13 +16,13 @@ from tests.support.outage import firing
 
 def home_of(runner, user):
     request = read_home_opened({"user": user, "tab": "home", "event_ts": runner.slack.new_ts()})
-    handle_request(Wiring(load_settings(), request))
+    handle_request(Wiring(load_settings()).context(request))
     return runner.slack.homes[user].visible
 
 
 def alert(runner, name, state="FIRING:1"):
     event = firing("shop", name, state) | {"channel": ALERTS, "ts": runner.slack.new_ts()}
-    handle_request(Wiring(load_settings(), read_channel_message(event, ())))
+    handle_request(Wiring(load_settings()).context(read_channel_message(event, ())))
 
 
 def test_a_reader_sees_deployments_spend_and_only_the_open_incidents(runner):

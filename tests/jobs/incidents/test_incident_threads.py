@@ -252,6 +252,19 @@ def test_changes_before_the_onset_are_shown_and_a_missing_permission_costs_one_l
     assert sum("cloudtrail" in line.lower() for line in denied.splitlines()) == 1
 
 
+def test_the_model_sees_the_deploy_before_the_incident_and_may_cite_it(system):
+    service = system.service("aws")
+    system.settle()
+    system.cloudtrail.add(time.time() - 12 * 60, "ecs:UpdateService", who="alice", resources=[service])
+    cause = {"text": "An UpdateService call by alice.", "cites": ["C1"]}
+    system.model.script({"happening": None, "cause": cause, "steps": []})
+
+    shown = system.slack.reply("Likely cause", to=system.slack.post(firing(service))).visible
+
+    assert "UpdateService" in system.model.prompts[-1]
+    assert "An UpdateService call by alice. (C1)" in shown
+
+
 def test_a_question_can_look_up_past_incidents_status_metrics_and_changes(system):
     service = system.service()
     alert, _ = triaged(system, service, "CartsVanishing")

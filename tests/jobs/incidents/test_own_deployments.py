@@ -53,21 +53,21 @@ def work(runner):
     """Serve what is queued, and what that queues."""
     while waiting := [each for each in rq.Queue.all(runner.redis, serializer=JSONSerializer) if each.count]:
         job = waiting[0].fetch_job(waiting[0].pop_job_id())
-        handle_request(Wiring(load_settings(), Request.loads(job.args[0])))
+        handle_request(Wiring(load_settings()).context(Request.loads(job.args[0])))
 
 
 def alerted(runner, events):
     runner.logs.add(GROUP, events)
     alert = Message(ALERTS, firing("prod") | {"ts": runner.slack.new_ts(), "channel": ALERTS})
     runner.slack.history.append(alert)
-    submit(runner.services(), read_channel_message(alert.body, ()))
+    submit(runner.context().jobs, read_channel_message(alert.body, ()))
     work(runner)
     return runner.slack.reply(to=alert)
 
 
 def patrol(runner, times=1):
     for _ in range(times):
-        handle_request(runner.services("patrol"))
+        handle_request(runner.context("patrol"))
         work(runner)
     return [each for each in runner.slack.replies() if each.channel == ALERTS]
 

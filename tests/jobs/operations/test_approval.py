@@ -58,11 +58,11 @@ def test_an_mcp_client_proposes_and_a_person_approves(runner):
 
 
 def test_code_proposes_once_in_the_thread_that_it_names(runner):
-    services = runner.services()
-    thread = services.show(Card("An incident"), place=Place(channel=ALERTS))
+    thread = runner.context().ui.show(Card("An incident"), place=Place(channel=ALERTS))
+    ctx = runner.context(place=thread)
     change = ChangeRequest(verb="deploy", deployment="prod", overrides={"context": 4096})
     for _ in range(2):
-        propose(services, change, place=thread, origin="incident-7")
+        propose(ctx, change, origin="incident-7")
 
     (operation,) = recent_operations(runner.store, "prod")
     (message,) = runner.slack.replies(button="Approve")
@@ -163,8 +163,8 @@ def test_a_repeated_job_changes_nothing_more(runner):
     proposal = runner.typed("deploy")
     handle_request(proposal)
     click = runner.clicked(runner.slack.replies()[0], "Approve")
-    for services in (proposal, click, click, proposal):
-        handle_request(services)
+    for ctx in (proposal, click, click, proposal):
+        handle_request(ctx)
 
     assert len(runner.slack.replies()) == 1
     assert runner.actions() == [(READER, "proposed"), (OPERATOR, "approved")]

@@ -32,13 +32,13 @@ def doomed_worker(deaths):
 def survive(runner, text, deaths):
     """Stands in for the clock, and for the time that a dead worker's lease takes to run out."""
     message, operation = runner.approve(text), runner.latest()
-    queue = runner.services().queue
+    queue = runner.context().adapters.queue
 
     def ended():
         if not queue.unfinished("turn"):  # other queues have no worker here
             runner.rewind(LeaseRecord, operation.id, LEASE_SECONDS, "until")
-            request = runner.services("advance", {"id": operation.id}).request
-            submit(runner.services(), request.model_copy(update={"id": f"turn-{request.id}"}))
+            request = runner.context("advance", {"id": operation.id}).request
+            submit(runner.context().jobs, request.model_copy(update={"id": f"turn-{request.id}"}))
         return not runner.latest().active
 
     wait_for(ended, text, seconds=170)

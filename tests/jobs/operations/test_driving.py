@@ -109,7 +109,7 @@ def test_a_failed_deploy_keeps_its_evidence_and_then_hands_on(runner, monkeypatc
 
     assert "invalid magic" in runner.latest().evidence.findings[0].text
     assert "E1" in message.visible
-    assert runner.services().queue.unfinished(f"{message.channel}-{runner.latest().id}-diagnose")
+    assert runner.context().adapters.queue.unfinished(f"{message.channel}-{runner.latest().id}-diagnose")
 
 
 def test_a_stuck_deploy_can_be_cancelled_and_then_stopped(runner):
@@ -172,7 +172,7 @@ def test_a_worker_that_lost_its_lease_during_a_call_writes_nothing(runner):
     runner.rig.vllm.mode = "up"
     runner.rig.vllm.script(take_over)
     with Lease(runner.store, before.id) as lease, pytest.raises(LeaseLost):
-        Driver(runner.services(), before.id, lease).turn()
+        Driver(runner.context(), before.id, lease).turn()
 
     assert runner.latest() == before
     assert runner.store.get(LeaseRecord, before.id).token == "another"

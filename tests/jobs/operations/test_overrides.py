@@ -74,7 +74,7 @@ def test_a_deployment_that_left_the_file_is_not_forgotten(runner, edit):
 
     assert "may still bill" in runner.say("status").visible
     assert "can only be ended" in runner.say("deploy prod").visible
-    assert model_deployments(runner.services()) == []
+    assert model_deployments(runner.context()) == []
     runner.carry_out("destroy prod")
     assert runner.latest().plan.target.region == "us-east-1"
     assert runner.rig.existing() == 0
