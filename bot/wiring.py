@@ -6,7 +6,7 @@ Adapters are imported where they are made, because their SDKs take seconds to lo
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,8 @@ from infra.core.errors import ConfigError, Unavailable
 from infra.core.records import Record
 from infra.core.request import HOME_PREFIX, NOWHERE, SYSTEM, TERMINAL_PREFIX, Place, Request
 from infra.load.base import LoadGenerator
-from infra.logsources.base import LogRef, LogSource, StreamedLog
+from infra.logsources import registry as log_sources
+from infra.logsources.base import LogRef, LogSource, ProgressCallback, SourceContext, StreamedLog
 from infra.model.base import Endpoint, Model
 from infra.platforms.base import Platform
 from infra.settings.base import Settings
@@ -57,11 +58,6 @@ _PRICE_LISTS = {
     "ec2": "infra.capacity.prices:Ec2Prices",
     "sagemaker": "infra.capacity.prices:SagemakerPrices",
 }
-_CLOUD_LOGS = {
-    "cloudwatch": "infra.logsources.cloudwatch:CloudWatchLog",
-    "gcp": "infra.logsources.cloud_logging:CloudLoggingLog",
-    "k8s": "infra.logsources.kubernetes:KubernetesLog",
-}
 
 
 class Wiring(Adapters):
@@ -69,7 +65,7 @@ class Wiring(Adapters):
 
     redis_patience = 30.0  # a job waits out a restart of Redis
     redis_timeout = 5.0
-    file_progress: Callable[[int, int | None], None] | None = None
+    file_progress: ProgressCallback | None = None
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -125,21 +121,7 @@ class Wiring(Adapters):
         return self.slack
 
     def log(self, ref: LogRef) -> LogSource:
-        if ref.scheme == "file":
-            from infra.logsources.files import FileLog
-
-            return FileLog(ref.target, self.file_progress)
-        if ref.scheme == "k8s":
-            from infra.logsources.kubernetes import KubernetesLog
-
-            return KubernetesLog(ref)
-        if ref.scheme == "cloudwatch":
-            from infra.logsources.cloudwatch import CloudWatchLog
-
-            return CloudWatchLog(ref, self.store.reserve)
-        from infra.logsources.cloud_logging import CloudLoggingLog
-
-        return CloudLoggingLog(ref, self.settings.env, self.store.reserve)
+        return log_sources.open_log(ref, self._source_context())
 
     def pasted_log(self, name: str, content: bytes) -> StreamedLog:
         from infra.logsources.files import BytesLog
@@ -152,9 +134,7 @@ class Wiring(Adapters):
         return logs_for_alert(alert, self.settings.discovery)
 
     def change_feeds(self, refs: Sequence[LogRef]) -> list[ChangeFeed]:
-        from infra.changes.feeds import feeds_for
-
-        return feeds_for(refs, self.settings.env, self.store.reserve)
+        return log_sources.change_feeds(refs, self._source_context())
 
     def platform(self, name: str) -> Platform:
         platform: Platform = pkgutil.resolve_name(_PLATFORMS[name])(self.settings.env)
@@ -198,6 +178,10 @@ class Wiring(Adapters):
 
         return draw(chart)
 
+    def _source_context(self) -> SourceContext:
+        # The store is made only when a source asks, so that reading a file needs none.
+        return SourceContext(self.settings.env, lambda *limit: self.store.reserve(*limit), self.file_progress)
+
     def _make_store(self) -> Store:
         from infra.store.redis_store import RedisStore
 
@@ -227,25 +211,22 @@ def redis_url(settings: Settings) -> str:
 
 def preload(settings: Settings) -> None:
     """Import what these settings can need, so that no forked job pays for it. Makes no client."""
-    schemes = {ref.scheme for service in settings.services.values() for ref in service.log_refs()}
+    wiring = Wiring(settings)
+    refs = [ref for service in settings.services.values() for ref in service.log_refs()]
+    own_logs = (wiring.platform(each.platform).log_source(each) for each in settings.deployments.values())
+    log_sources.preload([*refs, *filter(None, own_logs)])
     platforms = {deployment.platform for deployment in settings.deployments.values()}
-    schemes |= {"cloudwatch"} if platforms & {"ec2", "sagemaker"} else set()
-    schemes |= {"gcp"} if platforms & {"cloud-run", "gce"} else set()
-    schemes |= {"k8s"} if "kubernetes" in platforms else set()
     names = [_PLATFORMS[name] for name in {*platforms, "local"}]
-    names += [_CLOUD_LOGS[scheme] for scheme in schemes & _CLOUD_LOGS.keys()]
     names += [
+        "infra.logsources.discovery",
         "infra.logsources.files",
         "infra.chat.slack.chat" if settings.env.slack_bot_token else "infra.chat.terminal",
     ]
-    names += ["infra.changes.feeds", "infra.logsources.discovery"]
     for name in names:
         pkgutil.resolve_name(name)
     for deferred in (*Record.__subclasses__(), *(command.args for command in COMMANDS.values())):
         deferred.model_rebuild()
     known_failures()
-    if "k8s" in schemes:
-        pkgutil.resolve_name("infra.clouds.kubernetes:preload")()
 
 
 def preload_model(settings: Settings) -> None:

@@ -9,6 +9,7 @@ from infra.changes.base import ChangeFeed
 from infra.core.errors import SourceError
 from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
+from infra.logsources.registry import describe
 from jobs.runtime.context import Context
 
 _REQUESTS, _SECONDS = 8, 20
@@ -31,8 +32,7 @@ def source_probes(ctx: Context) -> list[Probe]:
 
 
 def log_probe(ctx: Context, ref: LogRef) -> Probe:
-    place = ref.region if ref.scheme == "cloudwatch" else ref.project if ref.scheme == "gcp" else None
-    return Probe(f"Log {ref}" + (f" in {place}" if place else ""), partial(_read, ctx.adapters.log(ref)))
+    return Probe(f"Log {describe(ref)}", partial(_read, ctx.adapters.log(ref)))
 
 
 def _read(source: LogSource) -> ProbeResult:

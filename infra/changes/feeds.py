@@ -4,35 +4,32 @@ import re
 from collections.abc import Sequence
 
 from infra.changes.base import ChangeFeed
-from infra.core.environment import Environment
-from infra.logsources.base import LogRef, SharedRateLimit
+from infra.logsources.base import LogRef, SourceContext
 
 _RUN_SERVICE = re.compile(r'resource\.labels\.service_name ?= ?"?([a-z][a-z0-9-]{0,62})(?![\w.-])')
 _RUN_LOCATION = re.compile(r'resource\.labels\.location ?= ?"?([\w-]+)')
 _RUN_REGION = re.compile(r"[a-z]+-[a-z]+\d{1,2}")
 
 
-def feeds_for(
-    refs: Sequence[LogRef], env: Environment, shared_limit: SharedRateLimit | None
-) -> list[ChangeFeed]:
-    """One for each account and region, project, and Cloud Run service."""
-    feeds: list[ChangeFeed] = []
-    if accounts := dict.fromkeys((_region(ref), ref.role_arn) for ref in refs if ref.scheme == "cloudwatch"):
-        from infra.changes.cloudtrail import CloudTrailFeed
+def aws_feeds(refs: Sequence[LogRef], context: SourceContext) -> list[ChangeFeed]:
+    """One for each account and region."""
+    from infra.changes.cloudtrail import CloudTrailFeed
 
-        feeds += [CloudTrailFeed(region, role_arn, shared_limit) for region, role_arn in accounts]
-    on_gcp = [ref for ref in refs if ref.scheme == "gcp"]
-    if services := dict.fromkeys(filter(None, map(_run_service, on_gcp))):
+    accounts = dict.fromkeys((_region(ref), ref.role_arn) for ref in refs)
+    return [CloudTrailFeed(region, role_arn, context.shared_limit) for region, role_arn in accounts]
+
+
+def gcp_feeds(refs: Sequence[LogRef], context: SourceContext) -> list[ChangeFeed]:
+    """One for each Cloud Run service, and one for each project."""
+    from infra.changes.audit_logs import AuditLogFeed
+
+    feeds: list[ChangeFeed] = []
+    if services := dict.fromkeys(filter(None, map(_run_service, refs))):
         from infra.changes.revisions import RevisionFeed
 
-        feeds += [RevisionFeed(*service, env) for service in services]
-    if on_gcp:
-        from infra.changes.audit_logs import AuditLogFeed
-
-        feeds += [
-            AuditLogFeed(each, env, shared_limit) for each in dict.fromkeys(ref.project for ref in on_gcp)
-        ]
-    return feeds
+        feeds += [RevisionFeed(*service, context.env) for service in services]
+    projects = dict.fromkeys(ref.project for ref in refs)
+    return feeds + [AuditLogFeed(project, context.env, context.shared_limit) for project in projects]
 
 
 def _region(ref: LogRef) -> str | None:

@@ -241,11 +241,6 @@ def one_line(message: str) -> str:
     return redact(" ".join(message.split()))[:600].rstrip(".")
 
 
-def preload() -> None:
-    with suppress(ImportError):  # the job that needs it will say so
-        import_module("kubernetes")
-
-
 @lru_cache(maxsize=8)
 def _session(paths: str | None, context: str | None, _valid_for: object) -> Session:
     try:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from infra.core.environment import Environment
 from infra.core.errors import OverBudget
 
 
@@ -43,6 +44,7 @@ class Budget:
 
 # Takes a name, a limit and its period in seconds. Gives 0 if a request may go now, else the seconds to wait.
 SharedRateLimit = Callable[[str, int, float], float]
+ProgressCallback = Callable[[int, int | None], None]  # bytes read, and bytes in all
 
 # Text made of these characters means the same, between double quotes, in every query language.
 QUOTABLE = re.compile(r"[A-Za-z0-9 _.:/@=-]+")
@@ -74,6 +76,15 @@ class LogRef:
 
     def __str__(self) -> str:
         return f"{self.scheme}:{self.target}"
+
+
+@dataclass(frozen=True)
+class SourceContext:
+    """What a log source or a change feed may need from the process that it runs in."""
+
+    env: Environment
+    shared_limit: SharedRateLimit | None = None
+    progress: ProgressCallback | None = None
 
 
 @runtime_checkable

@@ -24,7 +24,16 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.logsources.base import QUOTABLE, Budget, LogPage, LogQuery, LogRef, SharedRateLimit, Window
+from infra.logsources.base import (
+    QUOTABLE,
+    Budget,
+    LogPage,
+    LogQuery,
+    LogRef,
+    SharedRateLimit,
+    SourceContext,
+    Window,
+)
 from infra.logsources.entries import event_of
 from infra.logsources.rate_limit import RateLimiter
 
@@ -34,6 +43,10 @@ REQUESTS_A_MINUTE = 56  # of a project's 60; the rest is for people with gcloud
 
 _SEARCH_CHARS = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def open_log(ref: LogRef, context: SourceContext) -> "CloudLoggingLog":
+    return CloudLoggingLog(ref, context.env, context.shared_limit)
 
 
 class CloudLoggingLog:

@@ -15,6 +15,7 @@ from infra.logsources.base import (
     LogQuery,
     LogRef,
     SharedRateLimit,
+    SourceContext,
     Tally,
     Window,
 )
@@ -25,6 +26,10 @@ PAGE_EVENTS = 10_000
 PATTERN_CHARS = 1024
 
 _CONSOLES = {"cn-": "console.amazonaws.cn", "us-gov-": "console.amazonaws-us-gov.com"}
+
+
+def open_log(ref: LogRef, context: SourceContext) -> "CloudWatchLog":
+    return CloudWatchLog(ref, context.shared_limit)
 
 
 class CloudWatchLog:

@@ -7,11 +7,12 @@ import itertools
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
 from infra.core.errors import SourceDenied, SourceError, SourceMissing, SourceUnreadable
+from infra.logsources.base import LogRef, ProgressCallback, SourceContext
 
 MIB = 1 << 20
 MAX_FILE_BYTES = 8192 * MIB  # after decompression
@@ -25,7 +26,9 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _TEXT_BYTES = b"\a\b\t\n\v\f\r\x1b" + bytes(range(32, 256))
 _ROTATION = re.compile(r"(?:\.(?P<number>\d{1,3}))?(?P<compressed>\.(?:gz|xz|bz2|zst|zip))?$")
 
-ProgressCallback = Callable[[int, int | None], None]  # bytes read, and bytes in all
+
+def open_log(ref: LogRef, context: SourceContext) -> "FileLog":
+    return FileLog(ref.target, context.progress)
 
 
 class FileLog:

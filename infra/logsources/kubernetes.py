@@ -1,8 +1,10 @@
 """Pod logs and events, straight from a cluster's API."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 
 from infra.clouds.kubernetes import Cluster, Json
 from infra.core.errors import (
@@ -14,7 +16,7 @@ from infra.core.errors import (
     SourceError,
     SourceUnreadable,
 )
-from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, Window
+from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, SourceContext, Window
 from infra.logsources.kubernetes_containers import (
     ContainerLines,
     ContainerLog,
@@ -37,6 +39,15 @@ class _Snapshot:
     events: list[LogEvent] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     whole: Window | None = None
+
+
+def preload() -> None:
+    with suppress(ImportError):  # the job that needs it will say so
+        import_module("kubernetes")
+
+
+def open_log(ref: LogRef, context: SourceContext) -> "KubernetesLog":
+    return KubernetesLog(ref)
 
 
 class KubernetesLog:

@@ -8,17 +8,8 @@ from infra.core.environment import Environment, Section
 from infra.core.records import DAY, HOUR, MINUTE
 from infra.core.times import Duration
 from infra.logsources.base import LogRef
+from infra.logsources.registry import check_address
 from infra.platforms.deployment import Deployment
-
-LOG_SCHEMES = ("cloudwatch", "gcp", "k8s", "file")
-
-
-def _log_address(text: str) -> str:
-    scheme, _, target = text.partition(":")
-    if scheme not in LOG_SCHEMES or not target.strip():
-        starts = ", ".join(f"{known}:" for known in LOG_SCHEMES)
-        raise ValueError(f"{text!r} is not a log source; start it with one of {starts} and say which log")
-    return text
 
 
 class SlackSettings(Section):
@@ -53,7 +44,7 @@ class DiscoverySettings(Section):
 
 
 class ServiceSettings(Section):
-    logs: tuple[Annotated[str, AfterValidator(_log_address)], ...] = ()
+    logs: tuple[Annotated[str, AfterValidator(check_address)], ...] = ()
     match: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     runbook: str | None = Field(default=None, pattern=r"^https?://\S+$")
     region: str | None = None

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -7,10 +5,10 @@ import pytest
 from google.cloud import run_v2
 
 from infra.changes.base import MAX_CHANGES, concerns
-from infra.changes.feeds import feeds_for
 from infra.core.environment import Environment
 from infra.core.errors import SourceDenied, SourceError, SourceThrottled
-from infra.logsources.base import LogRef, Window
+from infra.logsources.base import LogRef, SourceContext, Window
+from infra.logsources.registry import change_feeds
 from tests.standins.cloud_logging import CloudLogging
 from tests.standins.cloud_run import CloudRun, Hosted, ready_condition
 from tests.standins.cloudtrail import CloudTrail
@@ -36,7 +34,11 @@ def environment(url=None):
 
 
 def read(name, ref=ON_AWS, url=None, shared_limit=no_waiting):
-    (feed,) = [feed for feed in feeds_for([ref], environment(url), shared_limit) if feed.name == name]
+    (feed,) = [
+        feed
+        for feed in change_feeds([ref], SourceContext(environment(url), shared_limit))
+        if feed.name == name
+    ]
     return feed.between(WINDOW, NAMES)
 
 
@@ -245,17 +247,8 @@ def test_logs_in_one_place_share_a_feed():
         ON_RUN,
         LogRef("file", "/var/log/checkout.log"),
     ]
-    names = [feed.name for feed in feeds_for(refs, environment(), None)]
+    names = [feed.name for feed in change_feeds(refs, SourceContext(environment()))]
     assert names == ["CloudTrail", "CloudTrail", "Cloud Run revisions", "Cloud Audit Logs"]
-
-
-def test_a_file_has_no_feed_and_loads_no_sdk():
-    program = (
-        "import sys; from infra.changes.feeds import *; import infra.logsources.discovery;"
-        "print(feeds_for([LogRef('file', 'x')], None, None), {'botocore', 'google.auth'} & set(sys.modules))"
-    )
-    root = Path(__file__).parents[3]
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True) == "[] set()\n"
 
 
 @pytest.mark.parametrize(

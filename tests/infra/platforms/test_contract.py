@@ -4,8 +4,8 @@ import pytest
 
 from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.logsources.base import LogRef
+from infra.logsources.registry import SCHEMES
 from infra.platforms.deployment import Observed
-from infra.settings.base import LOG_SCHEMES
 from tests.support.driver import attempt, carry_out, complete, drive, plan_for
 from tests.support.rigs.rig import EVERY_PLATFORM, MANAGED_PLATFORMS, rig_for
 
@@ -81,7 +81,7 @@ def test_planning_rendering_and_naming_the_log_need_no_cloud(rig, monkeypatch):
     assert rendered
     assert "hf_never_printed" not in rendered + plan.model_dump_json()
     assert isinstance(log, LogRef)
-    assert log.scheme in LOG_SCHEMES
+    assert log.scheme in SCHEMES
 
 
 @managed

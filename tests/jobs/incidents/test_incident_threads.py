@@ -6,7 +6,9 @@ import time
 
 import pytest
 
+from infra.logsources.base import LogRef
 from jobs.triage.incident import Incident
+from jobs.triage.record import Triage
 from tests.standins.slack import alert_event
 from tests.standins.slack_api import OPERATOR, READER
 from tests.support.bot import SLACK_CONFIG, shell, shell_json
@@ -165,6 +167,20 @@ def test_check_again_gives_a_verdict_and_the_rates(system, lines, share, verdict
     assert (f"{share:.0%} of {lines} lines" if lines else "no log lines") in checked
     system.settle()
     assert ("Resolved" in reply.visible) == (verdict == "recovered")
+
+
+def test_a_stored_log_source_of_an_unknown_kind_is_named_and_no_other_is_asked(system):
+    _, reply = triaged(system, system.service())
+    system.settle()
+    triage = system.store.get(Triage, reply.buttons["Check again"]["value"])
+    triage.discovered = [LogRef("loki", '{app="checkout"}', project=system.cloud_logging.project)]
+    system.store.put(triage)
+    calls = len(system.cloud_logging.calls)
+
+    system.slack.click(reply, "Check again")
+
+    assert "upgrade every process" in system.slack.reply("I cannot read loki:").visible
+    assert len(system.cloud_logging.calls) == calls
 
 
 def test_the_same_cause_is_recalled_with_a_link_and_is_searched_and_reported(system):
