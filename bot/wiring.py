@@ -63,7 +63,7 @@ _PRICE_LISTS = {
 class Wiring(Adapters):
     """Makes each adapter when a job first needs it."""
 
-    redis_patience = 30.0  # a job waits out a restart of Redis
+    redis_retry_seconds = 30.0  # a job waits out a restart of Redis
     redis_timeout = 5.0
     file_progress: ProgressCallback | None = None
 
@@ -79,7 +79,7 @@ class Wiring(Adapters):
     def redis(self) -> Redis:
         from infra.store.redis_store import connect
 
-        return connect(self._redis_url(), self.redis_patience, self.redis_timeout)
+        return connect(self._redis_url(), self.redis_retry_seconds, self.redis_timeout)
 
     @cached_property
     def store(self) -> Store:
@@ -180,7 +180,9 @@ class Wiring(Adapters):
 
     def _source_context(self) -> SourceContext:
         # The store is made only when a source asks, so that reading a file needs none.
-        return SourceContext(self.settings.env, lambda *limit: self.store.reserve(*limit), self.file_progress)
+        return SourceContext(
+            self.settings.env, lambda *limit: self.store.rate_limit(*limit), self.file_progress
+        )
 
     def _make_store(self) -> Store:
         from infra.store.redis_store import RedisStore
@@ -194,7 +196,7 @@ class Wiring(Adapters):
 class ListenerWiring(Wiring):
     """For the bot itself, which serves no one request, and must give up on Redis within Slack's 3 s."""
 
-    redis_patience = 0.25
+    redis_retry_seconds = 0.25
     redis_timeout = 1.0
 
     def slack_without_redis(self) -> Chat:

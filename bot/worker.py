@@ -25,7 +25,7 @@ _settings: ContextVar[Settings] = ContextVar("settings")  # RQ passes a job noth
 def run_worker(settings: Settings, queue: QueueName) -> None:
     _settings.set(settings)
     _follow_parent(signal.SIGTERM)
-    work(connect(redis_url(settings), patience=60), queue)
+    work(connect(redis_url(settings), retry_seconds=60), queue)
 
 
 def run_job(payload: str) -> None:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from infra.core.records import DAY, Record
 
-MOST_STREAMS = 2048
-FEWEST_FOR = {"p95": 20, "p99": 100}  # with fewer samples, that percentile is little more than the maximum
+MAX_CONCURRENCY = 2048
+MIN_SAMPLES = {"p95": 20, "p99": 100}  # with fewer samples, that percentile is little more than the maximum
 _MIN_REQUESTS = 4
 _MAX_TOKENS_FOR_THREE_ROUNDS = 200_000
 _FAILING_SHARE = 0.25

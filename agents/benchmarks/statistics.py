@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from agents.benchmarks.results import FEWEST_FOR, Cell, Slo, Sweep
+from agents.benchmarks.results import MIN_SAMPLES, Cell, Slo, Sweep
 from infra.core.records import HOUR
-from infra.load.base import Measured, RequestTiming
+from infra.load.base import LoadResult, RequestTiming
 
 _MAX_GAPS = 1_000_000  # beyond it, ITL comes from an even share of the requests, to bound the memory
 _BUSY_CLIENT = 0.85
 _LAG_SHARE, _NOTICEABLE_LAG_MS = 0.05, 5
 
 
-def summarise(key: tuple[int, int], sweep: Sweep, measured: Measured, hourly_usd: float | None) -> Cell:
+def summarise(key: tuple[int, int], sweep: Sweep, measured: LoadResult, hourly_usd: float | None) -> Cell:
     (size, streams), samples = key, measured.samples
     failed = sum(measured.errors.values())
     figures = _figures(measured, size, sweep.slo, failed) if samples else {}
@@ -48,7 +48,7 @@ def percentile(ordered: Sequence[float], share: float) -> float:
     return below + (above - below) * (position % 1)
 
 
-def _figures(measured: Measured, size: int, slo: Slo, failed: int) -> dict[str, Any]:
+def _figures(measured: LoadResult, size: int, slo: Slo, failed: int) -> dict[str, Any]:
     samples, seconds = measured.samples, measured.seconds
     read = sum(sample.input_tokens or size for sample in samples)
     written = sum(sample.output_tokens for sample in samples)
@@ -68,7 +68,7 @@ def _figures(measured: Measured, size: int, slo: Slo, failed: int) -> dict[str, 
         **_spread("itl", chain.from_iterable(sample.gaps for sample in samples[::stride])),
         **_spread("e2el", (sample.last_token for sample in samples)),
         "prefix_cache_hit_rate": sum(cached) / read if cached else None,
-        "too_few_for": [name for name, fewest in FEWEST_FOR.items() if len(samples) < fewest],
+        "too_few_for": [name for name, fewest in MIN_SAMPLES.items() if len(samples) < fewest],
         "counts_from_usage": all(sample.input_tokens is not None for sample in samples),
     }
 

@@ -9,7 +9,7 @@ from agents.sampling.rare_lines import RareLineSearch
 from agents.sampling.signatures import Signatures
 from agents.sampling.spikes import Spike, find_spikes, main_spike, steepest_step
 from infra.core.errors import OverBudget, SourceError
-from infra.logsources.base import Budget, CountedLog, QueriedLog, Tally, Window
+from infra.logsources.base import Budget, CountedLog, MatchCounts, QueriedLog, Window
 
 LEAD_SECONDS = 60  # read at every level before an onset
 LONG_LEAD_SECONDS = 120  # when pages are left over
@@ -26,7 +26,7 @@ class Sampler:
         self._grep = grep
         self._signatures = Signatures()
         self._search: RareLineSearch | None = None
-        self._histogram: Tally | None = None
+        self._histogram: MatchCounts | None = None
         self._onset: float | None = None
         self._failure: SourceError | None = None
 

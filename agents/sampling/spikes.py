@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agents.sampling.pager import Pager, Segment, time_of
 from agents.sampling.signatures import Signature, Signatures
-from infra.logsources.base import LogEvent, Tally, Window
+from infra.logsources.base import LogEvent, MatchCounts, Window
 
 _FEWEST_LINES = 8
 _SHARPNESS = 3  # times the earlier odds that a line is of the kind
@@ -66,7 +66,7 @@ def main_spike(spikes: list[Spike]) -> Spike | None:
     return min(flood, key=lambda spike: spike.began.end)
 
 
-def steepest_step(tally: Tally, window: Window, *, lasting: bool) -> list[float]:
+def steepest_step(tally: MatchCounts, window: Window, *, lasting: bool) -> list[float]:
     """The bin, if any, at which the count stepped up most clearly: for good, or else for a dozen bins."""
     width = tally.bin_seconds
     starts = range(int(window.start // width + 1) * width, int(window.end), width)

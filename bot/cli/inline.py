@@ -18,7 +18,7 @@ from jobs.runtime.ui import Ui
 
 
 class InlineWiring(Wiring):
-    redis_patience = 0.25
+    redis_retry_seconds = 0.25
 
     def __init__(self, settings: Settings, command: Command, cleanup: ExitStack) -> None:
         super().__init__(settings)

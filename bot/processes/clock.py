@@ -19,7 +19,7 @@ def tick(wiring: Wiring) -> None:
             # The queue ignores an id that is still waiting or running; a lost job's id ages out.
             _send(wiring, command, f"{timer.id}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
     wiring.meter.clock_ticked()
-    if _monitors(wiring.settings) and not wiring.store.reserve(
+    if _monitors(wiring.settings) and not wiring.store.rate_limit(
         "patrol", 1, wiring.settings.incidents.watch_every
     ):
         _send(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from infra.changes.base import Change, concerns, most_telling
-from infra.changes.failures import in_one_line, too_busy
+from infra.changes.base import Change, feed_errors, mentions, most_relevant, too_many_events
 from infra.core.environment import Environment
 from infra.core.errors import SourceError
 from infra.logsources.base import Budget, LogEvent, LogQuery, LogRef, SharedRateLimit, Window
@@ -33,7 +32,7 @@ class AuditLogFeed:
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
         budget = Budget(REQUESTS, SECONDS)
-        with in_one_line(self.name, "logging.logEntries.list (roles/logging.viewer)"):
+        with feed_errors(self.name, "logging.logEntries.list (roles/logging.viewer)"):
             page = self._log.fetch(LogQuery(window, newest_first=True, limit=PAGE_ENTRIES), budget)
         events = list(page.events)
         with suppress(SourceError):  # what was read is worth showing
@@ -41,9 +40,9 @@ class AuditLogFeed:
                 query = LogQuery(window, newest_first=True, limit=PAGE_ENTRIES, cursor=page.cursor)
                 page = self._log.fetch(query, budget)
                 events += page.events
-        changes = most_telling(filter(None, (self._change(event, names) for event in events)))
+        changes = most_relevant(filter(None, (self._change(event, names) for event in events)))
         if not changes and page.cursor:
-            raise too_busy(self.name)
+            raise too_many_events(self.name)
         return changes
 
     def _change(self, event: LogEvent, names: Sequence[str]) -> Change | None:
@@ -62,5 +61,5 @@ class AuditLogFeed:
             what=f"{action} on {resource}" if resource else action,
             source=self.name,
             link=self._log.link(Window(event.at - 1, event.at + 1)),
-            related=concerns(resource, names),
+            related=mentions(resource, names),
         )

@@ -1,19 +1,29 @@
 """What was changed in a cloud, by anyone, and the port to a record of that."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Protocol
 
 from pydantic import BaseModel, field_validator
 
+from infra.core.errors import (
+    ConfigError,
+    GemmaError,
+    Refused,
+    SourceDenied,
+    SourceThrottled,
+    SourceUnreadable,
+    Unavailable,
+)
 from infra.core.redaction import redact
 from infra.logsources.base import Window
 
 MAX_CHANGES = 10  # from one feed
 _MAX_CHARS = 200
 # The parts of a log's address that many services share: products, stages, resource types and regions.
-_NO_ONES_NAME = re.compile(
+_GENERIC_NAME = re.compile(
     r"aws|ecs|eks|ec2|rds|lambda|sagemaker|endpoints|containerinsights|apprunner|codebuild|gemma-sre|app"
     r"|application|cluster|instance|service|default|error|logs?|var|stdout|stderr|prod|production|staging"
     r"|(?:cloud|k8s|gce|gae)_\w+|(?:us|eu|europe|asia)-[a-z]+-?\d+(?:-?[a-z])?|.*:.*"
@@ -52,7 +62,7 @@ def numbered(changes: Iterable[Change]) -> list[Change]:
     return [change.model_copy(update={"id": f"C{number}"}) for number, change in enumerate(changes, 1)]
 
 
-def most_telling(changes: Iterable[Change]) -> list[Change]:
+def most_relevant(changes: Iterable[Change]) -> list[Change]:
     """In the order of `between`. Of a change that was repeated, only the last."""
     ranked = sorted(changes, key=lambda change: (change.related, change.at), reverse=True)
     distinct: dict[tuple[str, str], Change] = {}
@@ -61,9 +71,29 @@ def most_telling(changes: Iterable[Change]) -> list[Change]:
     return list(distinct.values())[:MAX_CHANGES]
 
 
-def concerns(text: str, names: Sequence[str]) -> bool:
+def mentions(text: str, names: Sequence[str]) -> bool:
     """Whether the text holds one of the names as a word. `/ecs/checkout` counts as `checkout`."""
     parts = (part.lower() for name in names for part in re.findall(r'"([^"]+)"', name) or name.split("/"))
-    telling = [part for part in parts if len(part) > 2 and not _NO_ONES_NAME.fullmatch(part)]
-    words = [re.escape(word.lower()) for word in (*names, *telling) if word]
+    specific = [part for part in parts if len(part) > 2 and not _GENERIC_NAME.fullmatch(part)]
+    words = [re.escape(word.lower()) for word in (*names, *specific) if word]
     return bool(words and re.search(rf"(?<![a-z0-9])(?:{'|'.join(words)})(?![a-z0-9])", text.lower()))
+
+
+@contextmanager
+def feed_errors(feed: str, permission: str) -> Iterator[None]:
+    """A feed's failure costs one line of a triage, so each is put in one short sentence."""
+    try:
+        yield
+    except SourceThrottled as error:
+        raise SourceThrottled(f"{feed} could not be read: its quota of requests is used up.") from error
+    except Unavailable as error:
+        raise SourceUnreadable(f"{feed} could not be read: it did not answer.") from error
+    except GemmaError as error:
+        if isinstance(error, Refused | SourceDenied) and not isinstance(error.__cause__, ConfigError):
+            raise SourceDenied(f"{feed} could not be read: that needs {permission}.") from error
+        raise SourceUnreadable(" ".join(error.cause.split())[:_MAX_CHARS]) from error
+
+
+def too_many_events(feed: str) -> SourceUnreadable:
+    """Finding nothing in a part of the record does not show that nothing changed."""
+    return SourceUnreadable(f"{feed} had too many events to read; the part that was read shows no change.")

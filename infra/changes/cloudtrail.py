@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 from botocore.exceptions import ClientError
 
-from infra.changes.base import Change, concerns, most_telling
-from infra.changes.failures import in_one_line, too_busy
+from infra.changes.base import Change, feed_errors, mentions, most_relevant, too_many_events
 from infra.clouds.aws import THROTTLED, aws_client, aws_errors, error_code
 from infra.core.errors import SourceError, SourceThrottled, SourceUnreadable
 from infra.logsources.base import Budget, SharedRateLimit, Window
@@ -47,11 +46,11 @@ class CloudTrailFeed:
         self._region, self._role_arn, self._shared_limit = region, role_arn, shared_limit
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
-        with in_one_line(self.name, "cloudtrail:LookupEvents"):
+        with feed_errors(self.name, "cloudtrail:LookupEvents"):
             events, is_whole = self._events(window)
-        changes = most_telling(filter(None, (self._change(event, names) for event in events)))
+        changes = most_relevant(filter(None, (self._change(event, names) for event in events)))
         if not changes and not is_whole:
-            raise too_busy(self.name)
+            raise too_many_events(self.name)
         return changes
 
     @cached_property
@@ -97,7 +96,7 @@ class CloudTrailFeed:
         if not (action and is_write and "EventTime" in event) or _ROUTINE.fullmatch(action):
             return None
         resources = [each["ResourceName"] for each in event.get("Resources", []) if each.get("ResourceName")]
-        resources.sort(key=lambda resource: not concerns(resource, names))
+        resources.sort(key=lambda resource: not mentions(resource, names))
         shown = list(dict.fromkeys(map(_short, resources)))[:_MAX_RESOURCES]
         service = event.get("EventSource", "").partition(".")[0]
         region = self._client.meta.region_name
@@ -108,7 +107,7 @@ class CloudTrailFeed:
             source=self.name,
             link=_link(region, event.get("EventId")),
             # Parameters are searched, and never shown: they can hold a function's variables.
-            related=concerns(json.dumps([resources, record.get("requestParameters")]), names),
+            related=mentions(json.dumps([resources, record.get("requestParameters")]), names),
         )
 
 

@@ -8,8 +8,7 @@ from urllib.parse import quote
 from google.api_core import exceptions as api
 from google.cloud import run_v2
 
-from infra.changes.base import Change, most_telling
-from infra.changes.failures import in_one_line
+from infra.changes.base import Change, feed_errors, most_relevant
 from infra.clouds.gcp import gcp_client, gcp_errors, gcp_project
 from infra.core.environment import Environment
 from infra.logsources.base import Window
@@ -24,11 +23,11 @@ class RevisionFeed:
         self._project, self._region, self._service, self._env = project, region, service, env
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
-        with in_one_line(self.name, "run.revisions.list (roles/run.viewer)"):
+        with feed_errors(self.name, "run.revisions.list (roles/run.viewer)"):
             project = gcp_project(self._project, self._env)
             revisions = self._latest(project)
         page = f"https://console.cloud.google.com/run/detail/{self._region}/{self._service}/revisions"
-        return most_telling(
+        return most_relevant(
             Change(
                 at=datetime.fromtimestamp(_created(revision), UTC),
                 who=revision.creator,

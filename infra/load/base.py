@@ -35,7 +35,7 @@ class RequestTiming:
 
 
 @dataclass(frozen=True)
-class Measured:
+class LoadResult:
     samples: Sequence[RequestTiming]
     errors: dict[str, int]  # by kind
     failure: ModelError | None  # the first
@@ -48,5 +48,5 @@ class LoadGenerator(Protocol):
     def probe(self, traffic: Traffic, watch: Watcher) -> RequestTiming:
         """One request, which also learns the options that this server takes. Raises ModelError."""
 
-    def run(self, traffic: Traffic, watch: Watcher) -> Measured:
+    def run(self, traffic: Traffic, watch: Watcher) -> LoadResult:
         """A failed request is counted, not raised."""

@@ -15,7 +15,7 @@ import aiohttp
 import httpx
 
 from infra.core.errors import ModelDown, ModelError
-from infra.load.base import Measured, RequestTiming
+from infra.load.base import LoadResult, RequestTiming
 from infra.load.stream import Failure, HttpRequest, RequestBuilder, RequestTimer, ServerSentEvents
 from infra.model import failures
 
@@ -41,7 +41,7 @@ class ClosedLoop:
         self._started = 0
         self._last_activity = self._last_ended = 0.0
 
-    async def run(self, concurrency: int, requests: int) -> Measured:
+    async def run(self, concurrency: int, requests: int) -> LoadResult:
         async with _session(self._builder.url) as http:
             began, cpu = time.perf_counter(), time.process_time()
             self._last_activity = self._last_ended = began
@@ -58,7 +58,9 @@ class ClosedLoop:
                 await asyncio.wait(streams)
             busy = (time.process_time() - cpu) / (time.perf_counter() - began)
         lag = statistics.fmean(lags or [0])
-        return Measured(self._samples, dict(self._errors), self._failure, self._last_ended - began, busy, lag)
+        return LoadResult(
+            self._samples, dict(self._errors), self._failure, self._last_ended - began, busy, lag
+        )
 
     async def _supervise(self, streams: "asyncio.Future[Any]") -> list[float]:
         """Returns how late each of its ticks was."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from infra.load.base import Measured, RequestTiming, Traffic, Watcher
+from infra.load.base import LoadResult, RequestTiming, Traffic, Watcher
 from infra.load.closed_loop import ClosedLoop
 from infra.load.stream import RequestBuilder
 from infra.model import failures
@@ -44,11 +44,11 @@ class StreamingLoad:
         self._options = options
         return measured.samples[0]
 
-    def run(self, traffic: Traffic, watch: Watcher) -> Measured:
+    def run(self, traffic: Traffic, watch: Watcher) -> LoadResult:
         _raise_open_file_limit(traffic.concurrency + _SPARE_FILES)
         return self._run(traffic, self._options[0], watch)
 
-    def _run(self, traffic: Traffic, options: dict[str, Any], watch: Watcher) -> Measured:
+    def _run(self, traffic: Traffic, options: dict[str, Any], watch: Watcher) -> LoadResult:
         """The streams have a thread of their own, so that a slow `watch` delays no timing."""
         watch(0)
         loop = ClosedLoop(self._builder, partial(self._body, traffic, options), self._idle_timeout)

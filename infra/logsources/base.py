@@ -133,7 +133,7 @@ class QueriedLog(Protocol):
 
 
 @dataclass(frozen=True)
-class Tally:
+class MatchCounts:
     lines: int | None  # in the whole window, if the service says
     bin_seconds: int
     matches: dict[float, int]  # by the start of each bin that has any
@@ -143,7 +143,7 @@ class Tally:
 class CountedLog(Protocol):
     """A queried log that can count lines without sending them."""
 
-    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> Tally | None:
+    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
         """The lines with any of `words`. None if it cannot say, or `size` bytes are too many to scan."""
 
 

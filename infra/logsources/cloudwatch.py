@@ -14,9 +14,9 @@ from infra.logsources.base import (
     LogPage,
     LogQuery,
     LogRef,
+    MatchCounts,
     SharedRateLimit,
     SourceContext,
-    Tally,
     Window,
 )
 from infra.logsources.cloudwatch_api import LogGroup, searchable
@@ -59,7 +59,7 @@ class CloudWatchLog:
             self._can_filter = True
         return page
 
-    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> Tally | None:
+    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
         return self._insights.count(window, words, size, budget)
 
     def link(self, window: Window, containing: str = "") -> str | None:

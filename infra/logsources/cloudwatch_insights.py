@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from infra.core.errors import QueryRejected, SourceError, SourceUnreadable
-from infra.logsources.base import QUOTABLE, Budget, LogEvent, LogPage, LogQuery, Tally, Window
+from infra.logsources.base import QUOTABLE, Budget, LogEvent, LogPage, LogQuery, MatchCounts, Window
 from infra.logsources.cloudwatch_api import LogGroup, searchable
 
 SCAN_BYTES = 10e9  # for one reading of one group: five cents
@@ -32,7 +32,7 @@ class Insights:
         self._group = group
         self._scanned = 0.0
 
-    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> Tally | None:
+    def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
         if self._scanned + size > SCAN_BYTES:
             return None
         seconds = next((each for each in _BINS if each * _MAX_BINS >= window.end - window.start), max(_BINS))
@@ -43,7 +43,7 @@ class Insights:
             matches = {_epoch_seconds(row[bins]): int(row["matches"]) for row in rows}
         except (SourceError, KeyError, ValueError):  # emulators answer any query with raw rows
             return None
-        return Tally(lines, seconds, matches)
+        return MatchCounts(lines, seconds, matches)
 
     def fetch(self, query: LogQuery, budget: Budget) -> LogPage:
         """Insights has no paging, so the cursor is the time at which the next query begins."""

@@ -47,8 +47,8 @@ class Store(Transaction, Protocol):
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         """The timers that are due, each given to one caller and put off by `again_after` seconds."""
 
-    def reserve(self, name: str, limit: int, seconds: float) -> float:
-        """Take one of `limit` turns in any `seconds`: 0 if there was one, else the wait for the next."""
+    def rate_limit(self, name: str, limit: int, seconds: float) -> float:
+        """Allows `limit` calls in any `seconds`: 0 if this is one of them, else the seconds to wait."""
 
 
 class Meter:

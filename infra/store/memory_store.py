@@ -41,6 +41,6 @@ class MemoryStore:
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         return []
 
-    def reserve(self, name: str, limit: int, seconds: float) -> float:
+    def rate_limit(self, name: str, limit: int, seconds: float) -> float:
         """One command keeps within its own budget, and has nobody to share with."""
         return 0.0

@@ -48,7 +48,7 @@ class PrivateRedis:
     def __exit__(self, *_: object) -> None:
         with self._users, self._alone(), suppress(BlockingIOError, RedisError):
             fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with connect(self._url, patience=0) as redis:
+            with connect(self._url, retry_seconds=0) as redis:
                 redis.shutdown()
 
     @property
@@ -73,7 +73,7 @@ class PrivateRedis:
 
     def _answers(self, seconds: float = _START_SECONDS) -> bool:
         try:
-            with connect(self._url, patience=0, timeout=seconds) as redis:
+            with connect(self._url, retry_seconds=0, timeout=seconds) as redis:
                 return bool(redis.ping())
         except RedisError:
             return False

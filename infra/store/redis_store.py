@@ -28,8 +28,8 @@ for _, timer in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], timer) end
 return due
 """
 
-# KEYS: the turns taken. ARGV: limit, the period in ms, a name for this turn. Returns the wait in ms.
-_RESERVE = """
+# KEYS: the calls allowed. ARGV: limit, the period in ms, an id for this call. Returns the wait in ms.
+_RATE_LIMIT = """
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[2])
@@ -42,14 +42,14 @@ return 0
 """
 
 
-def connect(url: str, patience: float = 0.25, timeout: float = 5) -> Redis:
-    """A client that keeps trying for about `patience` seconds while Redis refuses connections."""
+def connect(url: str, retry_seconds: float = 0.25, timeout: float = 5) -> Redis:
+    """A client that keeps trying for about `retry_seconds` seconds while Redis refuses connections."""
     try:
         redis = Redis.from_url(
             url,
             socket_connect_timeout=min(timeout, 2),
             socket_timeout=timeout,
-            retry=Retry(ConstantBackoff(_RETRY_PAUSE), int(patience / _RETRY_PAUSE)),
+            retry=Retry(ConstantBackoff(_RETRY_PAUSE), int(retry_seconds / _RETRY_PAUSE)),
         )
         pool = redis.connection_pool
         pool.connection_class(
@@ -125,10 +125,10 @@ class RedisStore:
             due = self._redis.eval(_CLAIM_DUE, 1, _TIMERS, now, now + again_after)
         return [Timer(*each.decode().split(" ", 1)) for each in due]
 
-    def reserve(self, name: str, limit: int, seconds: float) -> float:
+    def rate_limit(self, name: str, limit: int, seconds: float) -> float:
         key, period = f"{PREFIX}:turns:{name}", math.ceil(seconds * 1000)
         with redis_errors():
-            return float(self._redis.eval(_RESERVE, 1, key, limit, period, uuid.uuid4().hex)) / 1000
+            return float(self._redis.eval(_RATE_LIMIT, 1, key, limit, period, uuid.uuid4().hex)) / 1000
 
 
 class _RedisTransaction:

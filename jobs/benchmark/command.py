@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agents.benchmarks.comparison import last_like
 from agents.benchmarks.files import as_csv, document
-from agents.benchmarks.results import MOST_STREAMS, Cell, Run, Slo, Sweep
+from agents.benchmarks.results import MAX_CONCURRENCY, Cell, Run, Slo, Sweep
 from infra.chat.base import File
 from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.records import HOUR, MINUTE, short_id
@@ -46,7 +46,7 @@ def _within_the_longest(seconds: float) -> float:
 
 
 _Numbers = (BeforeValidator(_split), AfterValidator(lambda numbers: list(dict.fromkeys(numbers))))
-Streams = Annotated[list[Annotated[int, Field(ge=1, le=MOST_STREAMS)]], Field(min_length=1, max_length=16)]
+Streams = Annotated[list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=16)]
 Sizes = Annotated[
     list[Annotated[int, Field(ge=_FEWEST_TOKENS, le=2**21)]], Field(min_length=1, max_length=16)
 ]
@@ -55,7 +55,7 @@ Sizes = Annotated[
 class BenchmarkArgs(Args):
     name: DeploymentName = None
     concurrency: Annotated[Streams, *_Numbers, Syntax("1,4,16")] = Field(
-        [1, 4, 16], description=f"Requests at once, each from 1 to {MOST_STREAMS}."
+        [1, 4, 16], description=f"Requests at once, each from 1 to {MAX_CONCURRENCY}."
     )
     input_tokens: Annotated[Annotated[Sizes, *_Numbers] | None, Syntax("512,4096")] = Field(
         None, description="Prompt sizes, each from 8 to the server's limit."

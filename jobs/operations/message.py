@@ -47,9 +47,9 @@ def _show(ctx: Context, lease: Lease, operation: Operation) -> None:
 
 
 def _wait_for_a_turn(ctx: Context, operation: Operation) -> float:
-    reserve = ctx.store.reserve
-    own = reserve(f"progress-{operation.id}", 1, _LEAST_GAP_SECONDS)
-    return own or reserve("progress", _PROGRESS_EDITS_A_MINUTE, MINUTE)
+    rate_limit = ctx.store.rate_limit
+    own = rate_limit(f"progress-{operation.id}", 1, _LEAST_GAP_SECONDS)
+    return own or rate_limit("progress", _PROGRESS_EDITS_A_MINUTE, MINUTE)
 
 
 def _mark_shown(transaction: Transaction, shown: Operation, thread: Place | None) -> None:

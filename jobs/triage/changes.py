@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from infra.changes.base import Change, ChangeFeed, most_telling, numbered
+from infra.changes.base import Change, ChangeFeed, most_relevant, numbered
 from infra.core.errors import GemmaError
 from infra.core.records import MINUTE
 from infra.core.redaction import redact
@@ -50,7 +50,7 @@ def changes_in(
         results = list(pool.map(read, ctx.adapters.change_feeds(refs)))
     found = [change for each in results if isinstance(each, list) for change in each]
     chosen = sorted(
-        most_telling([*_operations(ctx, service, window), *found])[:_MOST_CHANGES],
+        most_relevant([*_operations(ctx, service, window), *found])[:_MOST_CHANGES],
         key=lambda change: change.at,
     )
     return numbered(chosen), [each for each in results if isinstance(each, str)]

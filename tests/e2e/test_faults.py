@@ -72,7 +72,7 @@ def test_a_worker_killed_between_posting_and_recording_is_replaced_and_the_post_
     assert "starting it again" in system.bot.log
 
 
-def test_a_reply_outlasts_a_slack_outage_longer_than_one_jobs_patience(system):
+def test_a_reply_outlasts_a_slack_outage_longer_than_one_jobs_retries(system):
     system.slack.fail("chat.postMessage", 500, times=6)
     mention = system.slack.mention("help")
     assert "logs" in system.slack.reply(to=mention).visible

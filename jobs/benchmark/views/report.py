@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from agents.benchmarks.comparison import Regression, regressions, server_differences
-from agents.benchmarks.results import FEWEST_FOR, Cell, Run
+from agents.benchmarks.results import MIN_SAMPLES, Cell, Run
 from agents.benchmarks.verdict import (
     TRIAGE_INPUT_TOKENS,
     TRIAGE_OUTPUT_TOKENS,
@@ -185,7 +185,7 @@ def _caveats(run: Run) -> Iterator[str]:
         )
     yield from _workload_caveats(run)
     few = Counter(name for cell in run.measured for name in cell.too_few_for)
-    if parts := [f"{name} in {counted(few[name], 'cell')} (it needs {FEWEST_FOR[name]})" for name in few]:
+    if parts := [f"{name} in {counted(few[name], 'cell')} (it needs {MIN_SAMPLES[name]})" for name in few]:
         yield f"The sample is too small for {' and for '.join(parts)}; --requests raises it."
 
 

@@ -14,7 +14,7 @@ from agents.benchmarks.statistics import summarise
 from agents.benchmarks.verdict import recommend
 from infra.charts.png import draw
 from infra.chat.text import TextRenderer
-from infra.load.base import Measured, RequestTiming
+from infra.load.base import LoadResult, RequestTiming
 from jobs.benchmark.command import BenchmarkArgs
 from jobs.benchmark.views.charts import overlay_chart, run_chart
 from jobs.benchmark.views.report import report_card
@@ -23,7 +23,7 @@ from tests.support.runs import cell, run_of
 
 def summary(samples, errors=None, busy=0.1, lag=0.001, slo=None, hourly_usd=None):
     sweep = Sweep(concurrency=[2], input_tokens=[100], output_tokens=11, slo=slo or {})
-    return summarise((100, 2), sweep, Measured(samples, errors or {}, None, 4.0, busy, lag), hourly_usd)
+    return summarise((100, 2), sweep, LoadResult(samples, errors or {}, None, 4.0, busy, lag), hourly_usd)
 
 
 def sample(first, last=None):

@@ -57,7 +57,7 @@ def test_with_redis_down_a_scrape_says_only_that():
 
 
 def test_a_measurement_that_cannot_be_stored_is_logged_and_not_raised(caplog):
-    RedisMeter(connect(NO_REDIS, patience=0)).model_failed(ModelDown("It is down."))
+    RedisMeter(connect(NO_REDIS, retry_seconds=0)).model_failed(ModelDown("It is down."))
 
     assert "a measurement was lost" in caplog.text
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from google.cloud import run_v2
 
-from infra.changes.base import MAX_CHANGES, concerns
+from infra.changes.base import MAX_CHANGES, mentions
 from infra.core.environment import Environment
 from infra.core.errors import SourceDenied, SourceError, SourceThrottled
 from infra.logsources.base import LogRef, SourceContext, Window
@@ -265,4 +265,4 @@ def test_logs_in_one_place_share_a_feed():
     ],
 )
 def test_only_a_services_own_name_ties_a_change_to_it(text, name, expected):
-    assert concerns(text, [name]) is expected
+    assert mentions(text, [name]) is expected

@@ -90,15 +90,15 @@ def test_a_missing_project_and_missing_credentials_are_named(google, monkeypatch
 
 def test_workers_share_a_projects_quota(google, store):
     for _ in range(REQUESTS_A_MINUTE):
-        fetch(google.log(shared_limit=store.reserve))
+        fetch(google.log(shared_limit=store.rate_limit))
     with pytest.raises(SourceThrottled, match="Other readings"):
-        google.log(shared_limit=store.reserve).fetch(LogQuery(WINDOW), Budget(1, 5))
+        google.log(shared_limit=store.rate_limit).fetch(LogQuery(WINDOW), Budget(1, 5))
     assert (len(google.calls), google.throttled) == (REQUESTS_A_MINUTE, 0)
 
 
 def test_logs_are_read_while_redis_is_down(google):
     google.load(numbered(2))
-    assert len(fetch(google.log(shared_limit=RedisStore(connect("redis://127.0.0.1:9", 0)).reserve))) == 2
+    assert len(fetch(google.log(shared_limit=RedisStore(connect("redis://127.0.0.1:9", 0)).rate_limit))) == 2
 
 
 def test_the_link_opens_the_same_lines(google):

@@ -12,7 +12,7 @@ from tests.support.processes import wait_for
 
 def answers(url):
     try:
-        return connect(url, patience=0).ping()
+        return connect(url, retry_seconds=0).ping()
     except redis.RedisError:
         return False
 

@@ -81,14 +81,14 @@ def test_a_due_timer_goes_to_one_clock_and_comes_back_until_it_is_cleared(store)
     assert store.claim_due(999, again_after=5) == []
 
 
-def test_turns_past_the_limit_are_told_how_long_to_wait(store):
-    waits = [store.reserve("quota", limit=2, seconds=600) for _ in range(3)]
+def test_calls_past_a_rate_limit_are_told_how_long_to_wait(store):
+    waits = [store.rate_limit("quota", limit=2, seconds=600) for _ in range(3)]
     assert waits[:2] == [0, 0]
     assert 0 < waits[2] <= 600
 
 
 def test_a_redis_that_is_down_is_named_without_its_password():
-    store = RedisStore(connect(NOBODY_LISTENS.replace("http://", "redis://:hunter2@"), patience=0))
+    store = RedisStore(connect(NOBODY_LISTENS.replace("http://", "redis://:hunter2@"), retry_seconds=0))
     with pytest.raises(Unavailable, match="REDIS_URL") as error:
         store.put(Counter(id="a"))
     assert "hunter2" not in str(error.value)
