@@ -14,7 +14,6 @@ from agents.known_failures.entries import known_failures
 from bot.slack.ui import SlackUi
 from bot.terminal.ui import TerminalUi
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
-from infra.catalog.quotas import PLATFORMS_ON_AWS
 from infra.changes.base import ChangeFeed
 from infra.charts.base import Chart
 from infra.chat.base import Chat
@@ -28,6 +27,7 @@ from infra.logsources import registry as log_sources
 from infra.logsources.base import LogRef, LogSource, ProgressCallback, SourceContext, StreamedLog
 from infra.model.base import Endpoint, Model
 from infra.platforms.base import Platform
+from infra.platforms.registry import BUILT_IN, platform_config, platform_configs
 from infra.settings.base import Settings
 from infra.store.base import Meter, Queue, Store
 from infra.store.memory_store import MemoryStore
@@ -44,20 +44,6 @@ JOB_FUNCTION = "bot.worker.run_job"
 
 _NO_REQUEST = Request(id="listener", actor=SYSTEM, place=NOWHERE, command="")
 _CHAT_UIS: dict[str, type[Ui]] = {"slack": SlackUi, "terminal": TerminalUi}
-
-_PLATFORMS = {
-    "cloud-run": "infra.platforms.cloud_run.platform:CloudRunPlatform",
-    "ec2": "infra.platforms.ec2.platform:Ec2Platform",
-    "external": "infra.platforms.external:ExternalPlatform",
-    "gce": "infra.platforms.gce.platform:GcePlatform",
-    "kubernetes": "infra.platforms.kubernetes.platform:KubernetesPlatform",
-    "local": "infra.platforms.local.platform:LocalPlatform",
-    "sagemaker": "infra.platforms.sagemaker.platform:SagemakerPlatform",
-}
-_PRICE_LISTS = {
-    "ec2": "infra.capacity.prices:Ec2Prices",
-    "sagemaker": "infra.capacity.prices:SagemakerPrices",
-}
 
 
 class Wiring(Adapters):
@@ -137,7 +123,7 @@ class Wiring(Adapters):
         return log_sources.change_feeds(refs, self._source_context())
 
     def platform(self, name: str) -> Platform:
-        platform: Platform = pkgutil.resolve_name(_PLATFORMS[name])(self.settings.env)
+        platform: Platform = pkgutil.resolve_name(platform_config(name).ADAPTER)(self.settings.env)
         return platform
 
     def model(self, endpoint: Endpoint, timeout: float | None = None) -> Model:
@@ -151,7 +137,7 @@ class Wiring(Adapters):
         return StreamingLoad(endpoint, model, self.settings.model.timeout)
 
     def price_list(self, platform: str) -> PriceList | None:
-        prices = _PRICE_LISTS.get(platform)
+        prices = platform_config(platform).PRICES
         return pkgutil.resolve_name(prices)() if prices else None
 
     def secrets(self) -> Secrets:
@@ -160,13 +146,10 @@ class Wiring(Adapters):
         return CloudSecrets(self.settings.env)
 
     def quotas(self, platform: str) -> Quotas:
-        if platform in PLATFORMS_ON_AWS:
-            from infra.capacity.aws_quotas import AwsQuotas
-
-            return AwsQuotas(self.store)
-        from infra.capacity.gcp_quotas import GoogleQuotas
-
-        return GoogleQuotas(self.settings.env)
+        adapter = platform_config(platform).QUOTAS
+        assert adapter, f"{platform} has no quotas"
+        quotas: Quotas = pkgutil.resolve_name(adapter)(self.settings.env, self.store)
+        return quotas
 
     def weights(self) -> WeightStore:
         from infra.capacity.weights import CloudWeightStore
@@ -218,7 +201,7 @@ def preload(settings: Settings) -> None:
     own_logs = (wiring.platform(each.platform).log_source(each) for each in settings.deployments.values())
     log_sources.preload([*refs, *filter(None, own_logs)])
     platforms = {deployment.platform for deployment in settings.deployments.values()}
-    names = [_PLATFORMS[name] for name in {*platforms, "local"}]
+    names = [platform_config(name).ADAPTER for name in {*platforms, BUILT_IN}]
     names += [
         "infra.logsources.discovery",
         "infra.logsources.files",
@@ -226,7 +209,8 @@ def preload(settings: Settings) -> None:
     ]
     for name in names:
         pkgutil.resolve_name(name)
-    for deferred in (*Record.__subclasses__(), *(command.args for command in COMMANDS.values())):
+    arguments = [command.args for command in COMMANDS.values()]
+    for deferred in (*Record.__subclasses__(), *platform_configs().values(), *arguments):
         deferred.model_rebuild()
     known_failures()
 

@@ -9,7 +9,7 @@ import pytest
 from bot.cli.help import PROCESSES
 from infra.core.environment import Environment
 from infra.platforms.base import Verb
-from infra.platforms.deployment import Deployment, PlatformName
+from infra.platforms.registry import PLATFORMS, all_keys
 from infra.settings.base import Config, ServiceSettings
 from infra.settings.loader import load_settings
 from jobs.registry import COMMANDS
@@ -42,9 +42,7 @@ def test_every_variable_and_key_is_documented():
     names = [*keys, *map(str.upper, Environment.model_fields)]
     assert [name for name in names if name not in page("docs/configuration.md")] == []
     assert [
-        key
-        for key in Deployment.model_fields
-        if not re.search(rf"`{key}\b|\b{key} += ", MANUAL) and key != "name"
+        key for key in all_keys() if not re.search(rf"`{key}\b|\b{key} += ", MANUAL) and key != "name"
     ] == []
 
 
@@ -69,7 +67,7 @@ def test_the_readme_leads_to_every_page():
     ] == []
 
 
-@pytest.mark.parametrize("platform", get_args(PlatformName))
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_platform_table_refuses_what_the_contract_test_expects_to_be_refused(platform, tmp_path):
     rows = [line.split("|")[1:-1] for line in page("docs/platforms.md").splitlines() if line.startswith("| ")]
     row = next(row for row in rows if f"`{platform}`" in row[0])

@@ -14,7 +14,6 @@ from infra.catalog.serving import serving_for
 from infra.catalog.vllm import stock_image
 from infra.core.errors import GemmaError
 from infra.platforms.deployment import Deployment, Observed
-from infra.platforms.deployment_rules import KEYS
 
 MAX_ACTIONS = 2
 CONTEXT_STEP = 256  # rounding down to this leaves a little room: free memory differs between starts
@@ -32,20 +31,8 @@ class _Case:
         return self.observed.state if self.observed else "unknown"
 
     @property
-    def runs_vllm(self) -> bool:
-        return KEYS[self.deployment.platform].runs_vllm
-
-    @property
     def may_be_up(self) -> bool:
         return self.state in ("starting", "running", "sleeping", "unknown")
-
-    @property
-    def scales_itself(self) -> bool:
-        """From zero to `max`. Other platforms run `min` instances."""
-        return self.takes("wake_for_triage")
-
-    def takes(self, key: str) -> bool:
-        return key in KEYS[self.deployment.platform].takes
 
     def tokens(self, figure: str) -> int | None:
         value = self.figures.get(figure)
@@ -59,7 +46,7 @@ class _Case:
         if name := asked or (self.observed and self.observed.hardware):
             return offered.get(name)
         try:
-            return serving_for(self.deployment).hardware if self.runs_vllm else None
+            return serving_for(self.deployment).hardware if self.deployment.RUNS_VLLM else None
         except GemmaError:
             return None
 
@@ -68,7 +55,7 @@ class _Case:
         kept = self.on(self.hardware) if self.hardware else {}
         try:
             changed = Deployment.model_validate(self.deployment.model_dump() | kept | overrides)
-            if self.runs_vllm and not serving_for(changed).fits:
+            if self.deployment.RUNS_VLLM and not serving_for(changed).fits:
                 return None
         except (ValueError, GemmaError):
             return None
@@ -76,7 +63,7 @@ class _Case:
         return Action(verb="deploy", overrides=overrides, label=short)
 
     def on(self, hardware: Hardware) -> dict[str, str]:
-        by_gpu = self.takes("gpu") and hardware.name == hardware.gpu.name
+        by_gpu = self.deployment.takes("gpu") and hardware.name == hardware.gpu.name
         return {"gpu" if by_gpu else "instance_type": hardware.name}
 
     def move(self, is_better: Callable[[Hardware, Hardware], bool]) -> Action | None:
@@ -103,7 +90,7 @@ def general_actions(deployment: Deployment, observed: Observed | None) -> dict[s
 
 
 def _possible(remedies: Iterable[str], case: _Case) -> dict[str, Action]:
-    if case.deployment.platform == "external":
+    if not case.deployment.MANAGED:
         return {}
     return {remedy: action for remedy in remedies if (action := _action(remedy, case))}
 
@@ -139,7 +126,7 @@ def _with_context(context: int, case: _Case) -> Action | None:
 
 def _qat_build(case: _Case) -> Action | None:
     """Only for a stock checkpoint from the hub: a team's own weights are not ours to swap."""
-    if not case.runs_vllm or "--quantization" in read_flags(case.deployment.vllm_args):
+    if not case.deployment.RUNS_VLLM or "--quantization" in read_flags(case.deployment.vllm_args):
         return None
     model = model_named(case.deployment.model or "")
     if not (now := model.weights) or model.source != now.hub_id:
@@ -192,11 +179,11 @@ def _new_spot_instance(case: _Case) -> Action | None:
 
 
 def _more_instances(case: _Case) -> Action | None:
-    if not (case.takes("max") and case.may_be_up):
+    if not (case.deployment.takes("max") and case.may_be_up):
         return None
     deployment = case.deployment
     now = max(deployment.min or 1, case.observed.instances if case.observed else 0)
-    if case.scales_itself:
+    if deployment.SCALES_TO_ZERO:  # it scales itself, up to `max`; other platforms run `min` instances
         most = max(now, deployment.max or 1) + 1
         return Action(verb="scale", overrides={"max": most}, label=f"Scale to at most {most} instances")
     overrides = {"min": now + 1} | ({"max": max(deployment.max, now + 1)} if deployment.max else {})
@@ -204,7 +191,7 @@ def _more_instances(case: _Case) -> Action | None:
 
 
 def _keep_one_warm(case: _Case) -> Action | None:
-    if not (case.scales_itself and case.may_be_up) or case.deployment.min:
+    if not (case.deployment.SCALES_TO_ZERO and case.may_be_up) or case.deployment.min:
         return None
     return Action(verb="scale", overrides={"min": 1}, label="Keep one instance warm")
 

@@ -5,9 +5,9 @@ from functools import partial
 
 from bot.doctor.probes import Probe, ProbeResult
 from bot.doctor.sources import log_probe
-from infra.clouds.permissions import PLATFORMS, missing_for_changes, missing_for_discovery
+from infra.clouds.permissions import missing_for_discovery
 from infra.core.errors import GemmaError, ModelCold
-from infra.platforms.base import Platform
+from infra.platforms.base import NetworkChecker, PermissionChecker, Platform
 from infra.platforms.deployment import Deployment
 from jobs.deployments.failover import NoModel
 from jobs.deployments.inventory import is_unmonitored
@@ -38,17 +38,19 @@ class _Server:
         if is_unmonitored(deployment):
             return ProbeResult("skipped", "Its watch is off, so it was not asked.", f"Try `health {name}`.")
         model = Probe(f"Model {name}", self._model)
-        if deployment.platform == "external":
+        if not deployment.MANAGED:
             return ProbeResult("ok", "An external server.", then=[model])
         observed = self._platform.observe(deployment)
-        missing = partial(missing_for_changes, deployment, self._ctx.settings.env)
-        then = [Probe(f"Permissions for {name}", partial(_permissions, missing))]
-        then = then if deployment.platform in PLATFORMS else []
+        then = []
+        if isinstance(self._platform, PermissionChecker):
+            missing = partial(self._platform.missing_permissions, deployment)
+            then.append(Probe(f"Permissions for {name}", partial(_permissions, missing)))
         detail = f"It is {observed.state} on {deployment.platform}. {observed.detail}".strip()
         match observed.state:
             case "absent":
                 self._platform.plan("deploy", deployment, observed)  # refuses a model that does not fit
-                then += [Probe(f"Network for {name}", self._site)] if deployment.platform == "ec2" else []
+                if isinstance(self._platform, NetworkChecker):
+                    then.append(Probe(f"Network for {name}", partial(self._network, self._platform)))
                 return ProbeResult("ok", detail, f"`deploy {name}` would start it.", then)
             case "failed":
                 return ProbeResult("failed", detail, f"Run `logs {name}` to see why.", then)
@@ -57,11 +59,8 @@ class _Server:
         unasked = ProbeResult("skipped", f"It is {observed.state}, so it was not asked.")
         return ProbeResult("ok", detail, then=[*then, Probe(model.name, lambda: unasked)])
 
-    def _site(self) -> ProbeResult:
-        from infra.platforms.ec2.account import Account
-
-        Account(self._deployment).site(make=False)
-        return ProbeResult("ok", "It has an image and subnets, and no security group that is open to all.")
+    def _network(self, platform: NetworkChecker) -> ProbeResult:
+        return ProbeResult("ok", platform.check_network(self._deployment))
 
     def _model(self) -> ProbeResult:
         """No completion: that would count as use, and put off an idle stop."""

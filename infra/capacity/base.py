@@ -18,6 +18,8 @@ class PriceList(Protocol):
         """Now, in the cheapest zone."""
 
 
+Cloud = Literal["aws", "gcp"]
+
 UNLIMITED = -1
 
 
@@ -26,7 +28,7 @@ class Quota:
     platform: str
     region: str  # or "global"
     project: str | None
-    id: str  # the cloud's code for it; on SageMaker, its name
+    id: str  # the cloud's code for it, or its name where codes must be looked up
     label: str
     unit: str
     scale: int = 1  # how many of the cloud's units make one `unit`
@@ -48,7 +50,10 @@ class Increase(BaseModel):
 
 
 class Quotas(Protocol):
-    """Methods raise Unavailable where another try may work, and another GemmaError where it will not."""
+    """Made from the environment and the store.
+
+    Methods raise Unavailable where another try may work, and another GemmaError where it will not.
+    """
 
     def read(self, quotas: Sequence[Quota]) -> list[QuotaLimit]:
         """One for each of these, which are of one platform in one place."""
@@ -63,7 +68,7 @@ HUB_TOKEN_ON_GCP = "gemma-sre-hf-token"
 
 @dataclass(frozen=True)
 class SecretRef:
-    cloud: Literal["aws", "gcp"]
+    cloud: Cloud
     place: str  # a region on AWS, a project on Google Cloud
     name: str
 

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Literal
 
 from infra.core.errors import UsageError
+from infra.core.suggest import nearest
 
 Precision = Literal["bf16", "fp8", "nvfp4", "w4a16"]
 
@@ -123,11 +123,11 @@ def _unknown(name: str) -> UsageError:
             "Google publishes no QAT build of 26B that vLLM can load.",
             "Use gemma-4-26b, or the third-party repack xbill9/gemma-4-26B-A4B-it-qat-q4_0-w4a16-ct.",
         )
-    near = get_close_matches(name.lower(), ALIASES, n=1)
+    near = nearest(name, ALIASES)
     others = "a hub id such as google/gemma-4-E4B-it, or an s3:// or gs:// folder"
     return UsageError(
         f"{name!r} is not a known model.",
-        f"Did you mean {near[0]}? You can also give {others}."
+        f"Did you mean {near}? You can also give {others}."
         if near
         else f"Use one of {', '.join(ALIASES)}; {others}.",
     )

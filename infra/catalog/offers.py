@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from infra.catalog.hardware import DISK_USD_PER_GB_MONTH, HARDWARE, Hardware
+from infra.catalog.hardware import Hardware
 from infra.catalog.models import model_named
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment
+from infra.platforms.registry import platform_config, platform_configs
 
 MONTH_HOURS, WORKING_MONTH_HOURS = 730, 176
 
@@ -35,7 +35,7 @@ class Quote:
 
     @property
     def storage_usd(self) -> float:
-        return self.disk_gib * DISK_USD_PER_GB_MONTH.get(self.hardware.platform, 0)
+        return self.disk_gib * platform_config(self.hardware.platform).DISK_USD_PER_GB_MONTH
 
     @property
     def always_on_usd(self) -> float | None:
@@ -60,16 +60,23 @@ class BreakEven:
     always_on: Quote
 
 
+def compared_hardware() -> list[Hardware]:
+    return [
+        each for config in platform_configs().values() if config.IN_COMPARISONS for each in config.HARDWARE
+    ]
+
+
 def offers(model: str, context: int, vllm_args: tuple[str, ...] = ()) -> list[Serving]:
     """Each platform's cheapest fit, cheapest first."""
     weights = model_named(model).weights
     if "://" in model and weights:  # a bucket belongs to one cloud
         model = weights.hub_id
     found = []
-    for platform in dict.fromkeys(hardware.platform for hardware in HARDWARE):
+    for platform in dict.fromkeys(hardware.platform for hardware in compared_hardware()):
         anywhere: dict[str, Any] = {"platform": platform, "model": model, "vllm_args": vllm_args}
         with suppress(Refused):
-            found.append(serving_for(Deployment.model_construct(name="offer", context=context, **anywhere)))
+            offer = platform_config(platform).model_construct(name="offer", context=context, **anywhere)
+            found.append(serving_for(offer))
     return sorted(found, key=lambda offer: offer.hardware.hourly_usd or float("inf"))
 
 

@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from infra.catalog.flags import Flags, as_words
 from infra.catalog.hardware import (
     DISK_GIB,
-    DISK_USD_PER_GB_MONTH,
     LARGE_DISK_GIB,
     LARGE_WEIGHTS_GIB,
     T4,
     TPU_V6E,
     Hardware,
     hardware_named,
-    offered_on,
 )
 from infra.catalog.memory import Fit, Load, fit
-from infra.catalog.models import DRAFT_GIB, WEIGHTS, ModelSpec, in_fp8, model_named
+from infra.catalog.models import WEIGHTS, ModelSpec, in_fp8, model_named
 from infra.catalog.vllm import (
     TPU_IMAGE,
     gpus_asked,
@@ -26,9 +24,9 @@ from infra.catalog.vllm import (
 )
 from infra.core.errors import Refused
 from infra.platforms.deployment import Deployment
+from infra.platforms.registry import platform_config
 
-OWN_BUCKETS = {"ec2": "s3", "sagemaker": "s3", "cloud-run": "gs", "gce": "gs"}
-
+BUCKET_SCHEMES = {"aws": "s3", "gcp": "gs"}
 NOT_ON_A_TPU = ("w4a16", "nvfp4")  # precisions that the stock TPU image cannot load
 
 
@@ -46,7 +44,7 @@ class Serving:
 
     @property
     def disk_gib(self) -> int:
-        if self.hardware.platform not in DISK_USD_PER_GB_MONTH:
+        if not platform_config(self.hardware.platform).DISK_USD_PER_GB_MONTH:
             return 0
         weights = self.model.weights
         small = weights and weights.gib < LARGE_WEIGHTS_GIB and self.hardware.gpu != TPU_V6E
@@ -86,7 +84,7 @@ def serving_for(deployment: Deployment, current: str | None = None) -> Serving:
     """
     model = model_named(deployment.model or "")
     _refuse_unloadable(deployment, model)
-    options = [_on(hardware, deployment, model) for hardware in _offered_to(deployment)]
+    options = [_on(hardware, deployment, model) for hardware in deployment.hardware_options()]
     fitting = [option for option in options if _would_offer(option)]
     if asked := deployment.instance_type or deployment.gpu:
         chosen = _on(hardware_named(deployment.platform, asked), deployment, model)
@@ -104,23 +102,13 @@ def serving_for(deployment: Deployment, current: str | None = None) -> Serving:
     return chosen
 
 
-def _offered_to(deployment: Deployment) -> list[Hardware]:
-    offered = offered_on(deployment.platform)
-    if deployment.platform != "kubernetes":
-        return offered
-    on_gke = deployment.nodes == "gke" or bool(deployment.gpu)  # where a pod names a GPU, not a machine
-    if on_gke and deployment.instance_type:
-        raise Refused("`instance_type` selects EKS nodes, and `gpu` GKE's.", "Set only that of your cluster.")
-    return [each for each in offered if (each.name == each.gpu.name) == on_gke]
-
-
 def _on(hardware: Hardware, deployment: Deployment, model: ModelSpec) -> Serving:
     flags = server_flags(deployment, model, hardware)
     weights = model.weights
     if weights and weights.precision == "bf16" and wants_fp8(flags, "--quantization"):
         weights = in_fp8(weights)
-    if weights and deployment.mtp:
-        weights = replace(weights, gib=weights.gib + DRAFT_GIB)
+    if weights and deployment.extra_weights_gib:
+        weights = replace(weights, gib=weights.gib + deployment.extra_weights_gib)
     load = Load(
         context=deployment.context,
         gpus=gpus_asked(flags),
@@ -153,7 +141,7 @@ def _gpu_gib(option: Serving) -> float:
 def _refuse_unloadable(deployment: Deployment, model: ModelSpec) -> None:
     if "gguf" in model.source.lower():
         raise Refused(f"vLLM cannot load GGUF weights such as {model.source}.", "Use a -qat model instead.")
-    own = OWN_BUCKETS.get(deployment.platform)  # a cluster may be in either cloud
+    own = deployment.CLOUD and BUCKET_SCHEMES[deployment.CLOUD]
     if own and model.bucket_scheme not in (None, own):
         raise Refused(
             f"A server on {deployment.platform} has no credentials for {model.bucket_scheme}:// buckets.",

@@ -1,27 +1,21 @@
 """The one place where vLLM's command line is built."""
 
-import json
-
 from infra.catalog.flags import Flags, read_flags
 from infra.catalog.hardware import T4, TPU_V6E, Hardware
-from infra.catalog.models import B31, ModelSpec, draft_model
+from infra.catalog.models import ModelSpec
 from infra.core.errors import Refused
 from infra.platforms.deployment import Deployment
+from infra.platforms.registry import platform_configs
 
 IMAGE = "vllm/vllm-openai:v0.30.0"  # the release that the measurements were made on
 TPU_IMAGE = "vllm/vllm-tpu:gemma4"
-SAGEMAKER_IMAGE = "vllm:0.30.0-gpu-py312-cu130-ubuntu24.04-sagemaker-v1.1"  # AWS's build of that release
-SAGEMAKER_REGISTRY = "763104351884.dkr.ecr.{region}.amazonaws.com"
 COMMAND = ("vllm", "serve")
 IMAGE_BATCH_TOKENS = 2496  # one picture must fit in one batch
-DRAFT_TOKENS = 4
 REMOVED_FLAGS = ("--disable-log-requests", "--swap-space")
 
 
 def stock_image(deployment: Deployment, hardware: Hardware) -> str:
-    if hardware.platform == "sagemaker":
-        return f"{SAGEMAKER_REGISTRY.format(region=deployment.region)}/{SAGEMAKER_IMAGE}"
-    return TPU_IMAGE if hardware.gpu == TPU_V6E else IMAGE
+    return deployment.own_image() or (TPU_IMAGE if hardware.gpu == TPU_V6E else IMAGE)
 
 
 def server_flags(deployment: Deployment, model: ModelSpec, hardware: Hardware) -> Flags:
@@ -39,12 +33,7 @@ def server_flags(deployment: Deployment, model: ModelSpec, hardware: Hardware) -
         ours["--tensor-parallel-size"] = (str(hardware.gpus),)
     if hardware.gpu == T4:
         ours["--dtype"] = ("float16",)
-    weights = model.weights
-    if hardware.platform == "cloud-run" and weights and (weights.size, weights.precision) == (B31, "bf16"):
-        ours |= {"--quantization": ("fp8",), "--kv-cache-dtype": ("fp8",)}
-    if deployment.mtp:
-        ours["--speculative-config"] = (_speculation(model),)
-    return ours | theirs
+    return ours | deployment.extra_flags(model) | theirs
 
 
 def gpus_asked(flags: Flags) -> int:
@@ -83,7 +72,8 @@ def refuse_known_failures(flags: Flags, hardware: Hardware, image: str) -> None:
 
 def _is_stock(image: str) -> bool:
     """In whichever registry."""
-    return f"/{image}".endswith((f"/{IMAGE}", f"/{SAGEMAKER_IMAGE}"))
+    builds = {config.VLLM_IMAGE or IMAGE for config in platform_configs().values()}
+    return any(f"/{image}".endswith(f"/{build}") for build in builds)
 
 
 def _refuse_on_t4(flags: Flags, image: str) -> None:
@@ -94,15 +84,6 @@ def _refuse_on_t4(flags: Flags, image: str) -> None:
         )
     if wants_fp8(flags, "--kv-cache-dtype") or flags["--dtype"] == ("bfloat16",):
         raise Refused("A T4 has neither bfloat16 nor an fp8 cache.", "Remove that flag from `vllm_args`.")
-
-
-def _speculation(model: ModelSpec) -> str:
-    if model.weights is None:
-        raise Refused(
-            f"The size of {model.source} is unknown, so `mtp` has no draft model to choose.",
-            "Give --speculative-config in `vllm_args` instead.",
-        )
-    return json.dumps({"model": draft_model(model.weights.size), "num_speculative_tokens": DRAFT_TOKENS})
 
 
 def _gemma_flags(with_images: bool) -> Flags:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializeAsAny
 
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
@@ -12,6 +12,8 @@ from infra.platforms.deployment import Deployment, Observed
 
 Verb = Literal["deploy", "start", "stop", "restart", "scale", "rollback", "destroy"]
 Errand = Literal["quota request"]  # approved like a change, but done beside a deployment, not to it
+
+D = TypeVar("D", bound=Deployment)
 
 
 class Step(BaseModel):
@@ -24,7 +26,7 @@ class Plan(BaseModel):
     """The same inputs give an equal plan, which is how a stale approval is noticed."""
 
     verb: Verb | Errand
-    target: Deployment  # with its hardware chosen
+    target: SerializeAsAny[Deployment]  # with its hardware chosen
     changes: list[str]  # what will be made or changed
     steps: list[Step]  # none if things are already as asked
     serves: bool  # whether a completion must come back before the change counts as done
@@ -36,29 +38,34 @@ class Plan(BaseModel):
     warnings: list[str] = []
     facts: dict[str, str] = {}  # what the steps need from the observation, such as a revision's name
 
+    def target_as(self, config: type[D]) -> D:
+        """For the platform that made the plan, which reads its own keys."""
+        assert isinstance(self.target, config)
+        return self.target
+
 
 @dataclass(frozen=True)
-class Turn:
-    """One call of `advance`. The same turn may be given again after a crash, with the same memo."""
+class StepCall:
+    """One call of `advance`. After a crash, the same call may be made again."""
 
-    operation_id: str  # derive idempotency keys from this and the memo
+    operation_id: str  # derive idempotency keys from this and `saved`
     plan: Plan
     step: str
-    memo: Mapping[str, str]  # all that earlier turns of this operation asked to remember
+    saved: Mapping[str, str]  # all that earlier calls of this operation asked to save
 
 
 @dataclass(frozen=True)
 class Done:
-    remember: Mapping[str, str] = field(default_factory=dict)
+    save: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Wait:
-    """Call again. To save an intent before acting on it, wait 0 seconds and remember it."""
+    """Call again. To save an intent before acting on it, wait 0 seconds with it in `save`."""
 
     seconds: float
     note: str = ""
-    remember: Mapping[str, str] = field(default_factory=dict)
+    save: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,9 @@ Outcome = Done | Wait | Failed
 
 
 class Platform(Protocol):
-    """Making one calls nothing and needs no credentials.
+    """Made from the environment, which calls nothing and needs no credentials.
 
+    Every deployment that it is given is of its own subclass of `Deployment`.
     Methods raise Unavailable where another try may work, and another GemmaError where it will not.
     Only resources tagged as this deployment's are ever changed.
     """
@@ -83,7 +91,7 @@ class Platform(Protocol):
     def plan(self, verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
         """Pure. Raises Refused, with the reason, for what the platform cannot do."""
 
-    def advance(self, turn: Turn) -> Outcome:
+    def advance(self, call: StepCall) -> Outcome:
         """Returns promptly, and is safe to repeat. Deleting what is already gone is a success."""
 
     def endpoint(self, deployment: Deployment) -> Endpoint:
@@ -102,3 +110,15 @@ class Reviewer(Protocol):
 
     def review(self, plan: Plan) -> tuple[Plan, list[str]]:
         """The plan with what else it would make, and warnings of what would fail it. Changes nothing."""
+
+
+@runtime_checkable
+class PermissionChecker(Protocol):
+    def missing_permissions(self, deployment: Deployment) -> list[str]:
+        """Of the main ones that changes need. Raises GemmaError if the cloud will not say."""
+
+
+@runtime_checkable
+class NetworkChecker(Protocol):
+    def check_network(self, deployment: Deployment) -> str:
+        """What a first deploy would find. Raises GemmaError for what would fail it. Changes nothing."""

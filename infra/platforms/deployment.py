@@ -1,89 +1,216 @@
 """A model server as the user describes it, and as it is found."""
 
+import re
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, field_validator, model_validator
+from pydantic_core import PydanticKnownError, to_jsonable_python
 
+from infra.capacity.base import Cloud, Quota, SecretRef
+from infra.catalog.flags import Flags, read_flags
+from infra.catalog.hardware import Hardware, offered_on
+from infra.catalog.models import ModelSpec, model_named
+from infra.core.errors import UsageError
 from infra.core.times import Duration
-from infra.platforms.deployment_rules import check_keys
+from infra.platforms.registry import PLATFORMS, all_keys, platform_config
 
-PlatformName = Literal["ec2", "cloud-run", "sagemaker", "gce", "kubernetes", "local", "external"]
+KeyPatterns = Mapping[str, tuple[str, str]]  # by key: what its value must match, and an example
+
+VLLM_KEYS = ("image", "vllm_args", "ttl", "idle_stop")
+ONE_INSTANCE = dict.fromkeys(("min", "max"), "It runs one instance; to scale it, set `instance_type`.")
+
+_ON_EVERY_PLATFORM = ("name", "platform", "model", "context", "watch")
+_PATTERNS: KeyPatterns = {
+    "image": (r"[a-z0-9][\w.:/@-]{0,511}", "vllm/vllm-openai:v0.30.0"),
+    "instance_type": (r"[a-z][a-z0-9-]{0,30}\.[a-z0-9-]{1,30}", "g6.2xlarge"),
+    "gpu": (r"[A-Za-z0-9-]{1,40}", "l4"),
+}
 
 
 class Deployment(BaseModel):
-    """One `[deployments.NAME]` table, with any approved overrides laid over it."""
+    """One `[deployments.NAME]` table, with any approved overrides laid over it.
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    Each platform subclasses it in its `config.py`, which imports no SDK. As with `pathlib.Path`,
+    making or validating a `Deployment` gives the right subclass.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     name: str = Field(pattern=r"^[a-z]([a-z0-9-]{0,30}[a-z0-9])?$")
-    platform: PlatformName
+    platform: str
     model: str | None = None
-
-    # The server
-    image: str | None = None
     context: int = Field(default=8192, ge=256, le=262_144)
-    vllm_args: tuple[str, ...] = ()
+    watch: bool | None = None  # None: if we manage it; a look at someone else's server might wake it
 
-    # The hardware
+    # Commands read or set these wherever it runs. A platform refuses those not in REQUIRED or OPTIONAL.
+    image: str | None = None
+    vllm_args: tuple[str, ...] = ()
     instance_type: str | None = None
     gpu: str | None = None
     spot: bool = False
     min: int | None = Field(default=None, ge=0)
     max: int | None = Field(default=None, ge=1)
-
-    # The place
     region: str | None = None
     project: str | None = None
-    url: str | None = None
-
-    # ec2
-    ami: str | None = None
-    subnet_ids: tuple[str, ...] = ()
-    security_group_ids: tuple[str, ...] = ()
-    instance_profile: str | None = None
-    tunnel: bool | None = None  # None: wherever session-manager-plugin is installed
-
-    # sagemaker
-    execution_role_arn: str | None = None
-    fallback_instance_types: tuple[str, ...] = Field(default=(), max_length=4)
-
-    # gce
-    zone: str | None = None
-    external_ip: bool | None = None  # None: only where the network has no Cloud NAT
-    source_ranges: tuple[str, ...] = ()
-
-    # cloud-run
-    service_account: str | None = None
-    wake_for_triage: bool = False
-    mount_weights: bool = False
-    subnet: str | None = None
-    hf_token_secret: str | None = None
-
-    # kubernetes
-    namespace: str | None = None
-    kube_context: str | None = None  # None: the kubeconfig's current one, or the pod's own account
-    nodes: Literal["karpenter", "node-group", "gke"] | None = None
-    cluster: str | None = None
-    node_role: str | None = None
-    compile_cache: str | None = None
-    mtp: bool = False
-
-    watch: bool | None = None  # None: unless it is external, where a look might wake something
-
-    # The bill
     ttl: Duration | None = None
     idle_stop: Duration | None = None
 
+    # The platform's adapters, as "module:Class". They load an SDK, so they are imported only when used.
+    ADAPTER: ClassVar[str]
+    QUOTAS: ClassVar[str | None] = None
+    PRICES: ClassVar[str | None] = None
+
+    # Its keys
+    REQUIRED: ClassVar[Mapping[str, str]] = {}  # with an example of each
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # besides the subclass's own fields
+    PATTERNS: ClassVar[KeyPatterns] = {}  # values reach host names, URLs and command lines
+    ADVICE: ClassVar[Mapping[str, str]] = {}  # for a key that only other platforms take
+
+    # What it is
+    TITLE: ClassVar[str]
+    CLOUD: ClassVar[Cloud | None] = None  # None: in neither, or in either
+    MANAGED: ClassVar[bool] = True  # whether we may change its servers
+    RUNS_VLLM: ClassVar[bool] = False
+    SCALES_TO_ZERO: ClassVar[bool] = False  # so a request can start a bill
+
+    # What it rents
+    HARDWARE: ClassVar[tuple[Hardware, ...]] = ()
+    IN_COMPARISONS: ClassVar[bool] = True  # whether `fit` and `cost` set its hardware against the others'
+    DISK_USD_PER_GB_MONTH: ClassVar[float] = 0  # also while it is stopped; 0 if it keeps no disk
+    VLLM_IMAGE: ClassVar[str | None] = None  # its own build of the stock image, without the registry
+    BLUE_GREEN_STEP: ClassVar[str | None] = None  # a step that runs the old instances beside the new
+    FIRST_QUOTA_NOTE: ClassVar[str] = ""  # for a quota of which nothing has been granted yet
+
+    def __new__(cls, /, **keys: Any) -> Any:
+        return super().__new__(cls._subclass_for(keys))
+
+    @classmethod
+    def takes(cls, key: str) -> bool:
+        is_own = key in cls.model_fields and key not in Deployment.model_fields
+        return is_own or key in (*_ON_EVERY_PLATFORM, *cls.REQUIRED, *cls.OPTIONAL)
+
     @property
     def watched(self) -> bool:
-        return self.platform != "external" if self.watch is None else self.watch
+        return self.MANAGED if self.watch is None else self.watch
 
-    @model_validator(mode="after")
-    def _suits_its_platform(self) -> Self:
-        fields = type(self).model_fields
-        check_keys(self.platform, {key: value for key, value in self if value != fields[key].default})
-        return self
+    @property
+    def location(self) -> tuple[object, ...]:
+        """Where it is. A change to this describes another server."""
+        return (self.platform, *(getattr(self, key) for key in self.REQUIRED if key != "model"))
+
+    @property
+    def cloud_region(self) -> str:
+        return self.region or ""
+
+    @property
+    def configured_url(self) -> str | None:
+        return None
+
+    @property
+    def must_not_wake(self) -> bool:
+        """Whether triage must leave it asleep."""
+        return self.SCALES_TO_ZERO
+
+    @property
+    def token_secret(self) -> SecretRef | None:
+        """Where `token` stores the Hugging Face token for it."""
+        return None
+
+    @property
+    def token_advice(self) -> str | None:
+        return None
+
+    @property
+    def extra_weights_gib(self) -> float:
+        """What it loads besides the model."""
+        return 0
+
+    def hardware_options(self) -> list[Hardware]:
+        """Cheapest first. Raises Refused."""
+        return offered_on(self.platform)
+
+    def own_image(self) -> str | None:
+        """The full name of VLLM_IMAGE."""
+        return self.VLLM_IMAGE
+
+    def extra_flags(self, model: ModelSpec) -> Flags:
+        """For vLLM, under the deployment's `vllm_args`. Raises Refused."""
+        return {}
+
+    @classmethod
+    def quota_demands(
+        cls, hardware: Hardware, region: str, project: str | None, *, spot: bool
+    ) -> dict[Quota, int]:
+        """For one instance, in the cloud's own units."""
+        return {}
+
+    def document(self) -> dict[str, Any]:
+        """As `--json` prints it: with the same keys on every platform."""
+        own = self.model_dump(mode="json")
+        return own | {key: to_jsonable_python(value) for key, value in all_keys().items() if key not in own}
+
+    @classmethod
+    def _subclass_for(cls, keys: Mapping[str, Any]) -> "type[Deployment]":
+        platform = str(keys.get("platform"))
+        return platform_config(platform) if cls is Deployment and platform in PLATFORMS else cls
+
+    @field_validator("platform", mode="before")
+    @classmethod
+    def _is_registered(cls, platform: object) -> object:
+        if str(platform) not in PLATFORMS:
+            *names, last = map(repr, PLATFORMS)
+            raise PydanticKnownError("literal_error", {"expected": f"{', '.join(names)} or {last}"})
+        return platform
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suits_its_platform(cls, keys: Any, validate: ModelWrapValidatorHandler[Self]) -> "Deployment":
+        if not isinstance(keys, dict):
+            return validate(keys)
+        if (subclass := cls._subclass_for(keys)) is not cls:
+            return subclass.model_validate(keys)
+        # Another platform's key gets advice, where a misspelled one gets pydantic's error.
+        foreign = {key: keys[key] for key in keys if key not in cls.model_fields and key in all_keys()}
+        deployment = validate({key: keys[key] for key in keys if key not in foreign})
+        own = {key: value for key, value in deployment if value != cls.model_fields[key].default}
+        deployment._check(own | {key: value for key, value in foreign.items() if not _is_default(key, value)})
+        return deployment
+
+    def _check(self, given: Mapping[str, Any]) -> None:
+        """`given` holds the keys that differ from their defaults. Raises ValueError, with the fix."""
+        for key, example in self.REQUIRED.items():
+            if not given.get(key):
+                raise ValueError(
+                    f'A deployment on {self.platform} needs `{key}`. Add it, as in {key} = "{example}".'
+                )
+        for key, value in given.items():
+            if not self.takes(key):
+                advice = self.ADVICE.get(key, "Remove it.")
+                raise ValueError(f"{self.platform} does not use `{key}`. {advice}")
+            if pattern := self.PATTERNS.get(key) or _PATTERNS.get(key):
+                _check_pattern(key, value if isinstance(value, tuple) else (value,), *pattern)
+        if self.min and self.max and self.min > self.max:
+            raise ValueError(
+                f"`min` ({self.min}) is above `max` ({self.max}). Lower `min` too, or raise `max`."
+            )
+        if self.RUNS_VLLM:
+            try:
+                model_named(self.model or "")
+                read_flags(self.vllm_args)
+            except UsageError as error:
+                raise ValueError(str(error)) from None
+
+
+def _is_default(key: str, value: object) -> bool:
+    return bool((tuple(value) if isinstance(value, list) else value) == all_keys()[key])
+
+
+def _check_pattern(key: str, values: tuple[str, ...], pattern: str, example: str) -> None:
+    for value in values:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"{value!r} is not a valid value for `{key}`. Write it like {example}.")
 
 
 # `sleeping` is scaled to zero: any request, even for /health, would wake a billed GPU.

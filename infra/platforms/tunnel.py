@@ -1,8 +1,8 @@
 """A port forward to a virtual machine, shared by every process on this machine.
 
-Jobs are short-lived forks, so the tunnel belongs to a detached process (tunnel_keeper.py). They meet in a
-folder: `alive` is locked for as long as the keeper lives, `port` is touched by each request, and `error`
-says why the keeper gave up.
+Jobs are short-lived forks, so the tunnel belongs to a detached process (tunnel_supervisor.py). They meet in a
+folder: `alive` is locked for as long as the supervisor lives, `port` is touched by each request, and `error`
+says why the supervisor gave up.
 """
 
 import fcntl
@@ -26,9 +26,9 @@ _PACKAGES = Path(__file__).parents[2]
 
 
 class TunnelBase:
-    """`keeper` is a module that calls `Keeper.main`, and `target` tells it which machine."""
+    """`supervisor` is a module that calls `TunnelSupervisor.main`, and `target` tells it which machine."""
 
-    keeper: ClassVar[str]
+    supervisor: ClassVar[str]
 
     def __init__(self, home: Path, name: str, *target: str) -> None:
         self._name, self._target = name, target
@@ -39,7 +39,7 @@ class TunnelBase:
         raise NotImplementedError
 
     def explain(self, cause: str) -> ModelCold | ModelDown:
-        """What the keeper's last words mean."""
+        """What the supervisor's error means."""
         raise NotImplementedError
 
     def endpoint(self, headers: dict[str, str]) -> Endpoint:
@@ -52,7 +52,7 @@ class TunnelBase:
     def open(self) -> int:
         """The local port, once it listens."""
         self.check_program()
-        port, deadline = self._ensure_keeper(), time.monotonic() + OPEN_SECONDS
+        port, deadline = self._ensure_supervisor(), time.monotonic() + OPEN_SECONDS
         while not _listens(port):
             with self._lock("opening", wait=True), self._lock("alive", wait=False) as unheld:
                 if unheld is not None:
@@ -67,24 +67,24 @@ class TunnelBase:
             os.utime(self._folder / "port")
 
     def close(self) -> None:
-        """The keeper notices within a second."""
+        """The supervisor notices within a second."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _ensure_keeper(self) -> int:
+    def _ensure_supervisor(self) -> int:
         with self._lock("opening", wait=True), self._lock("alive", wait=False) as alive:
             if alive is not None:
-                self._start_keeper(alive)
+                self._start_supervisor(alive)
             self.keep_open()
             return int((self._folder / "port").read_text())
 
-    def _start_keeper(self, alive: int) -> None:
+    def _start_supervisor(self, alive: int) -> None:
         """It forks, so this returns at once; the child inherits the lock."""
-        port = str(_free_port())
+        port = str(free_port())
         (self._folder / "error").unlink(missing_ok=True)
         (self._folder / "port").write_text(port)
         with suppress(subprocess.TimeoutExpired):  # the lock is then free, which `open` reports
             subprocess.run(
-                [sys.executable, "-m", self.keeper, self._folder, port, str(alive), *self._target],
+                [sys.executable, "-m", self.supervisor, self._folder, port, str(alive), *self._target],
                 cwd=_PACKAGES,
                 pass_fds=[alive],
                 start_new_session=True,  # RQ kills a job's whole process group
@@ -123,7 +123,7 @@ def direct_endpoint(address: str, port: int, headers: dict[str, str], no_route_f
     return Endpoint(f"http://{address}:{port}", headers.copy)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 

@@ -13,6 +13,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ConfigError
 from infra.core.redaction import redact
 from infra.core.suggest import explain, suggest
+from infra.platforms.registry import BUILT_IN, BY_URL, all_keys
 from infra.settings.base import Config, Settings
 
 DEFAULT_CONFIG = "gemma-sre.toml"
@@ -98,7 +99,7 @@ def _name_deployments(tables: dict[str, Any], env: Environment, path: Path) -> N
             raise ConfigError(
                 f"VLLM_BASE_URL and {path} both define the deployment default.", "Rename the one in the file."
             )
-        deployments["default"] = {"platform": "external", "url": env.vllm_base_url, "model": env.model_name}
+        deployments["default"] = {"platform": BY_URL, "url": env.vllm_base_url, "model": env.model_name}
     for name, table in deployments.items():
         if isinstance(table, dict):
             table["name"] = name
@@ -122,13 +123,15 @@ def _explained(error: ValidationError, path: Path) -> ConfigError:
 def _keys_under(table: list[str]) -> list[str]:
     if not table:
         return list(Config.model_fields)
+    if table[0] == "deployments":
+        return [key for key in all_keys() if key != "name"]
     section: Any = Config.model_fields[table[0]].annotation
     model: type[BaseModel] = get_args(section)[1] if get_args(section) else section
-    return [key for key in model.model_fields if key != "name"]
+    return list(model.model_fields)
 
 
 def _check_references(config: Config, path: Path) -> None:
-    known: Mapping[str, object] = {"local": None, **config.deployments}
+    known: Mapping[str, object] = {BUILT_IN: None, **config.deployments}
     for name in config.model.deployments or ():
         if name not in known:
             raise ConfigError(

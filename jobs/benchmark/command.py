@@ -22,7 +22,7 @@ from jobs.benchmark.sweep import Sweeper, room_for_input
 from jobs.benchmark.target import connect
 from jobs.benchmark.views.charts import run_chart
 from jobs.benchmark.views.report import NOT_RUN, report_card
-from jobs.deployments.inventory import DeploymentName, find_deployment, may_sleep
+from jobs.deployments.inventory import DeploymentName, find_deployment
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
@@ -80,7 +80,7 @@ class BenchmarkArgs(Args):
 
 def benchmark(ctx: Context, args: BenchmarkArgs) -> Result:
     deployment = find_deployment(ctx, args.name)
-    if may_sleep(deployment) and not is_operator(ctx):
+    if deployment.SCALES_TO_ZERO and not is_operator(ctx):
         raise Refused(
             f"Loading {deployment.name} would start billed GPUs.",
             "An operator can run it in Slack or the shell.",

@@ -15,7 +15,6 @@ from infra.core.redaction import redact
 from infra.load.base import LoadGenerator
 from infra.model.base import Model
 from infra.platforms.deployment import Deployment
-from jobs.deployments.inventory import may_sleep
 from jobs.runtime.context import Context
 
 _METRICS_SECONDS = 3
@@ -39,7 +38,7 @@ def connect(ctx: Context, deployment: Deployment, waiting: Callable[[], None]) -
             info = model.describe()
             break
         except (ModelCold, ModelSlow):
-            if not may_sleep(deployment):
+            if not deployment.SCALES_TO_ZERO:
                 raise
         waiting()
         time.sleep(_WAKE_POLL_SECONDS)
@@ -50,7 +49,8 @@ def connect(ctx: Context, deployment: Deployment, waiting: Callable[[], None]) -
         return None
 
     server = ServerDetails(model=redact(info.model), context=None if info.assumed else info.context)
-    server.address = deployment.url and hashlib.sha256(deployment.url.encode()).hexdigest()[:12]
+    url = deployment.configured_url
+    server.address = url and hashlib.sha256(url.encode()).hexdigest()[:12]
     with suppress(GemmaError):  # the figures are worth having without the hardware or its price
         _note_hardware(ctx, deployment, server)
     return Target(server, model, ctx.adapters.load_generator(endpoint, info.model), cache_counts)
@@ -60,7 +60,7 @@ def _note_hardware(ctx: Context, deployment: Deployment, server: ServerDetails) 
     observed = ctx.adapters.platform(deployment.platform).observe(deployment)
     server.image, server.arguments = observed.image, redact(shlex.join(observed.arguments)) or None
     if observed.hardware:
-        woken = deployment.max if may_sleep(deployment) else None  # load may wake all of them
+        woken = deployment.max if deployment.SCALES_TO_ZERO else None  # load may wake all of them
         instances = max(1, observed.instances, woken or 0)
         server.hardware = observed.hardware + (f" x {instances}" if instances > 1 else "")
         if hourly_usd := hardware_named(deployment.platform, observed.hardware).hourly_usd:

@@ -9,15 +9,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from infra.capacity.base import PriceList
-from infra.catalog.hardware import offered_on
 from infra.catalog.models import model_named
 from infra.catalog.offers import Quote, break_even, offers
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.redaction import redact
 from infra.platforms.deployment import Deployment
+from infra.platforms.registry import platform_config
 from jobs.capacity.views.cost import CostEstimate, cost_card
-from jobs.deployments.inventory import all_deployments, find_deployment, may_sleep
+from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.deployments.state import DeploymentState, load_state
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
@@ -41,12 +41,12 @@ def _costing(ctx: Context, deployment: Deployment) -> CostEstimate:
     state, now = load_state(ctx.store, deployment.name), time.time()
     own: Quote | None = None
     notes: list[str] = []
-    if offered_on(deployment.platform):
+    if deployment.HARDWARE:
         try:
             own, notes = _priced(ctx, deployment, _serving(deployment, state))
         except Refused as refusal:
             notes = [redact(str(refusal))]
-    others = [_quote(deployment, offer) for offer in _elsewhere(deployment)]
+    others = [_quote(offer) for offer in _elsewhere(deployment)]
     quotes = [own, *others] if own else others
     ledger, fleet = state.ledger, own and own.times(deployment.min or 1)
     return CostEstimate(
@@ -66,15 +66,15 @@ def _elsewhere(deployment: Deployment) -> list[Serving]:
     return []
 
 
-def _quote(deployment: Deployment, serving: Serving) -> Quote:
+def _quote(serving: Serving) -> Quote:
     hardware = serving.hardware
-    sleeps = may_sleep(deployment.model_copy(update={"platform": hardware.platform}))
+    sleeps = platform_config(hardware.platform).SCALES_TO_ZERO
     return Quote(hardware, hardware.hourly_usd, serving.disk_gib, sleeps)
 
 
 def _priced(ctx: Context, deployment: Deployment, serving: Serving) -> tuple[Quote, list[str]]:
     """With live prices where the cloud gives them, and the reasons where it would not."""
-    quote, prices = _quote(deployment, serving), ctx.adapters.price_list(deployment.platform)
+    quote, prices = _quote(serving), ctx.adapters.price_list(deployment.platform)
     if prices is None or deployment.region is None:
         return quote, []
     return _live(quote, prices, deployment.region)

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from infra.catalog import memory
-from infra.catalog.hardware import HARDWARE, TPU_V6E
+from infra.catalog.hardware import TPU_V6E
 from infra.catalog.models import ALIASES, model_named
-from infra.catalog.offers import offers
+from infra.catalog.offers import compared_hardware, offers
 from infra.catalog.serving import NOT_ON_A_TPU
 from infra.core.errors import UsageError
 from jobs.capacity.views.models import fit_card
@@ -34,7 +34,7 @@ def fit(ctx: Context, args: FitArgs) -> Result:
     if args.context > (longest := model.weights.size.max_context):
         raise UsageError(f"{args.model} takes at most {longest:,} tokens.", "Lower --context.")
     load = memory.Load(context=args.context, fp8_cache=args.fp8_cache)
-    gpus = sorted(dict.fromkeys(hardware.gpu for hardware in HARDWARE), key=lambda gpu: gpu.gib)
+    gpus = sorted(dict.fromkeys(hardware.gpu for hardware in compared_hardware()), key=lambda gpu: gpu.gib)
     gpus = [gpu for gpu in gpus if gpu != TPU_V6E or model.weights.precision not in NOT_ON_A_TPU]
     rooms = {gpu: memory.fit(model.weights, gpu, load) for gpu in gpus}
     if model.guessed:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from infra.core.errors import UsageError
-from jobs.deployments.inventory import all_deployments, region_of
+from jobs.deployments.inventory import all_deployments
 from jobs.runtime.command import Syntax
 from jobs.runtime.context import Context
 
@@ -46,9 +46,9 @@ Project = Annotated[
 def google_places(ctx: Context, project: str | None, region: str | None) -> list[tuple[str, str]]:
     """Pairs of a project and a region. What is not given comes from the deployments."""
     known = [
-        (project or each.project, region or region_of(each))
+        (project or each.project, region or each.cloud_region)
         for each in all_deployments(ctx).values()
-        if each.project and region_of(each)
+        if each.project and each.cloud_region
     ]
     if known or not (project or region):
         return list(dict.fromkeys(known))

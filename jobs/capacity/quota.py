@@ -8,13 +8,13 @@ from pydantic import Field
 
 from infra.capacity.base import UNLIMITED
 from infra.catalog.hardware import Hardware
-from infra.catalog.quotas import PLATFORMS_ON_AWS, PLATFORMS_ON_GCP
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused, UsageError
+from infra.platforms.registry import platform_config, platforms_with_quotas
 from jobs.capacity.locations import Project, Region, google_places, is_on_aws
 from jobs.capacity.quota_usage import QuotaScope, QuotaUsage, read_usage
 from jobs.capacity.views.quota import quota_card
-from jobs.deployments.inventory import DeploymentName, all_deployments, find_deployment, region_of
+from jobs.deployments.inventory import DeploymentName, all_deployments, find_deployment
 from jobs.deployments.state import load_state
 from jobs.operations.commands import DryRun, InstanceType, request_approval
 from jobs.operations.record import ChangeRequest
@@ -48,8 +48,10 @@ def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
     deployed = _deployed(ctx)
     sites = _named_sites(ctx, args) if args.region or args.project else list(deployed)
     if not sites:
+        names = platforms_with_quotas("aws") + platforms_with_quotas("gcp")
+        *titles, last = (platform_config(name).TITLE for name in names)
         raise UsageError(
-            "No deployment is on EC2, SageMaker, Cloud Run or Compute Engine.",
+            f"No deployment is on {', '.join(titles)} or {last}.",
             "Give --region us-east-1 for AWS, or --project P --region us-east4 for Google Cloud.",
         )
     found, failures = in_parallel(
@@ -73,8 +75,8 @@ def request_quota(ctx: Context, args: QuotaRequestArgs) -> Result:
 def _deployed(ctx: Context) -> dict[QuotaScope, list[Hardware]]:
     sites: dict[QuotaScope, list[Hardware]] = {}
     for each in all_deployments(ctx).values():
-        if each.platform in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
-            in_use = sites.setdefault(QuotaScope(each.platform, region_of(each), each.project), [])
+        if each.QUOTAS:
+            in_use = sites.setdefault(QuotaScope(each.platform, each.cloud_region, each.project), [])
             kept = next(iter(load_state(ctx.store, each.name).hardware.values()), None)
             with suppress(Refused):  # its quotas are worth reading though its model does not fit
                 in_use.append(serving_for(each, kept).hardware)
@@ -85,10 +87,12 @@ def _named_sites(ctx: Context, args: QuotaArgs) -> list[QuotaScope]:
     if args.region and is_on_aws(args.region):
         if args.project:
             raise UsageError(f"{args.region} is on AWS, which has no projects.", "Leave --project out.")
-        return [QuotaScope(platform, args.region) for platform in PLATFORMS_ON_AWS]
+        return [QuotaScope(platform, args.region) for platform in platforms_with_quotas("aws")]
     places = google_places(ctx, args.project, args.region)
     return [
-        QuotaScope(platform, region, project) for project, region in places for platform in PLATFORMS_ON_GCP
+        QuotaScope(platform, region, project)
+        for project, region in places
+        for platform in platforms_with_quotas("gcp")
     ]
 
 

@@ -1,7 +1,6 @@
 """A quota request as an operation: its plan, and its steps."""
 
 from infra.capacity.base import Increase
-from infra.catalog.quotas import PLATFORMS_ON_AWS, PLATFORMS_ON_GCP
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused, UsageError
 from infra.core.records import short_id
@@ -16,7 +15,7 @@ from jobs.runtime.context import Context
 
 def draft_request(ctx: Context, change: ChangeRequest) -> Draft:
     current, asked = find_deployment(ctx, change.deployment), dict(change.overrides)
-    if current.platform not in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP:
+    if not current.QUOTAS:
         raise Refused(f"I know of no quota on {current.platform}.", "`quota --region R` reads a cloud's.")
     instances, email = asked.pop("instances", None) or instances_of(current), asked.pop("email", None)
     target = with_overrides(current, asked)
@@ -24,7 +23,7 @@ def draft_request(ctx: Context, change: ChangeRequest) -> Draft:
     kept = next(iter(load_state(ctx.store, target.name).hardware.values()), observed.hardware)
     hardware = serving_for(target, kept).hardware
     short = shortfalls(ctx, target, hardware, instances, observed)
-    if short and not email and target.platform in PLATFORMS_ON_GCP:
+    if short and not email and target.CLOUD == "gcp":
         raise UsageError("Google Cloud wants someone to write to about an increase.", "Add --email ADDRESS.")
     plan = Plan(
         verb=change.verb,

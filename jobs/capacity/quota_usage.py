@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from infra.capacity.base import UNLIMITED, Quota, QuotaLimit, Quotas
 from infra.catalog.hardware import T4, Hardware, offered_on
-from infra.catalog.quotas import demands
+from infra.platforms.registry import platform_config
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ def read_usage(quotas: Quotas, site: QuotaScope, in_use: Sequence[Hardware]) -> 
     examples: dict[Quota, tuple[Hardware, int]] = {}
     for hardware in (*in_use, *cheapest):
         for spot in (False, True):
-            for quota, each in demands(hardware, site.region, site.project, spot=spot).items():
+            for quota, each in (
+                platform_config(hardware.platform)
+                .quota_demands(hardware, site.region, site.project, spot=spot)
+                .items()
+            ):
                 examples.setdefault(quota, (hardware, each))
     allowances = zip(examples, quotas.read(list(examples)), strict=True)
     return [QuotaUsage(quota, allowance, *examples[quota]) for quota, allowance in allowances]

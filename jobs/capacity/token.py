@@ -10,7 +10,7 @@ from infra.capacity.base import HUB_TOKEN_ON_AWS, HUB_TOKEN_ON_GCP, SecretRef
 from infra.core.errors import GemmaError, UsageError
 from infra.platforms.deployment import Deployment
 from jobs.capacity.locations import Project, Region, is_on_aws
-from jobs.capacity.views.token import dry_run_card, stored_card, token_advice
+from jobs.capacity.views.token import dry_run_card, stored_card
 from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.operations.commands import DryRun
 from jobs.runtime.audit import audit
@@ -32,8 +32,9 @@ class TokenArgs(Args):
 
 def store_token(ctx: Context, args: TokenArgs) -> Result:
     deployments = _deployments(ctx, args)
-    refs = _named_places(args) + [ref for each in deployments if (ref := secret_of(each))]
-    refs, advice = list(dict.fromkeys(refs)), token_advice(deployments)
+    refs = _named_places(args) + [ref for each in deployments if (ref := each.token_secret)]
+    refs = list(dict.fromkeys(refs))
+    advice = [line for each in deployments if (line := each.token_advice)]
     if not refs:
         raise UsageError(
             "No deployment here reads a token from Secrets Manager or Secret Manager.",
@@ -64,14 +65,6 @@ def checked(typed: SecretStr) -> SecretStr:
             "One starts with hf_. Make one that can only read, at huggingface.co/settings/tokens.",
         )
     return SecretStr(token)
-
-
-def secret_of(deployment: Deployment) -> SecretRef | None:
-    if deployment.platform == "ec2" and deployment.region:
-        return SecretRef("aws", deployment.region, HUB_TOKEN_ON_AWS)
-    if deployment.platform in ("cloud-run", "gce") and deployment.project:
-        return SecretRef("gcp", deployment.project, deployment.hf_token_secret or HUB_TOKEN_ON_GCP)
-    return None
 
 
 def _deployments(ctx: Context, args: TokenArgs) -> list[Deployment]:

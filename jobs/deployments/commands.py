@@ -7,7 +7,7 @@ from infra.core.errors import ModelCold, ModelError
 from infra.core.redaction import redact
 from infra.platforms.deployment import Deployment
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, PROBE, with_model
-from jobs.deployments.inventory import DeploymentName, find_deployment, may_sleep
+from jobs.deployments.inventory import DeploymentName, find_deployment
 from jobs.deployments.state import load_state, on_saved_hardware
 from jobs.deployments.views.metrics import metrics_card, raw_metrics_card
 from jobs.deployments.views.settings import config_card
@@ -79,7 +79,7 @@ class MetricsArgs(Args):
 def read_metrics(ctx: Context, deployment: Deployment) -> str:
     """Never wakes a sleeping server. Raises GemmaError."""
     platform, name = ctx.adapters.platform(deployment.platform), deployment.name
-    if may_sleep(deployment) and platform.observe(deployment).state == "sleeping":
+    if deployment.SCALES_TO_ZERO and platform.observe(deployment).state == "sleeping":
         raise ModelCold(
             f"{name} is asleep, and reading its metrics would start a billed GPU.",
             f"`status {name}` describes it without waking it.",

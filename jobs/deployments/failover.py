@@ -10,7 +10,7 @@ from infra.model.base import Model, Prompt
 from infra.platforms.deployment import Deployment
 from infra.store.base import Transaction
 from jobs.deployments.in_use import using
-from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned, may_sleep
+from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
 from jobs.runtime.context import Context
 
 T = TypeVar("T")
@@ -74,8 +74,7 @@ def with_model(ctx: Context, work: Callable[[Model], T], *, on: str | None = Non
 
 def _attempt(ctx: Context, deployment: Deployment, breaker: CircuitBreaker, work: Callable[[Model], T]) -> T:
     platform = ctx.adapters.platform(deployment.platform)
-    must_not_wake = may_sleep(deployment) and not deployment.wake_for_triage
-    if must_not_wake and platform.observe(deployment).state == "sleeping":
+    if deployment.must_not_wake and platform.observe(deployment).state == "sleeping":
         raise ModelCold(
             f"{deployment.name} is asleep, and waking it would start a billed GPU.",
             f"Wake it with `ask hello --on {deployment.name}`, or set wake_for_triage = true.",

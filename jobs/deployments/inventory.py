@@ -10,13 +10,11 @@ from infra.core.errors import UsageError
 from infra.core.redaction import redact
 from infra.core.suggest import explain, listed, suggest
 from infra.platforms.deployment import Deployment
-from infra.platforms.deployment_rules import KEYS
+from infra.platforms.registry import BUILT_IN
 from jobs.deployments.state import DeploymentState, load_state
 from jobs.runtime.approval import Policy
 from jobs.runtime.command import Syntax
 from jobs.runtime.context import Context
-
-BUILT_IN = "local"  # needs no configuration, and is listed once it has been deployed
 
 DeploymentName = Annotated[
     str | None, Syntax("NAME", positional=True), Field(description="The deployment, if there are several.")
@@ -53,7 +51,7 @@ def as_configured(ctx: Context, state: DeploymentState) -> Deployment | None:
     configured = ctx.settings.deployments.get(state.id)
     if configured is None and state.id == BUILT_IN:
         configured = Deployment.model_validate({"name": BUILT_IN, "platform": BUILT_IN})
-    if configured and state.applied and has_moved(state.applied, configured):
+    if configured and state.applied and state.applied.location != configured.location:
         return None
     return configured
 
@@ -61,10 +59,6 @@ def as_configured(ctx: Context, state: DeploymentState) -> Deployment | None:
 def is_orphaned(ctx: Context, name: str) -> bool:
     """Whether it was deployed, and the configuration no longer describes it."""
     return as_configured(ctx, load_state(ctx.store, name)) is None
-
-
-def has_moved(before: Deployment, after: Deployment) -> bool:
-    return _place(before) != _place(after)
 
 
 def policy_for(ctx: Context, name: str) -> Policy:
@@ -83,14 +77,9 @@ def with_overrides(deployment: Deployment, overrides: Mapping[str, Any]) -> Depl
         raise UsageError(redact(f"{key}{explain(problem['msg'])}.")) from None
 
 
-def may_sleep(deployment: Deployment) -> bool:
-    """Whether its platform scales to zero, so that a request can start a bill."""
-    return "wake_for_triage" in KEYS[deployment.platform].takes
-
-
 def is_unmonitored(deployment: Deployment) -> bool:
     """Whether to look at it only when told to: merely asking someone else's server may wake it."""
-    return deployment.platform == "external" and deployment.watch is False
+    return not deployment.MANAGED and deployment.watch is False
 
 
 def _current(ctx: Context, state: DeploymentState) -> Deployment | None:
@@ -98,12 +87,3 @@ def _current(ctx: Context, state: DeploymentState) -> Deployment | None:
         with suppress(UsageError):  # overrides that no longer suit the file must not prevent a stop
             return with_overrides(configured, state.overrides)
     return state.applied or configured
-
-
-def _place(deployment: Deployment) -> list[object]:
-    keys = ("platform", *KEYS[deployment.platform].needs, *KEYS[deployment.platform].place)
-    return [getattr(deployment, key) for key in keys if key != "model"]
-
-
-def region_of(deployment: Deployment) -> str:
-    return deployment.region or (deployment.zone or "").rpartition("-")[0]

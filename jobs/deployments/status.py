@@ -11,7 +11,8 @@ from infra.core.errors import GemmaError
 from infra.core.redaction import redact
 from infra.core.times import iso_time
 from infra.platforms.deployment import Deployment, Observed
-from jobs.deployments.inventory import BUILT_IN, all_deployments, find_deployment, is_orphaned
+from infra.platforms.registry import BUILT_IN
+from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
 from jobs.deployments.state import AutoStop, load_state, record_observed
 from jobs.deployments.views.status import DeploymentStatus, status_card
 from jobs.operations.record import recent_operations

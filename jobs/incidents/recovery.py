@@ -9,7 +9,7 @@ from infra.core.request import Place
 from infra.logsources.base import Window
 from infra.model.base import Prompt
 from infra.store.base import Timer, Transaction
-from jobs.deployments.inventory import all_deployments, may_sleep
+from jobs.deployments.inventory import all_deployments
 from jobs.incidents.message import show_incident
 from jobs.incidents.views.recovery import recheck_card, recheck_summary
 from jobs.operations.record import Operation
@@ -104,7 +104,7 @@ def _answers(ctx: Context, triage: Triage) -> bool | None:
         return None
     platform = ctx.adapters.platform(deployment.platform)
     try:
-        if may_sleep(deployment) and platform.observe(deployment).state == "sleeping":
+        if deployment.SCALES_TO_ZERO and platform.observe(deployment).state == "sleeping":
             return None
         ctx.adapters.model(platform.endpoint(deployment), _PROBE_SECONDS).complete(
             Prompt("Hello", max_tokens=1, raw=True)

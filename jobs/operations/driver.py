@@ -10,7 +10,7 @@ from infra.core.records import MINUTE, short_id
 from infra.core.redaction import redact
 from infra.core.request import SYSTEM
 from infra.core.times import format_duration
-from infra.platforms.base import Done, Failed, Turn, Wait
+from infra.platforms.base import Done, Failed, StepCall, Wait
 from infra.platforms.deployment import Observed
 from infra.store.base import Timer, Transaction
 from jobs.capacity.quota_request import file_request
@@ -89,7 +89,7 @@ class Driver:
         if operation.change.is_errand:
             return file_request(ctx, operation, step)
         return ctx.adapters.platform(plan.target.platform).advance(
-            Turn(operation.id, plan, step.name, operation.memo)
+            StepCall(operation.id, plan, step.name, operation.memo)
         )
 
     def _end(
@@ -162,7 +162,7 @@ def _begin_or_ask_again(transaction: Transaction, operation: Operation, draft: D
 
 def _progress(transaction: Transaction, operation: Operation, outcome: Done | Wait) -> Operation:
     now, before = time.time(), (operation.state, len(operation.step_seconds), operation.note)
-    operation.memo |= outcome.remember
+    operation.memo |= outcome.save
     if isinstance(outcome, Done):
         operation.step_seconds.append(now - operation.stage_began_at)
         operation.stage_began_at, operation.note, operation.due = now, "", now

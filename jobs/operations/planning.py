@@ -146,7 +146,7 @@ def _ending(plan: Plan, state: DeploymentState) -> Draft:
 
 
 def _serving(plan: Plan, state: DeploymentState, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
-    target = plan.target.model_dump(mode="json")
+    target = plan.target.document()
     # As the platform settled them, so that a relative path means the same to every worker.
     settled = {key: target[key] for key in overrides} if plan.verb == "deploy" else dict(overrides)
     changes = []

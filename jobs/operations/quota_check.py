@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 from infra.capacity.base import UNLIMITED, Quota, QuotaLimit
 from infra.catalog.hardware import Hardware, hardware_named
-from infra.catalog.quotas import PLATFORMS_ON_AWS, PLATFORMS_ON_GCP, demands
 from infra.platforms.base import Plan
 from infra.platforms.deployment import Deployment, Observed
-from jobs.deployments.inventory import region_of
 from jobs.deployments.views.settings import command_text
 from jobs.runtime.context import Context
 
@@ -29,11 +27,13 @@ def shortfalls(
     ctx: Context, target: Deployment, hardware: Hardware, instances: int, observed: Observed
 ) -> list[Shortfall]:
     """What the deployment holds now is not counted twice."""
-    place = (region_of(target), target.project)
-    wanted = demands(hardware, *place, spot=target.spot)
+    place = (target.cloud_region, target.project)
+    wanted = target.quota_demands(hardware, *place, spot=target.spot)
     held = {}
     if observed.hardware and observed.instances:
-        held = demands(hardware_named(target.platform, observed.hardware), *place, spot=observed.spot)
+        held = target.quota_demands(
+            hardware_named(target.platform, observed.hardware), *place, spot=observed.spot
+        )
     found = []
     for quota, allowance in zip(wanted, ctx.adapters.quotas(target.platform).read(list(wanted)), strict=True):
         others = max(0, (allowance.used or 0) - held.get(quota, 0) * observed.instances)
@@ -49,7 +49,7 @@ PATIENCE_SECONDS = 3
 
 
 def quota_warnings(ctx: Context, plan: Plan, observed: Observed) -> list[str]:
-    if plan.target.platform not in PLATFORMS_ON_AWS + PLATFORMS_ON_GCP or not plan.steps:
+    if not plan.target.QUOTAS or not plan.steps:
         return []
     found: list[str] = []
 
@@ -69,11 +69,7 @@ def _warnings(ctx: Context, plan: Plan, observed: Observed) -> list[str]:
     target = plan.target
     hardware = hardware_named(target.platform, target.instance_type or target.gpu or observed.hardware or "")
     instances = instances_of(target)
-    if (
-        any(step.name == "update" for step in plan.steps)
-        and target.platform == "sagemaker"
-        and observed.hardware == hardware.name
-    ):
+    if any(step.name == target.BLUE_GREEN_STEP for step in plan.steps) and observed.hardware == hardware.name:
         instances += observed.instances  # an update runs the old beside the new
     return [
         shortfall_warning(each, target, hardware, instances)

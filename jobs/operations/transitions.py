@@ -7,7 +7,6 @@ from infra.core.redaction import redact
 from infra.core.request import SYSTEM, Actor
 from infra.store.base import Timer, Transaction
 from jobs.deployments.failover import CircuitBreaker
-from jobs.deployments.inventory import has_moved
 from jobs.deployments.state import WATCH, AutoStop, DeploymentState, load_state
 from jobs.deployments.views.settings import settings_text
 from jobs.operations.planning import restarts_ttl
@@ -94,7 +93,7 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
     operation.began_at = operation.stage_began_at = now
     if plan.verb not in STOP_VERBS and not operation.change.is_errand:
         server = load_state(transaction, plan.target.name)
-        if plan.verb == "deploy" and server.applied and has_moved(server.applied, plan.target):
+        if plan.verb == "deploy" and server.applied and server.applied.location != plan.target.location:
             server.forget_server()
         server.policy = operation.policy
         server.overrides, server.hardware = operation.draft.overrides, operation.draft.hardware

@@ -13,7 +13,7 @@ if __name__ == "__main__":
     record, variable, *arguments = sys.argv[1:]
     session, ports = json.loads(os.environ[variable]), json.loads(arguments[3])["Parameters"]
     with Path(record).open("a") as file:
-        print(json.dumps({"pid": os.getpid(), "keeper": os.getppid(), "argv": sys.argv[2:]}), file=file)
+        print(json.dumps({"pid": os.getpid(), "supervisor": os.getppid(), "argv": sys.argv[2:]}), file=file)
     instance = (urlsplit(session["StreamUrl"]).hostname, int(ports["portNumber"][0]))
     Relay(("127.0.0.1", int(ports["localPortNumber"][0])), instance)
     threading.Event().wait()

@@ -1,4 +1,4 @@
-"""A real `ops` worker whose job is killed just before, and again just after, each new turn of a step.
+"""A real `ops` worker whose job is killed just before, and again just after, each new call of a step.
 
 Run as `python -m tests.operations.doomed_worker FILE`. Each death is a line of FILE.
 """
@@ -29,12 +29,12 @@ class Deadly:
     def __getattr__(self, name):
         return getattr(self._platform, name)
 
-    def advance(self, turn):
-        die_once(turn.plan.verb, turn.step, "before")
-        outcome = self._platform.advance(turn)
-        die_once(turn.plan.verb, turn.step, "after")
+    def advance(self, call):
+        die_once(call.plan.verb, call.step, "before")
+        outcome = self._platform.advance(call)
+        die_once(call.plan.verb, call.step, "after")
         if isinstance(outcome, Done):
-            die_once(turn.plan.verb, turn.step, "done")
+            die_once(call.plan.verb, call.step, "done")
         return outcome
 
     def endpoint(self, deployment):

@@ -1,11 +1,11 @@
-"""The least that can drive a platform: no Redis and no approval, and a crash after every turn."""
+"""The least that can drive a platform: no Redis and no approval, and a crash after every call."""
 
 import uuid
 
 import httpx
 
 from infra.core.errors import ModelCold, ModelDown
-from infra.platforms.base import Done, Failed, Plan, Turn
+from infra.platforms.base import Done, Failed, Plan, StepCall
 from tests.support.processes import wait_for
 
 
@@ -16,17 +16,17 @@ def plan_for(rig, verb, deployment=None):
 
 
 def carry_out(rig, plan, repeat=True):
-    """The first Failed, or None. With `repeat`, each turn's first outcome is lost, as in a crash."""
+    """The first Failed, or None. With `repeat`, each call's first outcome is lost, as in a crash."""
     plan = Plan.model_validate_json(plan.model_dump_json())
-    operation_id, memo = uuid.uuid4().hex[:12], {}
+    operation_id, saved = uuid.uuid4().hex[:12], {}
 
     def take_turn(step):
-        turn = Turn(operation_id, plan, step.name, dict(memo))
+        call = StepCall(operation_id, plan, step.name, dict(saved))
         if repeat:
-            rig.platform().advance(turn)
-        outcome = rig.platform().advance(turn)
+            rig.platform().advance(call)
+        outcome = rig.platform().advance(call)
         if not isinstance(outcome, Failed):
-            memo.update(outcome.remember)
+            saved.update(outcome.save)
         return outcome if isinstance(outcome, Done | Failed) else None
 
     for step in plan.steps:

@@ -12,8 +12,8 @@ from infra.clouds.gcp import TIMEOUT_SECONDS, error_message, gcp_client, gcp_err
 from infra.core.environment import Environment
 from infra.core.errors import Refused
 from infra.platforms.cloud_run.advice import advice_for
+from infra.platforms.cloud_run.config import CloudRunDeployment
 from infra.platforms.cloud_run.spec import OWNER_LABEL, service_id
-from infra.platforms.deployment import Deployment
 
 ONCE: dict[str, Any] = {"timeout": TIMEOUT_SECONDS, "retry": None}  # the caller tries again, after looking
 MOST_REVISIONS = 200
@@ -24,7 +24,7 @@ class Outdated(Exception):
     """The service is no longer as it was read: read it again."""
 
 
-class Progress(NamedTuple):
+class OperationStatus(NamedTuple):
     """Of a long-running operation."""
 
     done: bool
@@ -32,7 +32,7 @@ class Progress(NamedTuple):
 
 
 class Admin:
-    def __init__(self, env: Environment, deployment: Deployment) -> None:
+    def __init__(self, env: Environment, deployment: CloudRunDeployment) -> None:
         self._env, self._deployment = env, deployment
         self._services = gcp_client(run_v2.ServicesClient, env)
         self._id = service_id(deployment)
@@ -73,14 +73,14 @@ class Admin:
                 return False
         return any(EVERYONE.intersection(binding.members) for binding in policy.bindings)
 
-    def progress(self, operation: str) -> Progress:
+    def progress(self, operation: str) -> OperationStatus:
         """One that Cloud Run has forgotten is done."""
         with self._errors("follow the change to"):
             try:
                 found = self._services.get_operation({"name": operation}, **ONCE)
             except api.NotFound:
-                return Progress(done=True)
-        return Progress(found.done, found.error.message)
+                return OperationStatus(done=True)
+        return OperationStatus(found.done, found.error.message)
 
     def create(self, service: run_v2.Service) -> str:
         """Like `update` and `delete`, returns the name of the long-running operation."""

@@ -2,9 +2,8 @@
 
 import re
 
-from infra.catalog.quotas import CLOUD_RUN_GPUS
+from infra.platforms.cloud_run.config import GPU_QUOTAS, CloudRunDeployment
 from infra.platforms.cloud_run.spec import Limits
-from infra.platforms.deployment import Deployment
 
 # The regions that Google lists for each GPU. The lists change, so another region is only a warning.
 REGIONS = {
@@ -55,9 +54,9 @@ _ADVICE = (
 )
 
 
-def advice_for(message: str, deployment: Deployment) -> str:
-    gpu = deployment.gpu if deployment.gpu in CLOUD_RUN_GPUS else "l4"
-    quota, units = CLOUD_RUN_GPUS[gpu]
+def advice_for(message: str, deployment: CloudRunDeployment) -> str:
+    gpu = deployment.gpu if deployment.gpu in GPU_QUOTAS else "l4"
+    quota, units = GPU_QUOTAS[gpu]
     # A rollout may ask for more GPUs than `max`. The message counts whole ones, whatever the quota's unit.
     requested = re.search(rf"{quota} requested: (\d{{1,3}})\b", message)
     advice = next((text for pattern, text in _ADVICE if re.search(pattern, message, re.IGNORECASE)), "")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from google.cloud import run_v2
 
+from infra.platforms.cloud_run.config import CloudRunDeployment
 from infra.platforms.cloud_run.spec import REQUEST_TIMEOUT, service_id
-from infra.platforms.deployment import Deployment
 
 
-def deploy_command(deployment: Deployment, service: run_v2.Service) -> str:
+def deploy_command(deployment: CloudRunDeployment, service: run_v2.Service) -> str:
     template = service.template
     container = template.containers[0]
     limits, probe = container.resources.limits, container.startup_probe

@@ -5,14 +5,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from infra.catalog.hardware import offered_on
-from infra.catalog.quotas import CLOUD_RUN_GPUS
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
 from infra.platforms.cloud_run.advice import FIRST_GRANT, REGIONS
-from infra.platforms.cloud_run.reading import Facts, settings_of
+from infra.platforms.cloud_run.config import GPU_QUOTAS, CloudRunDeployment
 from infra.platforms.cloud_run.spec import Limits, service_id, template_for
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.cloud_run.status import ServiceStatus, settings_of
+from infra.platforms.deployment import Observed
 from infra.platforms.differences import differences
 
 SEND, AWAIT = "send", "await"
@@ -20,7 +20,7 @@ REVISION_SECONDS, WAKE_SECONDS, ADMIN_SECONDS = 600, 420, 30
 STOPPED = ("stopped", "stopping")
 
 
-class Change(BaseModel):
+class ServiceUpdate(BaseModel):
     """What the steps are to send. Whatever is None is left as it is."""
 
     revision: Literal["configured", "serving"] | None = None  # make a new one, like this
@@ -29,12 +29,12 @@ class Change(BaseModel):
     require_iam: bool = False
 
     @classmethod
-    def of(cls, plan: Plan) -> "Change":
+    def of(cls, plan: Plan) -> "ServiceUpdate":
         return cls.model_validate_json(plan.facts["change"])
 
 
-def plan_change(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
-    facts = Facts.of(observed)
+def plan_change(verb: Verb, deployment: CloudRunDeployment, observed: Observed) -> Plan:
+    facts = ServiceStatus.of(observed)
     if verb in ("stop", "destroy"):
         return _plan_ending(verb, deployment, observed, facts)
     if verb == "deploy":
@@ -46,12 +46,12 @@ def plan_change(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan_same_server(verb, deployment, observed, facts)
 
 
-def _plan_deploy(deployment: Deployment, observed: Observed, facts: Facts) -> Plan:
+def _plan_deploy(deployment: CloudRunDeployment, observed: Observed, facts: ServiceStatus) -> Plan:
     serving = serving_for(deployment, observed.hardware)
     target = deployment.model_copy(update={"gpu": serving.hardware.name})
     limits = Limits().asked_by(target)
     wanted = settings_of(template_for(target, serving, limits))
-    change, changes = Change(require_iam=facts.iam_disabled), []
+    change, changes = ServiceUpdate(require_iam=facts.iam_disabled), []
     if observed.state == "absent":
         changes.append(f"Create the service {service_id(target)} in {target.project}, {target.region}")
     if wanted != facts.settings or limits.max > facts.revision_max or observed.state == "failed":
@@ -66,7 +66,7 @@ def _plan_deploy(deployment: Deployment, observed: Observed, facts: Facts) -> Pl
     return plan
 
 
-def _plan_rollback(deployment: Deployment, observed: Observed, facts: Facts) -> Plan:
+def _plan_rollback(deployment: CloudRunDeployment, observed: Observed, facts: ServiceStatus) -> Plan:
     if (earlier := facts.earlier) is None:
         raise Refused(
             f"{deployment.name} has no earlier revision that was ready.",
@@ -77,13 +77,15 @@ def _plan_rollback(deployment: Deployment, observed: Observed, facts: Facts) -> 
         "rollback",
         deployment.model_copy(update={"gpu": earlier.gpu}),
         observed,
-        Change(traffic_to=earlier.revision),
+        ServiceUpdate(traffic_to=earlier.revision),
         [f"Send all traffic to {earlier.revision} ({model}) until the next deploy"],
         facts.limits or Limits().asked_by(deployment),
     )
 
 
-def _plan_same_server(verb: Verb, deployment: Deployment, observed: Observed, facts: Facts) -> Plan:
+def _plan_same_server(
+    verb: Verb, deployment: CloudRunDeployment, observed: Observed, facts: ServiceStatus
+) -> Plan:
     """start, restart and scale keep the server that is deployed, whatever the file now says."""
     limits = facts.limits or Limits().asked_by(deployment)
     target = deployment.model_copy(update={"gpu": observed.hardware})
@@ -91,7 +93,7 @@ def _plan_same_server(verb: Verb, deployment: Deployment, observed: Observed, fa
         if observed.state in STOPPED:
             raise Refused(f"{deployment.name} is stopped.", f"Run `start {deployment.name}` first.")
         limits = limits.asked_by(deployment)
-    change, changes = Change(), []
+    change, changes = ServiceUpdate(), []
     never_ready = observed.state == "failed" or (observed.state == "stopped" and not observed.revision)
     if verb == "restart" or never_ready:
         change.revision = "serving"
@@ -103,9 +105,14 @@ def _plan_same_server(verb: Verb, deployment: Deployment, observed: Observed, fa
 
 
 def _serving_plan(
-    verb: Verb, target: Deployment, observed: Observed, change: Change, changes: list[str], limits: Limits
+    verb: Verb,
+    target: CloudRunDeployment,
+    observed: Observed,
+    change: ServiceUpdate,
+    changes: list[str],
+    limits: Limits,
 ) -> Plan:
-    facts = Facts.of(observed)
+    facts = ServiceStatus.of(observed)
     if observed.state in STOPPED:
         changes.append(f"Start it again, with {limits} instances")
     elif limits != facts.limits:
@@ -136,7 +143,9 @@ def _serving_plan(
     )
 
 
-def _plan_ending(verb: Verb, deployment: Deployment, observed: Observed, facts: Facts) -> Plan:
+def _plan_ending(
+    verb: Verb, deployment: CloudRunDeployment, observed: Observed, facts: ServiceStatus
+) -> Plan:
     name, changes = service_id(deployment), []
     if verb == "destroy" and observed.state != "absent":
         changes.append(f"Delete the service {name} and all its revisions")
@@ -161,11 +170,11 @@ def _plan_ending(verb: Verb, deployment: Deployment, observed: Observed, facts: 
         hourly_usd=0,
         wait_seconds=ADMIN_SECONDS,
         still_bills=still_bills,
-        facts={"change": Change(limits=facts.limits).model_dump_json()},
+        facts={"change": ServiceUpdate(limits=facts.limits).model_dump_json()},
     )
 
 
-def _price(target: Deployment, limits: Limits) -> tuple[float | None, str]:
+def _price(target: CloudRunDeployment, limits: Limits) -> tuple[float | None, str]:
     hardware = next((each for each in offered_on("cloud-run") if each.name == target.gpu), None)
     if hardware is None or hardware.hourly_usd is None:
         return None, f"The catalog has no price for {target.gpu or 'this service'}."
@@ -174,15 +183,15 @@ def _price(target: Deployment, limits: Limits) -> tuple[float | None, str]:
     return round(hardware.hourly_usd * limits.max, 4), note
 
 
-def _service_warnings(target: Deployment, limits: Limits, is_open: bool) -> list[str]:
+def _service_warnings(target: CloudRunDeployment, limits: Limits, is_open: bool) -> list[str]:
     found = []
     if is_open:
         found.append(
             f"Someone has opened {service_id(target)} to the public, and anyone can wake its GPU. "
             "Remove allUsers and allAuthenticatedUsers from its IAM policy, and keep the IAM check on."
         )
-    if limits.max > FIRST_GRANT and target.gpu in CLOUD_RUN_GPUS:
-        quota, units = CLOUD_RUN_GPUS[target.gpu]
+    if limits.max > FIRST_GRANT and target.gpu in GPU_QUOTAS:
+        quota, units = GPU_QUOTAS[target.gpu]
         found.append(
             f"A region starts with quota for {FIRST_GRANT} GPUs; this needs {limits.max * units} of {quota}."
         )
@@ -193,7 +202,7 @@ def _service_warnings(target: Deployment, limits: Limits, is_open: bool) -> list
     return found
 
 
-def _revision_warnings(target: Deployment, serving: Serving) -> list[str]:
+def _revision_warnings(target: CloudRunDeployment, serving: Serving) -> list[str]:
     found, hardware, weights = [], serving.hardware, serving.model.weights
     if target.region not in (regions := REGIONS[hardware.name]):
         found.append(f"Google lists the {hardware.gpu.label} only in {', '.join(regions)}.")

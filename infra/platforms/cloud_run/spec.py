@@ -9,7 +9,7 @@ from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.core.redaction import redact
-from infra.platforms.deployment import Deployment
+from infra.platforms.cloud_run.config import CloudRunDeployment
 
 OWNER_LABEL = "gemma-sre-deployment"
 PORT = 8080
@@ -18,7 +18,7 @@ REQUEST_TIMEOUT = timedelta(hours=1)  # the most allowed; the default of 5 minut
 MOST_CONCURRENCY = 1000
 PROBE_PERIOD, PROBE_TIMEOUT, PROBE_TRIES = 10, 5, 180  # 30 minutes to load, the most allowed with a GPU
 
-Mode = run_v2.ServiceScaling.ScalingMode
+ScalingMode = run_v2.ServiceScaling.ScalingMode
 Allocation = run_v2.TrafficTargetAllocationType
 
 
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     min: int = 0
     max: int = 1
 
-    def asked_by(self, deployment: Deployment) -> "Limits":
+    def asked_by(self, deployment: CloudRunDeployment) -> "Limits":
         """These, with whichever limits the deployment sets."""
         low = self.min if deployment.min is None else deployment.min
         high = deployment.max or max(self.max, low)
@@ -38,11 +38,11 @@ class Limits(NamedTuple):
         return f"{self.min} to {self.max}"
 
 
-def service_id(deployment: Deployment) -> str:
+def service_id(deployment: CloudRunDeployment) -> str:
     return f"gemma-{deployment.name}"
 
 
-def service_for(deployment: Deployment, serving: Serving) -> run_v2.Service:
+def service_for(deployment: CloudRunDeployment, serving: Serving) -> run_v2.Service:
     limits = Limits().asked_by(deployment)
     return run_v2.Service(
         labels={OWNER_LABEL: deployment.name},
@@ -53,7 +53,7 @@ def service_for(deployment: Deployment, serving: Serving) -> run_v2.Service:
     )
 
 
-def template_for(deployment: Deployment, serving: Serving, limits: Limits) -> run_v2.RevisionTemplate:
+def template_for(deployment: CloudRunDeployment, serving: Serving, limits: Limits) -> run_v2.RevisionTemplate:
     _refuse_misused_keys(deployment, serving)
     bucket, _, folder = serving.model.source.removeprefix("gs://").partition("/")
     mounted_at = f"{MOUNT}/{folder}".rstrip("/") if deployment.mount_weights else None
@@ -79,7 +79,7 @@ def template_for(deployment: Deployment, serving: Serving, limits: Limits) -> ru
 
 def automatic(limits: Limits) -> run_v2.ServiceScaling:
     return run_v2.ServiceScaling(
-        scaling_mode=Mode.AUTOMATIC, min_instance_count=limits.min, max_instance_count=limits.max
+        scaling_mode=ScalingMode.AUTOMATIC, min_instance_count=limits.min, max_instance_count=limits.max
     )
 
 
@@ -91,7 +91,7 @@ def all_traffic_to(revision: str | None) -> list[run_v2.TrafficTarget]:
     return [run_v2.TrafficTarget(type_=kind, revision=revision, percent=100)]
 
 
-def _container(deployment: Deployment, serving: Serving, mounted_at: str | None) -> run_v2.Container:
+def _container(deployment: CloudRunDeployment, serving: Serving, mounted_at: str | None) -> run_v2.Container:
     hardware = serving.hardware
     container = run_v2.Container(
         image=serving.image,
@@ -117,7 +117,7 @@ def _container(deployment: Deployment, serving: Serving, mounted_at: str | None)
     return container
 
 
-def _refuse_misused_keys(deployment: Deployment, serving: Serving) -> None:
+def _refuse_misused_keys(deployment: CloudRunDeployment, serving: Serving) -> None:
     if deployment.hf_token_secret and redact(deployment.hf_token_secret) != deployment.hf_token_secret:
         raise Refused(
             "`hf_token_secret` holds what looks like a token.",

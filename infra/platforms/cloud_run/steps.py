@@ -3,31 +3,32 @@
 from google.cloud import run_v2
 
 from infra.catalog.serving import serving_for
-from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
-from infra.platforms.cloud_run import reading, spec
-from infra.platforms.cloud_run.admin import Admin, Outdated, Progress
+from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
+from infra.platforms.cloud_run import spec, status
+from infra.platforms.cloud_run.admin import Admin, OperationStatus, Outdated
 from infra.platforms.cloud_run.advice import advice_for
-from infra.platforms.cloud_run.plans import Change
+from infra.platforms.cloud_run.config import CloudRunDeployment
+from infra.platforms.cloud_run.plans import ServiceUpdate
 
 POLL_SECONDS = 5
 RETRY_SECONDS = 2
 
 
-def send(admin: Admin, turn: Turn) -> Outcome:
-    """The request carries the operation's id, so a repeated turn sees that it has arrived."""
-    verb, service = turn.plan.verb, admin.service()
+def send(admin: Admin, call: StepCall) -> Outcome:
+    """The request carries the operation's id, so a repeated call sees that it has arrived."""
+    verb, service = call.plan.verb, admin.service()
     if service is None and verb != "deploy":
-        return _when_gone(turn, "")
+        return _when_gone(call, "")
     try:
         if service is None:
-            operation = admin.create(_first_service(turn))
-        elif service.annotations.get(reading.OPERATION) == turn.operation_id:
+            operation = admin.create(_first_service(call))
+        elif service.annotations.get(status.OPERATION) == call.operation_id:
             return Done()
         elif verb == "destroy":
             operation = "" if service.delete_time else admin.delete(service)
         else:
-            fields = _edit_to_stop(service, turn) if verb == "stop" else _edit_to_serve(admin, service, turn)
-            service.annotations[reading.OPERATION] = turn.operation_id
+            fields = _edit_to_stop(service, call) if verb == "stop" else _edit_to_serve(admin, service, call)
+            service.annotations[status.OPERATION] = call.operation_id
             service.template.revision = ""  # a revision's name cannot be used twice
             operation = admin.update(service, [*fields, "annotations"])
     except Outdated:
@@ -35,49 +36,49 @@ def send(admin: Admin, turn: Turn) -> Outcome:
     return Done({"operation": operation})
 
 
-def settle(admin: Admin, turn: Turn) -> Outcome:
+def settle(admin: Admin, call: StepCall) -> Outcome:
     """The service is the truth. The operation, unless a crash lost its name, can only add an error."""
-    progress = admin.progress(name) if (name := turn.memo.get("operation")) else Progress(done=True)
-    service, verb, error = admin.service(), turn.plan.verb, reading.one_line(progress.error)
+    progress = admin.progress(name) if (name := call.saved.get("operation")) else OperationStatus(done=True)
+    service, verb, error = admin.service(), call.plan.verb, status.one_line(progress.error)
     if service is None and (progress.done or verb in ("stop", "destroy")):
-        return _when_gone(turn, error)
+        return _when_gone(call, error)
     if service is None or not progress.done:
         return _waiting(service)
     if verb == "destroy":
-        return _failed(turn, error) if error else _waiting(None)
-    if reading.is_changing(service) and not error:
+        return _failed(call, error) if error else _waiting(None)
+    if status.is_changing(service) and not error:
         return _waiting(service)
     if verb == "stop":
-        return Done() if reading.is_stopped(service) else _failed(turn, error or "It was started again.")
-    return _served(turn, service, error)
+        return Done() if status.is_stopped(service) else _failed(call, error or "It was started again.")
+    return _served(call, service, error)
 
 
-def _served(turn: Turn, service: run_v2.Service, error: str) -> Outcome:
-    change, serving = Change.of(turn.plan), reading.serving_revision(service)
+def _served(call: StepCall, service: run_v2.Service, error: str) -> Outcome:
+    change, serving = ServiceUpdate.of(call.plan), status.serving_revision(service)
     routed = change.traffic_to in (None, serving)
-    if error or reading.has_failed(service):
+    if error or status.has_failed(service):
         # A revision that failed earlier keeps the service marked as failed, though an older one serves.
-        sent_no_revision = change != Change() and not change.revision
-        if sent_no_revision and serving and routed and reading.latest_failed(service):
+        sent_no_revision = change != ServiceUpdate() and not change.revision
+        if sent_no_revision and serving and routed and status.latest_failed(service):
             return Done()
-        return _failed(turn, reading.failure_of(service) or error)
+        return _failed(call, status.failure_of(service) or error)
     return (
-        Done() if routed and (reading.latest_is_ready(service) or not change.revision) else _waiting(service)
+        Done() if routed and (status.latest_is_ready(service) or not change.revision) else _waiting(service)
     )
 
 
-def _first_service(turn: Turn) -> run_v2.Service:
-    target = turn.plan.target
+def _first_service(call: StepCall) -> run_v2.Service:
+    target = call.plan.target_as(CloudRunDeployment)
     service = spec.service_for(target, serving_for(target))
-    service.annotations[reading.OPERATION] = turn.operation_id
+    service.annotations[status.OPERATION] = call.operation_id
     return service
 
 
-def _edit_to_stop(service: run_v2.Service, turn: Turn) -> list[str]:
+def _edit_to_stop(service: run_v2.Service, call: StepCall) -> list[str]:
     """Edits the service, and returns the fields that it changed."""
-    if limits := Change.of(turn.plan).limits:
-        service.annotations[reading.SAVED_LIMITS] = str(limits)
-    service.scaling = run_v2.ServiceScaling(scaling_mode=spec.Mode.MANUAL, manual_instance_count=0)
+    if limits := ServiceUpdate.of(call.plan).limits:
+        service.annotations[status.SAVED_LIMITS] = str(limits)
+    service.scaling = run_v2.ServiceScaling(scaling_mode=spec.ScalingMode.MANUAL, manual_instance_count=0)
     if not any(target.tag for target in service.traffic):
         return ["scaling"]
     service.traffic = [
@@ -88,13 +89,13 @@ def _edit_to_stop(service: run_v2.Service, turn: Turn) -> list[str]:
     return ["scaling", "traffic"]
 
 
-def _edit_to_serve(admin: Admin, service: run_v2.Service, turn: Turn) -> list[str]:
-    change, fields = Change.of(turn.plan), []
+def _edit_to_serve(admin: Admin, service: run_v2.Service, call: StepCall) -> list[str]:
+    change, fields = ServiceUpdate.of(call.plan), []
     if change.revision:
-        template = _new_template(admin, service, turn)
-        template.annotations[reading.OPERATION] = turn.operation_id  # an equal template makes no revision
-        if change.revision == "configured" and (replaced := reading.serving_revision(service)):
-            service.annotations[reading.REPLACED] = replaced
+        template = _new_template(admin, service, call)
+        template.annotations[status.OPERATION] = call.operation_id  # an equal template makes no revision
+        if change.revision == "configured" and (replaced := status.serving_revision(service)):
+            service.annotations[status.REPLACED] = replaced
         service.template = template
         fields.append("template")
     if change.revision or change.traffic_to:
@@ -109,28 +110,31 @@ def _edit_to_serve(admin: Admin, service: run_v2.Service, turn: Turn) -> list[st
     return fields
 
 
-def _new_template(admin: Admin, service: run_v2.Service, turn: Turn) -> run_v2.RevisionTemplate:
-    change, target = Change.of(turn.plan), turn.plan.target
+def _new_template(admin: Admin, service: run_v2.Service, call: StepCall) -> run_v2.RevisionTemplate:
+    change, target = ServiceUpdate.of(call.plan), call.plan.target_as(CloudRunDeployment)
     limits = change.limits or spec.Limits()
     if change.revision == "configured":
         return spec.template_for(target, serving_for(target), limits)
-    serving = reading.serving_blueprint(service, admin.revisions())
+    serving = status.serving_spec(service, admin.revisions())
     template = run_v2.RevisionTemplate.from_json(type(serving).to_json(serving), ignore_unknown_fields=True)
     template.scaling = run_v2.RevisionScaling(max_instance_count=limits.max)
     return run_v2.RevisionTemplate(template)
 
 
 def _waiting(service: run_v2.Service | None) -> Wait:
-    return Wait(POLL_SECONDS, reading.one_line(service.terminal_condition.message) if service else "")
+    return Wait(POLL_SECONDS, status.one_line(service.terminal_condition.message) if service else "")
 
 
-def _when_gone(turn: Turn, error: str) -> Outcome:
-    if turn.plan.verb in ("stop", "destroy"):
+def _when_gone(call: StepCall, error: str) -> Outcome:
+    if call.plan.verb in ("stop", "destroy"):
         return Done()
-    name = turn.plan.target.name
-    return _failed(turn, error) if error else Failed(f"{name} has been deleted.", f"Run `deploy {name}`.")
+    name = call.plan.target.name
+    return _failed(call, error) if error else Failed(f"{name} has been deleted.", f"Run `deploy {name}`.")
 
 
-def _failed(turn: Turn, message: str) -> Failed:
+def _failed(call: StepCall, message: str) -> Failed:
     cause = message or "Cloud Run gave no reason."
-    return Failed(f"Cloud Run could not finish the change: {cause}", advice_for(cause, turn.plan.target))
+    return Failed(
+        f"Cloud Run could not finish the change: {cause}",
+        advice_for(cause, call.plan.target_as(CloudRunDeployment)),
+    )

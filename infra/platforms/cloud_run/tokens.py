@@ -1,4 +1,4 @@
-"""ID tokens, which Cloud Run's front door asks of every request."""
+"""ID tokens, which Cloud Run asks of every request."""
 
 import threading
 from collections.abc import Callable, Mapping

@@ -8,11 +8,10 @@ from typing import Any
 
 from infra.clouds.aws import aws_client, aws_errors
 from infra.core.errors import ConfigError, Refused
-from infra.platforms.deployment import Deployment
-from infra.platforms.ec2.defaults import Defaults
-from infra.platforms.ec2.launch import Site
+from infra.platforms.ec2.config import Ec2Deployment
+from infra.platforms.ec2.defaults import Defaults, call_ignoring
+from infra.platforms.ec2.launch import LaunchSettings
 from infra.platforms.ec2.names import AMI_PARAMETER, API_KEY_SECRET, PORT, STACK_PARAMETERS
-from infra.platforms.ec2.replies import unless
 
 TEMPLATE = Path(__file__).with_name("stack.yaml")
 
@@ -20,7 +19,7 @@ TEMPLATE = Path(__file__).with_name("stack.yaml")
 class Account:
     """Each part comes from the deployment's own key, or else from the stack, or else from the defaults."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Ec2Deployment) -> None:
         self._deployment, self._defaults = deployment, Defaults(deployment.region)
         self._ec2, self._ssm = aws_client("ec2", deployment.region), aws_client("ssm", deployment.region)
         self.left_out: set[str] = set()  # the keys, of those asked for so far, that fell to the defaults
@@ -32,14 +31,16 @@ class Account:
             "--parameter-overrides VpcId=VPC SubnetIds=SUBNET,SUBNET"
         )
 
-    def site(self, *, make: bool) -> Site:
+    def launch_settings(self, *, make: bool) -> LaunchSettings:
         """Without `make`, it only reads, and leaves empty what has yet to be made."""
         subnets, image = self.subnets(), self.image()
         groups = self.groups(subnets[0], make=make)
         if problem := self.opening_in(groups):
             raise problem
         profile = self.profile(make=make)
-        return Site(subnet_ids=subnets, security_group_ids=groups, instance_profile=profile, **image)
+        return LaunchSettings(
+            subnet_ids=subnets, security_group_ids=groups, instance_profile=profile, **image
+        )
 
     def image(self) -> dict[str, Any]:
         if not (ami := self._deployment.ami or self._parameter(AMI_PARAMETER)):
@@ -73,7 +74,7 @@ class Account:
         if not group_ids:
             return None
         with aws_errors("describe the security groups"):
-            found = unless("InvalidGroup", self._ec2.describe_security_groups, GroupIds=group_ids)
+            found = call_ignoring("InvalidGroup", self._ec2.describe_security_groups, GroupIds=group_ids)
         for group in found.get("SecurityGroups", ()):
             if any(map(_opens_the_server_to_all, group.get("IpPermissions", ()))):
                 return Refused(
@@ -94,7 +95,7 @@ class Account:
 
     def _parameter(self, name: str) -> str | None:
         with aws_errors(f"read the parameter {name}"):
-            found = unless("ParameterNotFound", self._ssm.get_parameter, Name=name)
+            found = call_ignoring("ParameterNotFound", self._ssm.get_parameter, Name=name)
         return str(found["Parameter"]["Value"]) if found else None
 
     @contextmanager
@@ -105,18 +106,18 @@ class Account:
             raise Refused(f"{self.no_stack}. {refusal.cause}", self.stack_fix) from refusal
 
 
-def read_api_key(deployment: Deployment) -> str | None:
+def read_api_key(deployment: Ec2Deployment) -> str | None:
     with aws_errors(f"read the secret {API_KEY_SECRET}"):
         client = aws_client("secretsmanager", deployment.region)
-        found = unless("ResourceNotFoundException", client.get_secret_value, SecretId=API_KEY_SECRET)
+        found = call_ignoring("ResourceNotFoundException", client.get_secret_value, SecretId=API_KEY_SECRET)
     return str(found.get("SecretString", "")).strip() or None
 
 
-def ensure_api_key(deployment: Deployment) -> None:
+def ensure_api_key(deployment: Ec2Deployment) -> None:
     if read_api_key(deployment):
         return
     with aws_errors(f"create the secret {API_KEY_SECRET}"):
-        unless(
+        call_ignoring(
             "ResourceExistsException",
             aws_client("secretsmanager", deployment.region).create_secret,
             Name=API_KEY_SECRET,
@@ -128,7 +129,7 @@ def ensure_api_key(deployment: Deployment) -> None:
 def _root_disk(ec2: Any, ami: str) -> dict[str, Any]:
     """Nothing for an image that cannot be described: the launch will say what is wrong with it."""
     with aws_errors(f"describe the image {ami}"):
-        images = unless("InvalidAMIID.", ec2.describe_images, ImageIds=[ami]).get("Images")
+        images = call_ignoring("InvalidAMIID.", ec2.describe_images, ImageIds=[ami]).get("Images")
     if not images or not (device := images[0].get("RootDeviceName")):
         return {}
     disks = {disk.get("DeviceName"): disk.get("Ebs", {}) for disk in images[0].get("BlockDeviceMappings", ())}

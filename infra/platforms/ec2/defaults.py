@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from infra.clouds.aws import aws_client, aws_errors
+from botocore.exceptions import ClientError
+
+from infra.clouds.aws import aws_client, aws_errors, error_code
 from infra.core.errors import Refused, Unavailable
 from infra.platforms.ec2 import names
-from infra.platforms.ec2.replies import unless
 
 _OUR_PATH = "/gemma-sre/"  # marks a role or a profile as ours
 _OUR_TAG = {"Key": names.SHARED_TAG, "Value": "true"}
@@ -57,20 +58,24 @@ class Defaults:
         """Its name, or nothing if it has yet to be made."""
         name = {"InstanceProfileName": names.DEFAULT_PROFILE}
         with aws_errors(f"look for the instance profile {names.DEFAULT_PROFILE}"):
-            found = unless("NoSuchEntity", self._iam.get_instance_profile, **name).get("InstanceProfile")
+            found = call_ignoring("NoSuchEntity", self._iam.get_instance_profile, **name).get(
+                "InstanceProfile"
+            )
         if found and (found.get("Roles") or found.get("Path") != _OUR_PATH):
             return names.DEFAULT_PROFILE
         if not make:
             return ""
         with aws_errors(f"create the instance profile {names.DEFAULT_PROFILE}"):
             self._make_role()
-            unless("EntityAlreadyExists", self._iam.create_instance_profile, Path=_OUR_PATH, **name)
-            unless("LimitExceeded", self._iam.add_role_to_instance_profile, RoleName=names.ROLE, **name)
+            call_ignoring("EntityAlreadyExists", self._iam.create_instance_profile, Path=_OUR_PATH, **name)
+            call_ignoring(
+                "LimitExceeded", self._iam.add_role_to_instance_profile, RoleName=names.ROLE, **name
+            )
         return names.DEFAULT_PROFILE
 
     def _make_group(self, vpc_id: str) -> str:
         with aws_errors(f"create the security group {names.DEFAULT_GROUP}"):
-            made = unless(
+            made = call_ignoring(
                 "InvalidGroup.Duplicate",
                 self._ec2.create_security_group,
                 GroupName=names.DEFAULT_GROUP,
@@ -84,7 +89,7 @@ class Defaults:
 
     def _make_role(self) -> None:
         name, trust = {"RoleName": names.ROLE}, {"AssumeRolePolicyDocument": _policy(_TRUST)}
-        made = unless("EntityAlreadyExists", self._iam.create_role, Path=_OUR_PATH, **name, **trust)
+        made = call_ignoring("EntityAlreadyExists", self._iam.create_role, Path=_OUR_PATH, **name, **trust)
         role = (made or self._iam.get_role(**name))["Role"]
         if role["Path"] != _OUR_PATH:
             raise Refused(f"The role {names.ROLE} is someone else's.")
@@ -108,3 +113,13 @@ def _servers_policy(role_arn: str) -> str:
 
 def _policy(*statements: Mapping[str, Any]) -> str:
     return json.dumps({"Version": "2012-10-17", "Statement": statements})
+
+
+def call_ignoring(code: str, call: Any, **request: Any) -> Mapping[str, Any]:
+    """The reply, or an empty one after an error whose code starts with `code`."""
+    try:
+        return dict(call(**request))
+    except ClientError as error:
+        if not error_code(error).startswith(code):
+            raise
+        return {}

@@ -11,7 +11,7 @@ from typing import Any, Self
 from botocore.exceptions import ClientError
 
 from infra.clouds.aws import aws_client, aws_errors, error_code
-from infra.platforms.deployment import Deployment
+from infra.platforms.ec2.config import Ec2Deployment
 from infra.platforms.ec2.names import OWNER_TAG, SERVER_TAG
 
 TAG_LENGTH = 256
@@ -20,7 +20,7 @@ LIVE_REQUEST_STATES = ("open", "active", "disabled")
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerMetadata:
     """What an instance was launched to run, as its tags record it."""
 
     model: str | None = None
@@ -77,7 +77,7 @@ class Instance:
         return self.state in ("pending", "running")
 
     @property
-    def doomed(self) -> bool:
+    def terminating(self) -> bool:
         return self.state in ("shutting-down", "terminated")
 
     @property
@@ -85,7 +85,7 @@ class Instance:
         return not self.bills and self.reason_code.startswith("Server.Spot")
 
     @property
-    def trouble(self) -> str:
+    def failure_reason(self) -> str:
         """Why it is down, if nobody asked for that."""
         if self.bills or self.reason_code in ("", "Client.UserInitiatedShutdown"):
             return ""
@@ -99,7 +99,7 @@ class Instance:
 class Fleet:
     """Normally one instance; two while one replaces the other."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Ec2Deployment) -> None:
         self._deployment = deployment
         self._ours = {"Name": f"tag:{OWNER_TAG}", "Values": [deployment.name]}
 
@@ -113,7 +113,7 @@ class Fleet:
             pages = self.ec2.get_paginator("describe_instances").paginate(Filters=[self._ours])
             found = [Instance.described(each) for each in pages.search("Reservations[].Instances[]") if each]
         ours = [each for each in found if each.tags.get(OWNER_TAG) == self._deployment.name]
-        return sorted(ours, key=lambda each: (each.doomed, not each.bills, -_epoch(each.since), each.id))
+        return sorted(ours, key=lambda each: (each.terminating, not each.bills, -_epoch(each.since), each.id))
 
     def existing(self) -> list[Instance]:
         return [each for each in self.instances() if each.state != "terminated"]
@@ -159,7 +159,7 @@ class Fleet:
 
 
 def _unless_early(call: Any, **request: Any) -> bool:
-    """EC2's parts learn of a change at different times, so the next turn may find it willing."""
+    """EC2's parts learn of a change at different times, so the next call may find it willing."""
     try:
         call(**request)
     except ClientError as error:

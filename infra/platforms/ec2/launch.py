@@ -14,16 +14,16 @@ from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.boot import boot_script
-from infra.platforms.deployment import Deployment
 from infra.platforms.ec2 import names
-from infra.platforms.ec2.instances import Server
+from infra.platforms.ec2.config import Ec2Deployment
+from infra.platforms.ec2.instances import ServerMetadata
 
 USER_DATA_BYTES = 16 * 1024
 MOST_SERVER_TAGS = 40  # of 50
 USUAL_ROOT_DEVICE = "/dev/sda1"
 
 
-class Site(BaseModel):
+class LaunchSettings(BaseModel):
     """Where and from what to launch. It is settled once, because a repeated launch must be identical."""
 
     ami: str
@@ -36,12 +36,12 @@ class Site(BaseModel):
 
 @dataclass(frozen=True)
 class Launch:
-    deployment: Deployment
+    deployment: Ec2Deployment
     serving: Serving
 
     @property
-    def server(self) -> Server:
-        return Server(self.deployment.model, self.serving.image, self.serving.arguments(names.PORT))
+    def server(self) -> ServerMetadata:
+        return ServerMetadata(self.deployment.model, self.serving.image, self.serving.arguments(names.PORT))
 
     @property
     def revision(self) -> str:
@@ -66,9 +66,9 @@ class Launch:
         if len(self.user_data().encode()) > USER_DATA_BYTES or len(self.server.tags()) > MOST_SERVER_TAGS:
             raise Refused("`vllm_args` is too long for an instance's 16 KB of user data.", "Shorten it.")
 
-    def request(self, site: Site, operation_id: str, attempt: int) -> dict[str, Any]:
+    def request(self, settings: LaunchSettings, operation_id: str, attempt: int) -> dict[str, Any]:
         """Each attempt has its own subnet and its own token: EC2 remembers a token only within a zone."""
-        return self._request(site, site.subnet_ids[attempt], {names.OPERATION_TAG: operation_id}) | {
+        return self._request(settings, settings.subnet_ids[attempt], {names.OPERATION_TAG: operation_id}) | {
             "MinCount": 1,
             "MaxCount": 1,
             "ClientToken": _digest(f"{self.deployment.name}/{operation_id}/{attempt}"),
@@ -78,35 +78,37 @@ class Launch:
     def as_command(self) -> str:
         spec = self.deployment
         later = {key: f"<{parameter}>" for key, parameter in names.STACK_PARAMETERS.items()}
-        site = Site(
+        settings = LaunchSettings(
             ami=spec.ami or f"resolve:ssm:{names.AMI_PARAMETER}",
             subnet_ids=spec.subnet_ids or (later["subnet_ids"],),
             security_group_ids=spec.security_group_ids or (later["security_group_ids"],),
             instance_profile=spec.instance_profile or later["instance_profile"],
         )
-        options = [_option(key, value) for key, value in self._request(site, site.subnet_ids[0], {}).items()]
+        options = [
+            _option(key, value) for key, value in self._request(settings, settings.subnet_ids[0], {}).items()
+        ]
         command = [f"aws ec2 run-instances --region {spec.region}", *options, "--user-data file://boot.sh"]
         lines = [f"cat > boot.sh <<'BOOT'\n{self.user_data()}BOOT\n", " \\\n  ".join(command)]
         if not (spec.subnet_ids and spec.security_group_ids and spec.instance_profile):
             lines.append("# Each <name> is an SSM parameter of the gemma-sre stack, which a deploy reads.")
         return "\n".join(lines)
 
-    def _request(self, site: Site, subnet_id: str, more_tags: dict[str, str]) -> dict[str, Any]:
+    def _request(self, settings: LaunchSettings, subnet_id: str, more_tags: dict[str, str]) -> dict[str, Any]:
         name = self.deployment.name
         owner = {"Name": f"gemma-sre-{name}", names.OWNER_TAG: name}
-        disk_gib = max(self.serving.disk_gib, site.ami_gib)
+        disk_gib = max(self.serving.disk_gib, settings.ami_gib)
         record = {names.REVISION_TAG: self.revision, names.DISK_TAG: str(disk_gib), **self.server.tags()}
         tags = {"instance": owner | record | more_tags, "volume": owner}
         disk = {"VolumeSize": disk_gib, "VolumeType": "gp3", "Encrypted": True}
-        profile = site.instance_profile
+        profile = settings.instance_profile
         request: dict[str, Any] = {
-            "ImageId": site.ami,
+            "ImageId": settings.ami,
             "InstanceType": self.serving.hardware.name,
             "SubnetId": subnet_id,
-            "SecurityGroupIds": list(site.security_group_ids),
+            "SecurityGroupIds": list(settings.security_group_ids),
             "IamInstanceProfile": {"Arn" if profile.startswith("arn:") else "Name": profile},
             "BlockDeviceMappings": [
-                {"DeviceName": site.root_device, "Ebs": disk | {"DeleteOnTermination": True}}
+                {"DeviceName": settings.root_device, "Ebs": disk | {"DeleteOnTermination": True}}
             ],
             # A second hop lets the container use the instance's role, which only weights in S3 call for.
             "MetadataOptions": {

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from infra.catalog.hardware import DISK_GIB, GP3_USD_PER_GB_MONTH, Hardware, offered_on
+from infra.catalog.hardware import DISK_GIB, Hardware, offered_on
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.deployment import Observed
+from infra.platforms.ec2.config import GP3_USD_PER_GB_MONTH, Ec2Deployment
 from infra.platforms.ec2.launch import Launch
 from infra.platforms.ec2.names import API_KEY_SECRET, PORT, log_group
 
@@ -29,7 +30,7 @@ REACH = (
 MAY_LACK_CAPACITY = "A stopped instance gives up its GPU, and its zone may have none free when it starts."
 
 
-def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def plan_for(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
     if verb in ("start", "restart", "scale") and "instance" not in observed.facts:
         raise Refused(f"{deployment.name} has no instance to {verb}.", f"Run `deploy {deployment.name}`.")
     match verb:
@@ -43,7 +44,7 @@ def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
             return _converge(verb, deployment, observed)
 
 
-def _converge(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _converge(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
     """The least that makes the instance as described: nothing, a start, a resize or a new one."""
     serving = serving_for(deployment, current=observed.hardware)
     hardware = serving.hardware
@@ -78,7 +79,7 @@ def _converge(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan(verb, launch.deployment, observed, steps, changes, serves, warnings, **price)
 
 
-def _require_same_server(deployment: Deployment, observed: Observed) -> None:
+def _require_same_server(deployment: Ec2Deployment, observed: Observed) -> None:
     """A scale changes the hardware alone, even when nobody remembers what was deployed."""
     as_it_is = deployment.model_copy(update={"instance_type": observed.hardware})
     with suppress(Refused):  # these settings do not fit that hardware
@@ -104,7 +105,7 @@ def _replace(launch: Launch, observed: Observed) -> tuple[list[Step], list[str]]
     return [PREPARE, STOP, LAUNCH, BOOT, TIDY], changes
 
 
-def _start(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _start(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
     if "interrupted" in observed.facts:
         raise Refused(observed.detail, f"Wait, or run `deploy {deployment.name}` to launch a new one.")
     what = f"{observed.facts['instance']}, a {observed.hardware}"
@@ -119,7 +120,7 @@ def _start(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan(verb, deployment, observed, steps, changes, True, warnings, **price)
 
 
-def _stop(deployment: Deployment, observed: Observed) -> Plan:
+def _stop(deployment: Ec2Deployment, observed: Observed) -> Plan:
     if "interrupted" in observed.facts:
         plan = _destroy("stop", deployment, observed)
         plan.warnings.append(
@@ -138,13 +139,13 @@ def _stop(deployment: Deployment, observed: Observed) -> Plan:
     return _plan("stop", deployment, observed, [STOP], changes, False, [MAY_LACK_CAPACITY], **bills)
 
 
-def _destroy(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _destroy(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
     facts = observed.facts
     changes, warnings = [], []
     if "spot_requests" in facts:
         changes.append(f"Cancel the spot request {facts['spot_requests']}, so that nothing is relaunched.")
-    if doomed := ", ".join(facts[key] for key in ("instance", "others") if key in facts):
-        changes.append(f"Terminate {doomed} and delete its disk.")
+    if terminating := ", ".join(facts[key] for key in ("instance", "others") if key in facts):
+        changes.append(f"Terminate {terminating} and delete its disk.")
     if "untagged" in facts:
         warnings.append(f"AWS relaunched {facts['untagged']} without our tags. Terminate it yourself.")
     steps = [TERMINATE] if changes else []
@@ -152,14 +153,14 @@ def _destroy(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan(verb, deployment, observed, steps, changes, False, warnings, hourly_usd=0, still_bills=bills)
 
 
-def _kept(deployment: Deployment) -> list[str]:
+def _kept(deployment: Ec2Deployment) -> list[str]:
     return [
         f"The log group {log_group(deployment.name)}, whose events expire after 30 days.",
         f"The secret {API_KEY_SECRET}, which the region's deployments share.",
     ]
 
 
-def _price(hardware: Hardware, deployment: Deployment) -> dict[str, Any]:
+def _price(hardware: Hardware, deployment: Ec2Deployment) -> dict[str, Any]:
     note = hardware.price_note
     if hardware.hourly_usd and deployment.spot:
         note += " Spot costs at most this."
@@ -174,7 +175,7 @@ def _is_up(observed: Observed) -> bool:
 
 def _plan(
     verb: Verb,
-    target: Deployment,
+    target: Ec2Deployment,
     observed: Observed,
     steps: list[Step],
     changes: list[str],

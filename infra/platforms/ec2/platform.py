@@ -3,14 +3,16 @@
 import shutil
 
 from infra.catalog.serving import serving_for
+from infra.clouds.permissions import missing_on_aws
 from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
-from infra.platforms.base import Done, Outcome, Plan, Turn, Verb
-from infra.platforms.deployment import Deployment, Observed, ServerState
-from infra.platforms.ec2.account import read_api_key
-from infra.platforms.ec2.instances import Fleet, Instance, Server
+from infra.platforms.base import Done, Outcome, Plan, StepCall, Verb
+from infra.platforms.deployment import Observed, ServerState
+from infra.platforms.ec2.account import Account, read_api_key
+from infra.platforms.ec2.config import Ec2Deployment
+from infra.platforms.ec2.instances import Fleet, Instance, ServerMetadata
 from infra.platforms.ec2.launch import Launch
 from infra.platforms.ec2.names import API_KEY_SECRET, DISK_TAG, PORT, REVISION_TAG, log_group
 from infra.platforms.ec2.plans import PREPARE, STOP, TERMINATE, plan_for
@@ -21,13 +23,14 @@ from infra.platforms.tunnel import direct_endpoint
 
 NO_ROUTE = f"Inside the VPC, put it in the stack's BotSecurityGroup; outside, install AWS's {PLUGIN}."
 STATES: dict[str, ServerState] = {"pending": "starting", "running": "running", "stopped": "stopped"}
+PERMISSIONS = ("ec2:RunInstances", "ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances")
 
 
 class Ec2Platform:
     def __init__(self, env: Environment) -> None:
         self._home = env.gemma_sre_home
 
-    def observe(self, deployment: Deployment) -> Observed:
+    def observe(self, deployment: Ec2Deployment) -> Observed:
         fleet = Fleet(deployment)
         known = fleet.instances()
         instances = [each for each in known if each.state != "terminated"]
@@ -37,10 +40,10 @@ class Ec2Platform:
         if not instances:
             return Observed(state="absent", facts=facts)
         instance = instances[0]
-        server = Server.from_tags(instance.tags)
+        server = ServerMetadata.from_tags(instance.tags)
         return Observed(
-            state="failed" if instance.trouble else STATES.get(instance.state, "stopping"),
-            detail=instance.trouble,
+            state="failed" if instance.failure_reason else STATES.get(instance.state, "stopping"),
+            detail=instance.failure_reason,
             address=f"http://{instance.address}:{PORT}" if instance.address else None,
             model=server.model,
             image=server.image,
@@ -53,20 +56,20 @@ class Ec2Platform:
             facts=facts,
         )
 
-    def plan(self, verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+    def plan(self, verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
         return plan_for(verb, deployment, observed)
 
     def review(self, plan: Plan) -> tuple[Plan, list[str]]:
         return review(plan) if PREPARE in plan.steps else (plan, [])
 
-    def advance(self, turn: Turn) -> Outcome:
-        target, instance_id = turn.plan.target, turn.plan.facts.get("instance")
-        outcome = Steps(turn, Fleet(target)).take()
-        if instance_id and turn.step in (STOP.name, TERMINATE.name) and isinstance(outcome, Done):
+    def advance(self, call: StepCall) -> Outcome:
+        target, instance_id = call.plan.target_as(Ec2Deployment), call.plan.facts.get("instance")
+        outcome = Steps(call, Fleet(target)).take()
+        if instance_id and call.step in (STOP.name, TERMINATE.name) and isinstance(outcome, Done):
             self._tunnel(target, instance_id).close()
         return outcome
 
-    def endpoint(self, deployment: Deployment) -> Endpoint:
+    def endpoint(self, deployment: Ec2Deployment) -> Endpoint:
         instance = _running_instance(deployment)
         if not (key := read_api_key(deployment)):
             raise ModelDown(f"The secret {API_KEY_SECRET} is gone.", "Put a key in it, then `restart`.")
@@ -75,19 +78,26 @@ class Ec2Platform:
             return self._tunnel(deployment, instance.id).endpoint(headers)
         return direct_endpoint(instance.address or "", PORT, headers, NO_ROUTE)
 
-    def log_source(self, deployment: Deployment) -> LogRef:
+    def missing_permissions(self, deployment: Ec2Deployment) -> list[str]:
+        return missing_on_aws(PERMISSIONS, deployment, "instance/*")
+
+    def check_network(self, deployment: Ec2Deployment) -> str:
+        Account(deployment).launch_settings(make=False)
+        return "It has an image and subnets, and no security group that is open to all."
+
+    def log_source(self, deployment: Ec2Deployment) -> LogRef:
         return LogRef("cloudwatch", log_group(deployment.name), deployment.region)
 
-    def render(self, deployment: Deployment) -> str:
+    def render(self, deployment: Ec2Deployment) -> str:
         return Launch(deployment, serving_for(deployment)).as_command()
 
-    def _tunnel(self, deployment: Deployment, instance_id: str) -> Tunnel:
+    def _tunnel(self, deployment: Ec2Deployment, instance_id: str) -> Tunnel:
         return Tunnel(self._home, deployment.region or "", instance_id)
 
 
 def _facts(instances: list[Instance]) -> dict[str, str]:
     facts = {}
-    if instances and not instances[0].doomed:
+    if instances and not instances[0].terminating:
         facts["instance"] = instances[0].id
         if (disk_gib := instances[0].tags.get(DISK_TAG, "")).isdecimal():
             facts["disk_gib"] = disk_gib
@@ -104,13 +114,13 @@ def _spot_facts(requests: dict[str, str], instances: list[Instance]) -> dict[str
     return {key: value for key, value in facts.items() if value}
 
 
-def _running_instance(deployment: Deployment) -> Instance:
+def _running_instance(deployment: Ec2Deployment) -> Instance:
     name = deployment.name
-    instance = next((each for each in Fleet(deployment).instances() if not each.doomed), None)
+    instance = next((each for each in Fleet(deployment).instances() if not each.terminating), None)
     if instance is None:
         raise ModelDown(f"{name} has no instance in {deployment.region}.", f"Run `deploy {name}`.")
-    if instance.trouble:
-        raise ModelDown(instance.trouble, f"See `logs {name}`.")
+    if instance.failure_reason:
+        raise ModelDown(instance.failure_reason, f"See `logs {name}`.")
     if not instance.bills:
         raise ModelDown(f"{name} is {instance.state}.", f"Run `start {name}`.")
     if instance.state == "pending" or not instance.address:

@@ -8,6 +8,7 @@ from infra.catalog.serving import serving_for
 from infra.core.errors import GemmaError, Unavailable
 from infra.platforms.base import Plan
 from infra.platforms.ec2.account import Account
+from infra.platforms.ec2.config import Ec2Deployment
 from infra.platforms.ec2.names import DEFAULT_GROUP, DEFAULT_PROFILE, ROLE
 from infra.platforms.ec2.tunnel import PLUGIN
 
@@ -15,7 +16,7 @@ BY_TUNNEL_ONLY = f"No open port, even inside the VPC. Only an SSM tunnel, for wh
 
 
 def review(plan: Plan) -> tuple[Plan, list[str]]:
-    plan, account = plan.model_copy(deep=True), Account(plan.target)
+    plan, account = plan.model_copy(deep=True), Account(plan.target_as(Ec2Deployment))
     warnings: list[str] = []
     with _as_warning(warnings):
         account.image()
@@ -36,7 +37,7 @@ def _review_network(plan: Plan, account: Account, warnings: list[str]) -> None:
     if "security_group_ids" in account.left_out:
         plan.changes.append(f"Create the security group {DEFAULT_GROUP}, with no ingress, unless it exists.")
         plan.reach = BY_TUNNEL_ONLY
-        if plan.target.tunnel is False or not shutil.which(PLUGIN):
+        if plan.target_as(Ec2Deployment).tunnel is False or not shutil.which(PLUGIN):
             warnings.append(
                 f"I cannot reach it without the tunnel. Install AWS's {PLUGIN}, and set `tunnel = true`."
             )
@@ -51,7 +52,7 @@ def _review_profile(plan: Plan, account: Account, warnings: list[str]) -> None:
             f"Create the instance profile {DEFAULT_PROFILE} and its role {ROLE}, "
             "which may only read our secrets, write our logs and accept the tunnel."
         )
-        if serving_for(plan.target).model.bucket_scheme:
+        if serving_for(plan.target_as(Ec2Deployment)).model.bucket_scheme:
             warnings.append("That role cannot read the weights. Apply the stack with `WeightsBucket`.")
     elif "instance_profile" in account.left_out:
         plan.changes.append(f"Give it the instance profile {DEFAULT_PROFILE}.")

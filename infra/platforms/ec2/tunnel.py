@@ -1,4 +1,4 @@
-"""An SSM port forward to an instance. Run as a module, this is its keeper."""
+"""An SSM port forward to an instance. Run as a module, this is its supervisor."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from infra.clouds.aws import aws_client, aws_errors, error_code
 from infra.core.errors import GemmaError, ModelCold, ModelDown
 from infra.platforms.ec2.names import PORT
 from infra.platforms.tunnel import TunnelBase
-from infra.platforms.tunnel_keeper import Keeper
+from infra.platforms.tunnel_supervisor import TunnelSupervisor
 
 PLUGIN = "session-manager-plugin"
 NOT_CONNECTED = "TargetNotConnected"
@@ -22,7 +22,7 @@ RESPONSE_VARIABLE = "AWS_SSM_START_SESSION_RESPONSE"  # keeps the session's toke
 
 
 class Tunnel(TunnelBase):
-    keeper = __name__
+    supervisor = __name__
 
     def __init__(self, home: Path, region: str, instance_id: str) -> None:
         super().__init__(home, instance_id, region, instance_id)
@@ -43,7 +43,7 @@ class Tunnel(TunnelBase):
         return ModelDown(cause, "Check that it is up to date." if cause.startswith(PLUGIN) else "")
 
 
-class SsmKeeper(Keeper):
+class SsmSupervisor(TunnelSupervisor):
     program = PLUGIN
 
     def hold_session(self, target: Sequence[str]) -> None:
@@ -76,4 +76,4 @@ def _start_session(ssm: Any, request: dict[str, Any]) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    SsmKeeper.main()
+    SsmSupervisor.main()

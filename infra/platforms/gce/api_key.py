@@ -9,14 +9,14 @@ from google.api_core import exceptions as api
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi
 from infra.core.environment import Environment
-from infra.platforms.deployment import Deployment
+from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.spec import API_KEY_SECRET
 
 READER = "roles/secretmanager.secretAccessor"
 
 
 class ApiKey:
-    def __init__(self, deployment: Deployment, env: Environment) -> None:
+    def __init__(self, deployment: GceDeployment, env: Environment) -> None:
         self._api = GoogleApi("secretmanager", env)
         self._secrets = f"v1/projects/{deployment.project}/secrets"
         self._path = f"{self._secrets}/{API_KEY_SECRET}"

@@ -12,8 +12,9 @@ from infra.clouds.gcp_rest import GoogleApi, Json
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused
 from infra.core.redaction import redact
-from infra.platforms.deployment import Deployment, ServerState
-from infra.platforms.gce.spec import OWNER_LABEL, SERVER_KEY, Server, instance_name
+from infra.platforms.deployment import ServerState
+from infra.platforms.gce.config import GceDeployment
+from infra.platforms.gce.spec import OWNER_LABEL, SERVER_KEY, ServerMetadata, instance_name
 
 ROOT = "compute/v1"
 STATES: dict[str, ServerState] = {
@@ -22,7 +23,7 @@ STATES: dict[str, ServerState] = {
     **dict.fromkeys(("TERMINATED", "STOPPED", "SUSPENDED"), "stopped"),
 }
 ASKED_FOR = ("insert", "start", "stop", "suspend")
-TROUBLES = {  # by the system's own operations
+SHUTDOWN_REASONS = {  # by the system's own operations
     "compute.instances.guestTerminate": "{} powered itself off, as it does when vLLM cannot start.",
     "compute.instances.preempted": "Google took back the spot instance {}. It stays off until `start`.",
     "compute.instances.hostError": "The host of {} failed. It stays off until `start`.",
@@ -77,11 +78,11 @@ class Instance:
         }
 
     @property
-    def server(self) -> Server:
+    def server(self) -> ServerMetadata:
         try:
-            return Server.model_validate_json(self.metadata.get(SERVER_KEY, ""))
+            return ServerMetadata.model_validate_json(self.metadata.get(SERVER_KEY, ""))
         except ValidationError:
-            return Server()
+            return ServerMetadata()
 
     @property
     def _interfaces(self) -> list[Json]:
@@ -89,7 +90,7 @@ class Instance:
 
 
 class Compute:
-    def __init__(self, deployment: Deployment, env: Environment) -> None:
+    def __init__(self, deployment: GceDeployment, env: Environment) -> None:
         self._deployment, self.api = deployment, GoogleApi("compute", env)
         self.name = instance_name(deployment)
         self.zone_path = f"{ROOT}/projects/{deployment.project}/zones/{deployment.zone}"
@@ -107,7 +108,7 @@ class Compute:
             )
         return Instance(found) if found else None
 
-    def trouble(self, instance: Instance) -> str:
+    def failure_reason(self, instance: Instance) -> str:
         """Why it is off, if nobody asked for that. Only the zone's operations tell."""
         if instance.state != "stopped" or not instance.id:
             return ""
@@ -120,10 +121,10 @@ class Compute:
                 each
                 for each in listed
                 if each.get("targetId") == instance.id
-                and each.get("operationType") in (*ASKED_FOR, *TROUBLES)
+                and each.get("operationType") in (*ASKED_FOR, *SHUTDOWN_REASONS)
             ]
             last = max(telling, key=_began, default={})
-            return TROUBLES.get(last.get("operationType", ""), "").format(self.name)
+            return SHUTDOWN_REASONS.get(last.get("operationType", ""), "").format(self.name)
         return ""
 
     def default_service_account(self) -> str | None:

@@ -8,16 +8,16 @@ from google.api_core import exceptions as api
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi, Json
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment
 from infra.platforms.gce.compute import ROOT
-from infra.platforms.gce.spec import PORT, digest, instance_name, region_of, subnet_path
+from infra.platforms.gce.config import GceDeployment
+from infra.platforms.gce.spec import PORT, digest, instance_name, subnet_path
 
 IAP_RANGE = "35.235.240.0/20"
 BOT_TAG = "gemma-sre-bot"
 ALLOW_PRIORITY, DENY_PRIORITY = 900, 901  # ahead of a network's usual rules, at 1000 and 65534
 
 
-def check_ranges(deployment: Deployment) -> None:
+def check_ranges(deployment: GceDeployment) -> None:
     for text in deployment.source_ranges:
         try:
             block = ipaddress.ip_network(text)
@@ -33,7 +33,7 @@ def check_ranges(deployment: Deployment) -> None:
 class Network:
     """Rules have no labels, so ours are known by their description."""
 
-    def __init__(self, deployment: Deployment, compute: GoogleApi) -> None:
+    def __init__(self, deployment: GceDeployment, compute: GoogleApi) -> None:
         self._deployment, self._api, self._subnet = deployment, compute, subnet_path(deployment)
         self._mark = f"Made by gemma-sre for the deployment {deployment.name} in {deployment.zone}"
         self.rules_path = f"{ROOT}/projects/{deployment.project}/global/firewalls"
@@ -54,7 +54,9 @@ class Network:
         """Only if it is known to have no Cloud NAT."""
         if self._deployment.external_ip is not None or self.is_shared(network):
             return bool(self._deployment.external_ip)
-        routers = f"{ROOT}/projects/{self._deployment.project}/regions/{region_of(self._deployment)}/routers"
+        routers = (
+            f"{ROOT}/projects/{self._deployment.project}/regions/{self._deployment.cloud_region}/routers"
+        )
         with gcp_errors("look for Cloud NAT"), suppress(api.Forbidden, api.NotFound):
             found = self._api.items(routers)
             return not any(each.get("nats") and each.get("network", "").endswith(network) for each in found)

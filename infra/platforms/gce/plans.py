@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from infra.catalog.hardware import DISK_GIB, DISK_USD_PER_GB_MONTH, offered_on
+from infra.catalog.hardware import DISK_GIB, offered_on
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.deployment import Observed
+from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.network import BOT_TAG, check_ranges
 from infra.platforms.gce.spec import API_KEY_SECRET, PORT, InstanceSpec, instance_name
 
@@ -33,7 +34,7 @@ ADDRESSES = {
 }
 
 
-def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def plan_for(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
     if verb in ("start", "restart", "scale") and observed.state == "absent":
         raise Refused(f"{deployment.name} has no instance to {verb}.", f"Run `deploy {deployment.name}`.")
     match verb:
@@ -47,7 +48,7 @@ def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
             return _converge(verb, deployment, observed)
 
 
-def _converge(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _converge(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
     """The least that makes the instance as described: nothing, a start, a change in place or a new one."""
     check_ranges(deployment)
     serving = serving_for(deployment, current=observed.hardware)
@@ -105,7 +106,7 @@ def _serving(spec: InstanceSpec) -> str:
     return f"Serve {serving.model.source} on {serving.image}, with a context of {context:,} tokens."
 
 
-def _start(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _start(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
     what, price = _described(deployment, observed), _price(observed.hardware, deployment)
     if not _is_up(observed):
         return _plan(verb, deployment, [START], [f"Start {what}."], serves=True, **price)
@@ -115,7 +116,7 @@ def _start(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan(verb, deployment, [STOP, START], changes, serves=True, warnings=[MAY_LACK_CAPACITY], **price)
 
 
-def _stop(deployment: Deployment, observed: Observed) -> Plan:
+def _stop(deployment: GceDeployment, observed: Observed) -> Plan:
     gib = int(observed.facts.get("disk_gib") or DISK_GIB)
     bills = (
         [] if observed.state == "absent" else [f"Its disk: {_monthly(gib)} for {gib} GiB, until `destroy`."]
@@ -128,7 +129,7 @@ def _stop(deployment: Deployment, observed: Observed) -> Plan:
     )
 
 
-def _destroy(deployment: Deployment, observed: Observed) -> Plan:
+def _destroy(deployment: GceDeployment, observed: Observed) -> Plan:
     if observed.state == "absent" and "rules" not in observed.facts:
         return _plan("destroy", deployment, [], [], hourly_usd=0)
     changes = (
@@ -139,15 +140,15 @@ def _destroy(deployment: Deployment, observed: Observed) -> Plan:
     return _plan("destroy", deployment, [DELETE, TIDY], changes, hourly_usd=0, still_bills=kept)
 
 
-def _described(deployment: Deployment, observed: Observed) -> str:
+def _described(deployment: GceDeployment, observed: Observed) -> str:
     return f"{instance_name(deployment)}, a {observed.hardware}"
 
 
 def _monthly(disk_gib: int) -> str:
-    return f"about ${disk_gib * DISK_USD_PER_GB_MONTH['gce']:.0f} a month"
+    return f"about ${disk_gib * GceDeployment.DISK_USD_PER_GB_MONTH:.0f} a month"
 
 
-def _price(machine_type: str | None, deployment: Deployment) -> dict[str, Any]:
+def _price(machine_type: str | None, deployment: GceDeployment) -> dict[str, Any]:
     hardware = next((each for each in offered_on("gce") if each.name == machine_type), None)
     if hardware is None:
         return {"hourly_usd": None}
@@ -164,7 +165,12 @@ def _is_up(observed: Observed) -> bool:
 
 
 def _plan(
-    verb: Verb, target: Deployment, steps: list[Step], changes: list[str], serves: bool = False, **more: Any
+    verb: Verb,
+    target: GceDeployment,
+    steps: list[Step],
+    changes: list[str],
+    serves: bool = False,
+    **more: Any,
 ) -> Plan:
     return Plan(
         verb=verb,

@@ -14,7 +14,7 @@ from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.boot import boot_script
-from infra.platforms.deployment import Deployment
+from infra.platforms.gce.config import GceDeployment
 
 PORT = 8000
 OWNER_LABEL = "gemma-sre-deployment"
@@ -31,27 +31,23 @@ SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 METADATA_VALUE_BYTES = 256 * 1024
 
 
-def instance_name(deployment: Deployment) -> str:
+def instance_name(deployment: GceDeployment) -> str:
     """Also its network tag."""
     return f"gemma-sre-{deployment.name}"
 
 
-def region_of(deployment: Deployment) -> str:
-    return (deployment.zone or "").rpartition("-")[0]
-
-
-def subnet_path(deployment: Deployment) -> str | None:
+def subnet_path(deployment: GceDeployment) -> str | None:
     subnet = deployment.subnet
     if not subnet or subnet.startswith("projects/"):
         return subnet
-    return f"projects/{deployment.project}/regions/{region_of(deployment)}/subnetworks/{subnet}"
+    return f"projects/{deployment.project}/regions/{deployment.cloud_region}/subnetworks/{subnet}"
 
 
 def digest(contents: object) -> str:
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:12]
 
 
-class Server(BaseModel):
+class ServerMetadata(BaseModel):
     """What an instance runs, as its metadata records it."""
 
     model: str | None = None
@@ -64,14 +60,14 @@ class Server(BaseModel):
 
 @dataclass(frozen=True)
 class InstanceSpec:
-    deployment: Deployment
+    deployment: GceDeployment
     serving: Serving
 
     @property
-    def server(self) -> Server:
+    def server(self) -> ServerMetadata:
         spec, hardware = self.deployment, self.serving.hardware
         machine = [hardware.gpu.name, hardware.gpus, self.serving.disk_gib, spec.spot]
-        return Server(
+        return ServerMetadata(
             model=spec.model,
             image=self.serving.image,
             arguments=self.serving.arguments(PORT),

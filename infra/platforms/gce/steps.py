@@ -1,4 +1,4 @@
-"""One turn of one step. Each looks before it acts, and a repeated request has the same requestId."""
+"""The steps. Each looks before it acts, and a repeated request has the same requestId."""
 
 import uuid
 from collections.abc import Callable
@@ -11,9 +11,10 @@ from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import Json
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused, Unavailable
-from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
+from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute, Instance, finished
+from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.network import Network
 from infra.platforms.gce.plans import CREATE
 from infra.platforms.gce.spec import InstanceSpec
@@ -22,15 +23,20 @@ POLL_SECONDS = 5
 
 
 class Steps:
-    def __init__(self, turn: Turn, env: Environment) -> None:
-        self._turn, self._env, self._target, self._memo = turn, env, turn.plan.target, turn.memo
+    def __init__(self, call: StepCall, env: Environment) -> None:
+        self._call, self._env, self._target, self._saved = (
+            call,
+            env,
+            call.plan.target_as(GceDeployment),
+            call.saved,
+        )
         self._compute = Compute(self._target, env)
         self._network = Network(self._target, self._compute.api)
 
     def take(self) -> Outcome:
-        step: Callable[[], Outcome] = getattr(self, f"_{self._turn.step}")
+        step: Callable[[], Outcome] = getattr(self, f"_{self._call.step}")
         try:
-            return self._follow() if self._operation_key in self._memo else step()
+            return self._follow() if self._operation_key in self._saved else step()
         except Unavailable:
             raise
         except GemmaError as error:
@@ -43,7 +49,7 @@ class Steps:
     def _prepare(self) -> Outcome:
         """The address is settled once, because a repeated request must be identical."""
         network = self._network.find()
-        creates = CREATE in self._turn.plan.steps
+        creates = CREATE in self._call.plan.steps
         external_ip = self._network.needs_an_address(network) if creates else self._existing().has_external_ip
         key = ApiKey(self._target, self._env)
         key.ensure()
@@ -53,7 +59,7 @@ class Steps:
 
     def _firewall(self) -> Outcome:
         """With no external address, a network whose rules are not ours to make is left to its owners."""
-        network, exposed = self._memo["network"], bool(self._memo["external_ip"])
+        network, exposed = self._saved["network"], bool(self._saved["external_ip"])
         wanted = self._network.wanted_rules(network, exposed)
         try:
             present = None if self._network.is_shared(network) else self._network.rules()
@@ -73,7 +79,7 @@ class Steps:
 
     def _tidy(self) -> Outcome:
         stale = [
-            name for name in self._network.rules() or () if name not in self._memo.get("rules", "").split()
+            name for name in self._network.rules() or () if name not in self._saved.get("rules", "").split()
         ]
         for name in stale:
             self._change_rule(f"delete the firewall rule {name}", "DELETE", f"/{name}")
@@ -89,7 +95,7 @@ class Steps:
         instance = self._compute.instance()
         if instance and instance.state == "running":
             return Done()
-        request = self._spec.request(bool(self._memo["external_ip"]))
+        request = self._spec.request(bool(self._saved["external_ip"]))
         return self._begin("POST", f"{self._compute.zone_path}/instances", request)
 
     def _stop(self) -> Outcome:
@@ -135,7 +141,7 @@ class Steps:
         with gcp_errors(self._action):
             try:
                 operation = self._compute.api.call(
-                    method, path, body, requestId=self._request_id(self._turn.step)
+                    method, path, body, requestId=self._request_id(self._call.step)
                 )
             except (api.Conflict, api.PreconditionFailed):  # it has changed since the look: look again
                 return Wait(POLL_SECONDS)
@@ -145,25 +151,25 @@ class Steps:
                 raise
         if finished(operation, self._action):
             return Done()
-        return Wait(2, remember={self._operation_key: operation["name"]})
+        return Wait(2, save={self._operation_key: operation["name"]})
 
     def _follow(self) -> Outcome:
         with gcp_errors(self._action):
-            name = self._memo[self._operation_key]
+            name = self._saved[self._operation_key]
             operation = self._compute.api.call("GET", f"{self._compute.zone_path}/operations/{name}")
         return Done() if finished(operation, self._action) else Wait(POLL_SECONDS)
 
     @property
     def _operation_key(self) -> str:
-        return f"operation of {self._turn.step}"
+        return f"operation of {self._call.step}"
 
     @property
     def _action(self) -> str:
-        return f"{self._turn.step} {self._compute.name}"
+        return f"{self._call.step} {self._compute.name}"
 
     def _request_id(self, purpose: str) -> str:
         return str(
             uuid.uuid5(
-                uuid.NAMESPACE_URL, f"gemma-sre/{self._target.name}/{self._turn.operation_id}/{purpose}"
+                uuid.NAMESPACE_URL, f"gemma-sre/{self._target.name}/{self._call.operation_id}/{purpose}"
             )
         )

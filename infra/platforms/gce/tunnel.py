@@ -1,23 +1,23 @@
-"""An IAP port forward to an instance, through gcloud. Run as a module, this is its keeper."""
+"""An IAP port forward to an instance, through gcloud. Run as a module, this is its supervisor."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from infra.core.errors import ModelCold, ModelDown
-from infra.platforms.deployment import Deployment
+from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.spec import PORT, instance_name
 from infra.platforms.tunnel import TunnelBase
-from infra.platforms.tunnel_keeper import Keeper
+from infra.platforms.tunnel_supervisor import TunnelSupervisor
 
 GCLOUD = "gcloud"
 NOT_LISTENING = "failed to connect to backend"  # IAP's error 4003
 
 
 class Tunnel(TunnelBase):
-    keeper = __name__
+    supervisor = __name__
 
-    def __init__(self, home: Path, deployment: Deployment) -> None:
+    def __init__(self, home: Path, deployment: GceDeployment) -> None:
         target = (instance_name(deployment), deployment.zone or "", deployment.project or "")
         super().__init__(home, ".".join(target), *target)
 
@@ -37,7 +37,7 @@ class Tunnel(TunnelBase):
         return ModelDown(cause, f"Check that {GCLOUD}'s account has roles/iap.tunnelResourceAccessor.")
 
 
-class IapKeeper(Keeper):
+class IapSupervisor(TunnelSupervisor):
     program = GCLOUD
 
     def hold_session(self, target: Sequence[str]) -> None:
@@ -47,4 +47,4 @@ class IapKeeper(Keeper):
 
 
 if __name__ == "__main__":
-    IapKeeper.main()
+    IapSupervisor.main()

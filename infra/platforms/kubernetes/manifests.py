@@ -3,11 +3,13 @@
 import math
 import secrets
 
+import yaml
+
 from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.clouds.kubernetes import Json, field
-from infra.platforms.deployment import Deployment
 from infra.platforms.kubernetes import names, nodes
+from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import annotation, labels, object_name
 
 START_SECONDS = 1800  # a cold node, the image and the weights took 537 s
@@ -16,7 +18,7 @@ _PROBE_SECONDS = 10
 _SPARE_DISK_GIB = 5
 
 
-def pod_template(target: Deployment, serving: Serving) -> Json:
+def pod_template(target: KubernetesDeployment, serving: Serving) -> Json:
     hardware = serving.hardware
     annotations = {names.HARDWARE: hardware.name} | ({names.SPOT: "true"} if target.spot else {})
     if target.nodes == "karpenter":
@@ -38,7 +40,7 @@ def pod_template(target: Deployment, serving: Serving) -> Json:
     }
 
 
-def workload(target: Deployment, template: Json, replicas: int) -> Json:
+def workload(target: KubernetesDeployment, template: Json, replicas: int) -> Json:
     """Neither strategy ever needs a spare GPU."""
     one_at_a_time = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
     return {
@@ -55,7 +57,7 @@ def workload(target: Deployment, template: Json, replicas: int) -> Json:
     }
 
 
-def service(target: Deployment) -> Json:
+def service(target: KubernetesDeployment) -> Json:
     port = {"name": "http", "port": names.PORT, "targetPort": "http"}
     return {
         "apiVersion": "v1",
@@ -65,7 +67,7 @@ def service(target: Deployment) -> Json:
     }
 
 
-def karpenter_objects(target: Deployment, template: Json, replicas: int) -> list[Json]:
+def karpenter_objects(target: KubernetesDeployment, template: Json, replicas: int) -> list[Json]:
     """For the pods given, which after a rollback are not those that `target` describes."""
     selector = field(template, "spec.nodeSelector", {})
     if target.nodes != "karpenter" or nodes.NODE_POOL not in selector:
@@ -75,13 +77,13 @@ def karpenter_objects(target: Deployment, template: Json, replicas: int) -> list
     return [nodes.node_class(target), nodes.node_pool(target, selector[nodes.INSTANCE_TYPE], gpus, spot)]
 
 
-def new_secret(target: Deployment) -> Json:
+def new_secret(target: KubernetesDeployment) -> Json:
     """Never printed."""
     key = {names.API_KEY: secrets.token_urlsafe(32)}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(target), "stringData": key}
 
 
-def namespace(target: Deployment) -> Json:
+def namespace(target: KubernetesDeployment) -> Json:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": target.namespace}}
 
 
@@ -90,11 +92,11 @@ def container_of(template: Json) -> Json:
     return next((each for each in containers if each.get("name") == names.CONTAINER), {})
 
 
-def _metadata(target: Deployment) -> Json:
+def _metadata(target: KubernetesDeployment) -> Json:
     return {"name": object_name(target), "namespace": target.namespace, "labels": labels(target)}
 
 
-def _container(target: Deployment, serving: Serving) -> Json:
+def _container(target: KubernetesDeployment, serving: Serving) -> Json:
     mounts = [{"name": "shm", "mountPath": "/dev/shm"}]
     variables = [
         _from_secret("VLLM_API_KEY", object_name(target), names.API_KEY, optional=False),
@@ -149,10 +151,39 @@ def _from_secret(variable: str, secret: str, key: str, optional: bool) -> Json:
     return {"name": variable, "valueFrom": {"secretKeyRef": reference}}
 
 
-def _cache_volumes(target: Deployment) -> list[Json]:
+def _cache_volumes(target: KubernetesDeployment) -> list[Json]:
     if not target.compile_cache:
         return []
     if claim := target.compile_cache.partition("pvc/")[2]:
         return [{"name": "compile-cache", "persistentVolumeClaim": {"claimName": claim}}]
     folder = {"path": f"{CACHE_PATH}/{names.pool_name(target)}", "type": "DirectoryOrCreate"}
     return [{"name": "compile-cache", "hostPath": folder}]
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Json) -> bool:
+        return True
+
+
+def manifest_file(deployment: KubernetesDeployment) -> str:
+    target, serving = nodes.placed(deployment)
+    template, replicas = pod_template(target, serving), target.min or 1
+    objects = [
+        *karpenter_objects(target, template, replicas),
+        service(target),
+        workload(target, template, replicas),
+    ]
+    comments = "".join(f"# {line}\n" for line in _preface(target, replicas))
+    return comments + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _preface(target: KubernetesDeployment, replicas: int) -> list[str]:
+    kubectl, name = f"kubectl -n {target.namespace}", names.object_name(target)
+    lines = [
+        "A deploy also makes a Secret with a random API key. By hand:",
+        f'  {kubectl} create secret generic {name} --from-literal={names.API_KEY}="$(openssl rand -hex 32)"',
+        f"  {kubectl} label secret {name} {names.selector(target).replace(',', ' ')}",
+    ]
+    if target.nodes == "node-group":
+        lines += ["Make the node group once, yourself:", f"  {nodes.node_group_command(target, replicas)}"]
+    return lines

@@ -1,7 +1,7 @@
 """What our objects are called, and the labels that prove them ours."""
 
 from infra.clouds.kubernetes import MANAGER, Cluster, Json, field
-from infra.platforms.deployment import Deployment
+from infra.platforms.kubernetes.config import KubernetesDeployment
 
 PORT = 8000
 CONTAINER = "vllm"
@@ -17,20 +17,20 @@ SPOT = "gemma-sre/spot"  # on the pods
 OPERATION = "gemma-sre/operation"  # on the pods: a new value replaces them
 
 
-def cluster_of(deployment: Deployment) -> Cluster:
+def cluster_of(deployment: KubernetesDeployment) -> Cluster:
     return Cluster(deployment.namespace or "", deployment.kube_context)
 
 
-def object_name(deployment: Deployment) -> str:
+def object_name(deployment: KubernetesDeployment) -> str:
     return f"gemma-{deployment.name}"
 
 
-def pool_name(deployment: Deployment) -> str:
+def pool_name(deployment: KubernetesDeployment) -> str:
     """For what belongs to the whole cluster. It is also a label's value, so 63 characters at most."""
     return f"{object_name(deployment)}.{deployment.namespace}"[:63].rstrip("-.")
 
 
-def labels(deployment: Deployment) -> dict[str, str]:
+def labels(deployment: KubernetesDeployment) -> dict[str, str]:
     return {
         "app.kubernetes.io/managed-by": MANAGER,
         "gemma-sre/deployment": deployment.name,
@@ -38,11 +38,11 @@ def labels(deployment: Deployment) -> dict[str, str]:
     }
 
 
-def selector(deployment: Deployment) -> str:
+def selector(deployment: KubernetesDeployment) -> str:
     return ",".join(f"{key}={value}" for key, value in labels(deployment).items())
 
 
-def is_ours(live: Json, deployment: Deployment) -> bool:
+def is_ours(live: Json, deployment: KubernetesDeployment) -> bool:
     return bool(labels(deployment).items() <= field(live, "metadata.labels", {}).items())
 
 

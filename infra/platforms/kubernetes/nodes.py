@@ -6,7 +6,7 @@ from infra.catalog.hardware import T4, Hardware
 from infra.catalog.serving import Serving, serving_for
 from infra.clouds.kubernetes import Json
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment
+from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import GPU, labels, object_name, pool_name
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -16,7 +16,9 @@ DISK_GIB = 200  # the image, and the largest checkpoint
 EMPTY_NODE_MINUTES = 2  # long enough for a restart to find its node, and its compile cache
 
 
-def placed(deployment: Deployment, current: str | None = None) -> tuple[Deployment, Serving]:
+def placed(
+    deployment: KubernetesDeployment, current: str | None = None
+) -> tuple[KubernetesDeployment, Serving]:
     """With its hardware chosen, unless it asks for any GPU at all. Raises Refused."""
     _refuse_contradictions(deployment)
     serving = serving_for(deployment, current)
@@ -25,16 +27,16 @@ def placed(deployment: Deployment, current: str | None = None) -> tuple[Deployme
     return on_hardware(deployment, serving.hardware.name), serving
 
 
-def on_hardware(deployment: Deployment, name: str | None) -> Deployment:
+def on_hardware(deployment: KubernetesDeployment, name: str | None) -> KubernetesDeployment:
     key = "instance_type" if "." in (name or "") else "gpu"
     return deployment.model_copy(update={"instance_type": None, "gpu": None} | {key: name})
 
 
-def is_pinned(deployment: Deployment) -> bool:
+def is_pinned(deployment: KubernetesDeployment) -> bool:
     return bool(deployment.nodes or deployment.instance_type or deployment.gpu)
 
 
-def node_selector(target: Deployment, hardware: Hardware) -> dict[str, str]:
+def node_selector(target: KubernetesDeployment, hardware: Hardware) -> dict[str, str]:
     if target.gpu:
         accelerator = "nvidia-tesla-t4" if hardware.gpu == T4 else f"nvidia-{hardware.gpu.name}"
         spot = {GKE_SPOT: "true"} if target.spot else {}
@@ -51,12 +53,12 @@ def node_selector(target: Deployment, hardware: Hardware) -> dict[str, str]:
     return selector
 
 
-def tolerations(target: Deployment) -> list[Json]:
+def tolerations(target: KubernetesDeployment) -> list[Json]:
     taints = [GPU, GKE_SPOT] if target.gpu and target.spot else [GPU]
     return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in taints]
 
 
-def node_class(target: Deployment) -> Json:
+def node_class(target: KubernetesDeployment) -> Json:
     discovery = {"karpenter.sh/discovery": target.cluster}
     disk = {"volumeSize": f"{DISK_GIB}Gi", "volumeType": "gp3", "encrypted": True}
     return {
@@ -75,7 +77,7 @@ def node_class(target: Deployment) -> Json:
     }
 
 
-def node_pool(target: Deployment, instance_type: str, gpus: int, spot: bool) -> Json:
+def node_pool(target: KubernetesDeployment, instance_type: str, gpus: int, spot: bool) -> Json:
     """Its limit is what the plan priced. Given both kinds of capacity, Karpenter tries spot first."""
     capacity = ["spot", "on-demand"] if spot else ["on-demand"]
     node = {
@@ -99,7 +101,7 @@ def node_pool(target: Deployment, instance_type: str, gpus: int, spot: bool) -> 
     }
 
 
-def node_group_command(target: Deployment, replicas: int) -> str:
+def node_group_command(target: KubernetesDeployment, replicas: int) -> str:
     """eksctl makes the node role, picks the GPU image and installs NVIDIA's device plugin."""
     name = f"{object_name(target)}-{target.instance_type}{'-spot' * target.spot}".replace(".", "-")
     words = (
@@ -111,7 +113,7 @@ def node_group_command(target: Deployment, replicas: int) -> str:
     return " ".join(words)
 
 
-def _refuse_contradictions(deployment: Deployment) -> None:
+def _refuse_contradictions(deployment: KubernetesDeployment) -> None:
     nodes = deployment.nodes
     on_eks = nodes in ("karpenter", "node-group")
     if deployment.gpu and on_eks:

@@ -8,13 +8,14 @@ from infra.catalog.hardware import RTX_PRO_6000, offered_on
 from infra.catalog.serving import Serving
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.deployment import Observed
 from infra.platforms.differences import differences
 from infra.platforms.kubernetes import nodes
+from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.manifests import pod_template
 from infra.platforms.kubernetes.names import object_name, pool_name
-from infra.platforms.kubernetes.reading import Facts, Release, part_name, settings_of
-from infra.platforms.kubernetes.rollout import stranger
+from infra.platforms.kubernetes.rollout import not_ours
+from infra.platforms.kubernetes.status import Release, WorkloadStatus, part_name, settings_of
 
 APPLY = Step(name="apply", label="Apply the manifests")
 AWAIT = Step(name="await", label="Start the pods and load the model")
@@ -25,7 +26,7 @@ COLD_SECONDS, ENDING_SECONDS = 600, 45
 REACH = "Pods in the cluster, and whoever may port-forward there. /v1 needs the key in its Secret"
 
 
-class Change(BaseModel):
+class WorkloadUpdate(BaseModel):
     """What the steps are to send."""
 
     replicas: int
@@ -35,16 +36,16 @@ class Change(BaseModel):
     make_namespace: bool = False
 
     @classmethod
-    def of(cls, plan: Plan) -> "Change":
+    def of(cls, plan: Plan) -> "WorkloadUpdate":
         return cls.model_validate_json(plan.facts["change"])
 
 
-def plan_change(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
-    facts, name = Facts.of(observed), deployment.name
+def plan_change(verb: Verb, deployment: KubernetesDeployment, observed: Observed) -> Plan:
+    facts, name = WorkloadStatus.of(observed), deployment.name
     if verb in ("stop", "destroy"):
         return _plan_ending(verb, deployment, observed, facts)
     for kind, taken in facts.strangers.items():
-        raise stranger(kind, taken)
+        raise not_ours(kind, taken)
     if deployment.min == 0:
         raise Refused("Nothing would wake a Deployment that has no pods.", f"Run `stop {name}` instead.")
     if verb == "deploy":
@@ -63,11 +64,15 @@ def plan_change(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _plan_same_server(verb, deployment, facts, facts.current, replicas)
 
 
-def _plan_configured(verb: Verb, deployment: Deployment, facts: Facts, replicas: int) -> Plan:
+def _plan_configured(
+    verb: Verb, deployment: KubernetesDeployment, facts: WorkloadStatus, replicas: int
+) -> Plan:
     current = facts.current or Release()
     target, serving = nodes.placed(deployment, current.hardware)
     wanted = settings_of(pod_template(target, serving))
-    change = Change(replicas=replicas, hardware=serving.hardware.name, make_namespace=facts.lacks_namespace)
+    change = WorkloadUpdate(
+        replicas=replicas, hardware=serving.hardware.name, make_namespace=facts.lacks_namespace
+    )
     changes = [f"Create the namespace {target.namespace}"] if facts.lacks_namespace else []
     if facts.current is None:
         changes.append(f"Create the Deployment {object_name(target)} in {target.namespace}")
@@ -82,13 +87,13 @@ def _plan_configured(verb: Verb, deployment: Deployment, facts: Facts, replicas:
     return plan
 
 
-def _plan_rollback(deployment: Deployment, facts: Facts, current: Release) -> Plan:
+def _plan_rollback(deployment: KubernetesDeployment, facts: WorkloadStatus, current: Release) -> Plan:
     if (earlier := facts.earlier) is None:
         raise Refused(
             f"{deployment.name} has no earlier revision that was ready.",
             f"Change its settings, and run `deploy {deployment.name}`.",
         )
-    change = Change(
+    change = WorkloadUpdate(
         replicas=facts.replicas, pods="earlier", replica_set=earlier.replica_set, hardware=earlier.hardware
     )
     changes = [
@@ -99,26 +104,32 @@ def _plan_rollback(deployment: Deployment, facts: Facts, current: Release) -> Pl
 
 
 def _plan_same_server(
-    verb: Verb, deployment: Deployment, facts: Facts, current: Release, replicas: int
+    verb: Verb, deployment: KubernetesDeployment, facts: WorkloadStatus, current: Release, replicas: int
 ) -> Plan:
     """Keeps the server that is deployed, whatever the file now says."""
-    change, changes = Change(replicas=replicas, hardware=current.hardware), []
+    change, changes = WorkloadUpdate(replicas=replicas, hardware=current.hardware), []
     if verb == "restart" or _needs_retry(facts, replicas):
         change.pods = "renewed"
         changes.append("Replace its pods, with the same settings")
     return _serving_plan(verb, _running(deployment, current), facts, change, changes)
 
 
-def _needs_retry(facts: Facts, replicas: int) -> bool:
+def _needs_retry(facts: WorkloadStatus, replicas: int) -> bool:
     """Undoing a scale that failed must not cost the pods that work."""
     return facts.broken and replicas >= facts.replicas
 
 
-def _running(deployment: Deployment, release: Release) -> Deployment:
+def _running(deployment: KubernetesDeployment, release: Release) -> KubernetesDeployment:
     return nodes.on_hardware(deployment, release.hardware if release.pinned else None)
 
 
-def _serving_plan(verb: Verb, target: Deployment, facts: Facts, change: Change, changes: list[str]) -> Plan:
+def _serving_plan(
+    verb: Verb,
+    target: KubernetesDeployment,
+    facts: WorkloadStatus,
+    change: WorkloadUpdate,
+    changes: list[str],
+) -> Plan:
     if "Secret" not in facts.parts and facts.wanted and change.pods == "kept":
         change.pods = "renewed"
         changes.append("Replace its pods, which hold an API key that is lost")
@@ -143,7 +154,7 @@ def _serving_plan(verb: Verb, target: Deployment, facts: Facts, change: Change, 
     )
 
 
-def _part_changes(target: Deployment, facts: Facts) -> list[str]:
+def _part_changes(target: KubernetesDeployment, facts: WorkloadStatus) -> list[str]:
     name, changes = object_name(target), []
     if target.nodes == "karpenter" and not {"NodePool", "EC2NodeClass"} <= set(facts.parts):
         capacity = "spot, or else on-demand" if target.spot else "on-demand"
@@ -157,7 +168,9 @@ def _part_changes(target: Deployment, facts: Facts) -> list[str]:
     return changes
 
 
-def _plan_ending(verb: Verb, deployment: Deployment, observed: Observed, facts: Facts) -> Plan:
+def _plan_ending(
+    verb: Verb, deployment: KubernetesDeployment, observed: Observed, facts: WorkloadStatus
+) -> Plan:
     name = object_name(deployment)
     if verb == "destroy":
         kinds = ["Deployment"] * (observed.state != "absent") + facts.parts
@@ -178,7 +191,7 @@ def _plan_ending(verb: Verb, deployment: Deployment, observed: Observed, facts: 
     )
 
 
-def _still_bills(deployment: Deployment) -> list[str]:
+def _still_bills(deployment: KubernetesDeployment) -> list[str]:
     if deployment.nodes == "karpenter":
         found = [f"Its nodes, until Karpenter removes them (empty for {nodes.EMPTY_NODE_MINUTES} minutes)"]
     else:
@@ -190,7 +203,7 @@ def _still_bills(deployment: Deployment) -> list[str]:
     return found
 
 
-def _price(target: Deployment, change: Change) -> tuple[float | None, str]:
+def _price(target: KubernetesDeployment, change: WorkloadUpdate) -> tuple[float | None, str]:
     hardware = next((each for each in offered_on("kubernetes") if each.name == change.hardware), None)
     if hardware is None or hardware.hourly_usd is None:
         return None, f"The catalog has no price for {change.hardware or 'its nodes'}."
@@ -199,7 +212,7 @@ def _price(target: Deployment, change: Change) -> tuple[float | None, str]:
     return round(hardware.hourly_usd * change.replicas, 4), f"{note} {hardware.price_note}"
 
 
-def _scale_warnings(target: Deployment, facts: Facts, change: Change) -> list[str]:
+def _scale_warnings(target: KubernetesDeployment, facts: WorkloadStatus, change: WorkloadUpdate) -> list[str]:
     found = []
     if target.max and target.max > change.replicas:
         found.append(f"Nothing scales it up to `max` ({target.max}): it runs {change.replicas}. Set `min`.")
@@ -208,7 +221,7 @@ def _scale_warnings(target: Deployment, facts: Facts, change: Change) -> list[st
     return found
 
 
-def _release_warnings(target: Deployment, serving: Serving, replicas: int) -> list[str]:
+def _release_warnings(target: KubernetesDeployment, serving: Serving, replicas: int) -> list[str]:
     found, hardware, model = [], serving.hardware, serving.model
     if not nodes.is_pinned(target):
         found.append(

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, one_line
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment, ServerState
+from infra.platforms.deployment import ServerState
+from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import is_ours, object_name, selector
 
 HASH = "pod-template-hash"
-_HOPELESS = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+_FATAL_REASONS = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
 _CRASHES = 2  # between two crashes a pod looks as if it were merely loading
 _NEW_NAMESPACE = 'serviceaccount "default" not found'  # Kubernetes is about to make it
 
 
-class Trouble(NamedTuple):
-    words: str  # the cluster's own
+class RolloutProblem(NamedTuple):
+    message: str  # the cluster's own
     fatal: bool
 
 
@@ -27,9 +28,9 @@ class Rollout:
     replica_sets: list[Json]
 
     @classmethod
-    def read(cls, cluster: Cluster, deployment: Deployment) -> "Rollout":
+    def read(cls, cluster: Cluster, deployment: KubernetesDeployment) -> "Rollout":
         """In this order, so that the ReplicaSet of every pod is seen."""
-        workload = own(cluster, deployment, "Deployment", object_name(deployment))
+        workload = get_owned(cluster, deployment, "Deployment", object_name(deployment))
         pods = cluster.find("Pod", selector(deployment))
         return cls(
             workload,
@@ -47,11 +48,11 @@ class Rollout:
 
     @property
     def ready_pods(self) -> list[Json]:
-        return [pod for pod in self.pods if _is_ready(pod) and not is_going(pod)]
+        return [pod for pod in self.pods if _is_ready(pod) and not is_terminating(pod)]
 
     @property
     def is_wanted(self) -> bool:
-        return self.workload is not None and self.replicas > 0 and not is_going(self.workload)
+        return self.workload is not None and self.replicas > 0 and not is_terminating(self.workload)
 
     @property
     def is_complete(self) -> bool:
@@ -62,33 +63,33 @@ class Rollout:
     @property
     def state(self) -> ServerState:
         if not self.is_wanted:
-            if self.pods or (self.workload and is_going(self.workload)):
+            if self.pods or (self.workload and is_terminating(self.workload)):
                 return "stopping"
             return "stopped" if self.workload else "absent"
         if self.ready_pods:
             return "running"
-        return "failed" if self.trouble.fatal else "starting"
+        return "failed" if self.problem.fatal else "starting"
 
     @property
-    def trouble(self) -> Trouble:
+    def problem(self) -> RolloutProblem:
         """Of the newest pods only: those being replaced may well be the reason for the change."""
         if sum(map(_is_ready, self._newest_pods())) >= self.replicas:  # any others are about to go
-            return Trouble("", fatal=False)
-        found = [*self._refusals(), *filter(None, map(_pod_trouble, self._waited_for()))]
-        worst = max(found, key=lambda each: each.fatal, default=Trouble("", fatal=False))
+            return RolloutProblem("", fatal=False)
+        found = [*self._refusals(), *filter(None, map(_pod_problem, self._waited_for()))]
+        worst = max(found, key=lambda each: each.fatal, default=RolloutProblem("", fatal=False))
         if not worst.fatal and (overdue := self._overdue()):
-            return Trouble(f"{overdue}. {worst.words}".strip(), fatal=True)
+            return RolloutProblem(f"{overdue}. {worst.message}".strip(), fatal=True)
         return worst
 
-    def explained(self, cluster: Cluster) -> Trouble:
+    def explained(self, cluster: Cluster) -> RolloutProblem:
         """With the latest event, as only that says why an image was not pulled or a node not made."""
-        words, fatal = self.trouble
+        message, fatal = self.problem
         for pod in self._waited_for()[:1]:
             with suppress(Refused):
                 events = cluster.find("Event", fields=f"involvedObject.name={name_of(pod)}")
-                if (news := _news(events, fatal)) and news not in words:
-                    words = f"{words} {news}.".strip()
-        return Trouble(words, fatal)
+                if (event := _latest_event(events, fatal)) and event not in message:
+                    message = f"{message} {event}.".strip()
+        return RolloutProblem(message, fatal)
 
     @property
     def _is_seen(self) -> bool:
@@ -102,36 +103,36 @@ class Rollout:
     def _newest_pods(self) -> list[Json]:
         newest = self._newest_sets()
         outdated = {_hash(each) for each in self.replica_sets if each not in newest} - {None}
-        return [pod for pod in self.pods if _hash(pod) not in outdated and not is_going(pod)]
+        return [pod for pod in self.pods if _hash(pod) not in outdated and not is_terminating(pod)]
 
     def _waited_for(self) -> list[Json]:
         return [pod for pod in self._newest_pods() if not _is_ready(pod)]
 
-    def _refusals(self) -> list[Trouble]:
+    def _refusals(self) -> list[RolloutProblem]:
         """A quota or an admission policy kept the pods from being made."""
         owners = self._newest_sets() if self.replica_sets else [self.workload or {}] * self._is_seen
         failures = (_condition(owner, "ReplicaFailure") for owner in owners)
         messages = [each.get("message", "") for each in failures if each.get("status") == "True"]
-        return [Trouble(f"{one_line(each)}.", fatal=_NEW_NAMESPACE not in each) for each in messages]
+        return [RolloutProblem(f"{one_line(each)}.", fatal=_NEW_NAMESPACE not in each) for each in messages]
 
     def _overdue(self) -> str:
         progress = _condition(self.workload, "Progressing")
         message = str(progress.get("message", ""))
-        is_news = not self.replica_sets or any(name_of(each) in message for each in self._newest_sets())
-        if self._is_seen and is_news and progress.get("reason") == "ProgressDeadlineExceeded":
+        is_current = not self.replica_sets or any(name_of(each) in message for each in self._newest_sets())
+        if self._is_seen and is_current and progress.get("reason") == "ProgressDeadlineExceeded":
             return one_line(message) or "ProgressDeadlineExceeded"
         return ""
 
 
-def own(cluster: Cluster, deployment: Deployment, kind: str, name: str) -> Json | None:
+def get_owned(cluster: Cluster, deployment: KubernetesDeployment, kind: str, name: str) -> Json | None:
     """Raises Refused for a namesake."""
     live = cluster.get(kind, name)
     if live and not is_ours(live, deployment):
-        raise stranger(kind, name)
+        raise not_ours(kind, name)
     return live
 
 
-def stranger(kind: str, name: str) -> Refused:
+def not_ours(kind: str, name: str) -> Refused:
     return Refused(
         f"The {kind} {name} exists, but its labels do not mark it as this deployment's.",
         "It was left alone. Give the deployment another name or namespace.",
@@ -145,7 +146,7 @@ def template_of(replica_set: Json) -> Json:
     return {**template, "metadata": template.get("metadata", {}) | {"labels": labels}}
 
 
-def is_going(live: Json) -> bool:
+def is_terminating(live: Json) -> bool:
     return bool(field(live, "metadata.deletionTimestamp"))
 
 
@@ -161,23 +162,23 @@ def _is_ready(pod: Json) -> bool:
     return _condition(pod, "Ready").get("status") == "True"
 
 
-def _pod_trouble(pod: Json) -> Trouble | None:
+def _pod_problem(pod: Json) -> RolloutProblem | None:
     name, scheduled = name_of(pod), _condition(pod, "PodScheduled")
     if scheduled.get("status") == "False":  # an autoscaler may yet bring a node
-        return Trouble(f"{name} is {_told(scheduled)}.", fatal=False)
+        return RolloutProblem(f"{name} is {_reason_and_message(scheduled)}.", fatal=False)
     statuses = field(pod, "status.initContainerStatuses", []) + field(pod, "status.containerStatuses", [])
     for status in (each for each in statuses if not each.get("ready")):
         waiting, restarts = field(status, "state.waiting", {}), status.get("restartCount", 0)
         ended = field(status, "state.terminated") or field(status, "lastState.terminated")
-        fatal = waiting.get("reason") in _HOPELESS or restarts >= _CRASHES
+        fatal = waiting.get("reason") in _FATAL_REASONS or restarts >= _CRASHES
         if ended and (restarts or ended.get("exitCode") or fatal):
-            return Trouble(f"{name} {_crash(waiting, ended, restarts)}", fatal)
+            return RolloutProblem(f"{name} {_crash(waiting, ended, restarts)}", fatal)
         if waiting:
-            return Trouble(f"{name} is in {_told(waiting)}.", fatal)
+            return RolloutProblem(f"{name} is in {_reason_and_message(waiting)}.", fatal)
     return None
 
 
-def _told(state: Json) -> str:
+def _reason_and_message(state: Json) -> str:
     return ": ".join(filter(None, (state.get("reason"), one_line(state.get("message", "")))))
 
 
@@ -188,9 +189,9 @@ def _crash(waiting: Json, ended: Json, restarts: int) -> str:
     return f"{now} ({how})" + (f": {last_line}." if last_line else ".")
 
 
-def _news(events: list[Json], fatal: bool) -> str:
+def _latest_event(events: list[Json], fatal: bool) -> str:
     """Probes fail all through a normal start, and a back-off only repeats the status."""
-    telling = [
+    relevant = [
         event
         for event in events
         if event.get("reason") not in ("Unhealthy", "BackOff")
@@ -198,7 +199,7 @@ def _news(events: list[Json], fatal: bool) -> str:
         and (event.get("type") == "Warning" or not fatal)
     ]
     latest = max(
-        reversed(telling),
+        reversed(relevant),
         key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or "",
         default={},
     )

@@ -16,22 +16,22 @@ HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:\w+)?", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Weights:
+class GgufModel:
     name: str  # as the server calls the model
     source: str  # a hub repository, or an absolute path
     is_file: bool
 
 
-def weights_of(deployment: Deployment) -> Weights:
+def weights_of(deployment: Deployment) -> GgufModel:
     model = deployment.model or DEFAULT_MODEL
     if gemma := GEMMA.fullmatch(model):
-        return Weights(model, f"google/gemma-4-{GEMMA_SIZES[gemma[1].lower()]}-it-qat-q4_0-gguf", False)
+        return GgufModel(model, f"google/gemma-4-{GEMMA_SIZES[gemma[1].lower()]}-it-qat-q4_0-gguf", False)
     looks_like_file = model.lower().endswith(".gguf") or model.startswith(("/", "~", "."))
     if looks_like_file and model.isprintable() and "://" not in model:
         path = Path(os.path.expanduser(model)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
-        return Weights(re.sub(r"[^\w.-]+", "-", path.stem), str(path), True)
+        return GgufModel(re.sub(r"[^\w.-]+", "-", path.stem), str(path), True)
     if HUB_ID.fullmatch(model):
-        return Weights(model, model, False)
+        return GgufModel(model, model, False)
     raise Refused(
         f"llama.cpp cannot load {model!r}.",
         f"Give a .gguf file, a hub repository of GGUF files, or a Gemma 4 size such as {DEFAULT_MODEL}.",

@@ -17,16 +17,16 @@ from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.core.redaction import redact
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
-from infra.platforms.base import Done, Failed, Outcome, Plan, Turn, Verb, Wait
+from infra.platforms.base import Done, Failed, Outcome, Plan, StepCall, Verb, Wait
 from infra.platforms.deployment import Deployment, Observed, ServerState
 from infra.platforms.local.command import PROGRAM, arguments_for, weights_of
 from infra.platforms.local.plans import FORGET, INSTALL, LAUNCH, LOAD, STOP, plan_change
-from infra.platforms.local.server import HOST, Record, Server
+from infra.platforms.local.server import HOST, ProcessInfo, ServerProcess
 
 PROBE_SECONDS = 3
 GRACE_SECONDS = 15  # from asking the server to stop, to killing it
 POLL_SECONDS = 1
-LAST_WORDS = 20  # lines
+LAST_LINES = 20  # lines
 WITHHELD = ("AWS_", "GOOGLE_", "REDIS_", "SLACK_", "VLLM_", "LLAMA_API_KEY")
 ERROR_LINE = re.compile(r"^[\d.]+ E |error\b|\bfailed to\b", re.IGNORECASE)
 STAMP = re.compile(r"^[\d.]+ [A-Z] ")
@@ -56,9 +56,9 @@ class LocalPlatform:
     def plan(self, verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
         return plan_change(verb, deployment, observed)
 
-    def advance(self, turn: Turn) -> Outcome:
+    def advance(self, call: StepCall) -> Outcome:
         steps = {STOP.name: _stop, LAUNCH.name: self._launch, LOAD.name: _load, FORGET.name: _forget}
-        return steps[turn.step](self._server(turn.plan.target), turn)
+        return steps[call.step](self._server(call.plan.target), call)
 
     def endpoint(self, deployment: Deployment) -> Endpoint:
         record = self._server(deployment).record()
@@ -77,53 +77,53 @@ class LocalPlatform:
     def render(self, deployment: Deployment) -> str:
         return shlex.join([PROGRAM, *arguments_for(deployment), "--host", HOST])
 
-    def _server(self, deployment: Deployment) -> Server:
-        return Server(self._env.gemma_sre_home.absolute() / "local" / deployment.name)
+    def _server(self, deployment: Deployment) -> ServerProcess:
+        return ServerProcess(self._env.gemma_sre_home.absolute() / "local" / deployment.name)
 
-    def _launch(self, server: Server, turn: Turn) -> Outcome:
+    def _launch(self, server: ServerProcess, call: StepCall) -> Outcome:
         if (program := shutil.which(PROGRAM)) is None:
             return Failed(f"{PROGRAM} is not on the worker's PATH.", INSTALL)
         variables = {name: value for name, value in os.environ.items() if not name.startswith(WITHHELD)}
         if self._env.hf_token:
             variables["HF_TOKEN"] = self._env.hf_token.get_secret_value()
-        target = turn.plan.target
+        target = call.plan.target
         command = [str(Path(program).absolute()), *arguments_for(target)]
-        server.launch(turn.operation_id, weights_of(target).name, command, variables)
+        server.launch(call.operation_id, weights_of(target).name, command, variables)
         record = server.settled_record()
-        if record and record.operation_id == turn.operation_id:
+        if record and record.operation_id == call.operation_id:
             return Done()
         if record and record.process():
             return Failed(f"{target.name} was started by something else meanwhile.", "Plan the change again.")
         return _why_it_ended(server)
 
 
-def _stop(server: Server, turn: Turn) -> Outcome:
+def _stop(server: ServerProcess, call: StepCall) -> Outcome:
     record = server.record()
-    if record and record.operation_id == turn.operation_id:
+    if record and record.operation_id == call.operation_id:
         return Done()  # a late repeat must not end the server that this operation went on to start
-    asked_at = float(turn.memo.get("stop_asked_at", time.time()))
+    asked_at = float(call.saved.get("stop_asked_at", time.time()))
     if server.stop(force=time.time() - asked_at > GRACE_SECONDS):
         return Done()
     return Wait(POLL_SECONDS, "Waiting for it to exit", {"stop_asked_at": str(asked_at)})
 
 
-def _load(server: Server, turn: Turn) -> Outcome:
+def _load(server: ServerProcess, call: StepCall) -> Outcome:
     record = server.record()
     state = _state_of(record) if record else "absent"
     if state == "running":
         return Done()
     if state == "starting":
-        is_file = weights_of(turn.plan.target).is_file
+        is_file = weights_of(call.plan.target).is_file
         return Wait(POLL_SECONDS, "" if is_file else "The first start downloads the weights")
     return _why_it_ended(server)
 
 
-def _forget(server: Server, turn: Turn) -> Outcome:
+def _forget(server: ServerProcess, call: StepCall) -> Outcome:
     server.forget()
     return Done()
 
 
-def _state_of(record: Record) -> ServerState:
+def _state_of(record: ProcessInfo) -> ServerState:
     if record.process() is None:
         return "stopped" if record.stopped or record.started < psutil.boot_time() else "failed"
     if record.stopped:
@@ -136,8 +136,8 @@ def _state_of(record: Record) -> ServerState:
     return "running" if reply.is_success else "starting"
 
 
-def _why_it_ended(server: Server) -> Failed:
-    lines = server.last_lines()[-LAST_WORDS:]
+def _why_it_ended(server: ServerProcess) -> Failed:
+    lines = server.last_lines()[-LAST_LINES:]
     errors = [redact(STAMP.sub("", line))[:300].rstrip(".") for line in lines if ERROR_LINE.search(line)]
     # Errors that the server went on from, such as a request's, are not why it ended.
     if not any(map(ERROR_LINE.search, lines[-2:])):

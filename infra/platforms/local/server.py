@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from infra.core.errors import GemmaError, Unavailable
+from infra.platforms.tunnel import free_port
 
 HOST = "127.0.0.1"
 LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -22,7 +22,7 @@ CLOCK_TICK = 0.02  # start times are kept in hundredths of a second
 TAIL_BYTES = 16_384
 
 
-class Record(BaseModel):
+class ProcessInfo(BaseModel):
     operation_id: str
     model: str
     arguments: tuple[str, ...]
@@ -47,16 +47,16 @@ class Record(BaseModel):
             return None
 
 
-class Server:
+class ServerProcess:
     def __init__(self, folder: Path) -> None:
         self.log = folder / "server.log"
         self._earlier_log = folder / "server.log.1"
         self._record = folder / "server.json"
         self._folder = folder
 
-    def record(self) -> Record | None:
+    def record(self) -> ProcessInfo | None:
         try:
-            return Record.model_validate_json(self._record.read_bytes())
+            return ProcessInfo.model_validate_json(self._record.read_bytes())
         except FileNotFoundError:
             return None
         except (OSError, ValidationError) as error:
@@ -70,7 +70,7 @@ class Server:
             record = self.record()
             if record and (record.operation_id == operation_id or record.process()):
                 return
-            port = _free_port()
+            port = free_port()
             known = {"operation_id": operation_id, "model": model, "arguments": command[1:], "port": port}
             launcher = [sys.executable, "-P", str(LAUNCHER), str(lock), str(self._record), json.dumps(known)]
             with suppress(FileNotFoundError):
@@ -89,7 +89,7 @@ class Server:
                     check=False,  # the record tells whether it worked
                 )
 
-    def settled_record(self) -> Record | None:
+    def settled_record(self) -> ProcessInfo | None:
         """The record, once any launch in progress has written it."""
         with self._locked():
             return self.record()
@@ -137,9 +137,3 @@ class Server:
                 f"{self._folder} cannot be written: {error.strerror}.",
                 "Make it writable, or set GEMMA_SRE_HOME to another folder.",
             ) from error
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])

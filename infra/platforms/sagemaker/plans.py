@@ -6,8 +6,9 @@ from infra.catalog.hardware import offered_on
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
-from infra.platforms.deployment import Deployment, Observed
-from infra.platforms.sagemaker.spec import DEFAULT_ROLE, ModelSpec, Variant, endpoint_name
+from infra.platforms.deployment import Observed
+from infra.platforms.sagemaker.config import SagemakerDeployment
+from infra.platforms.sagemaker.spec import DEFAULT_ROLE, SagemakerModel, Variant, endpoint_name
 
 MODEL = Step(name="model", label="Register the model")
 CONFIGURE = Step(name="configure", label="Write the endpoint's configuration")
@@ -36,7 +37,7 @@ class _Work:
     warnings: list[str] = field(default_factory=list)
 
 
-def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def plan_for(verb: Verb, deployment: SagemakerDeployment, observed: Observed) -> Plan:
     if verb in ("stop", "destroy"):
         return _end(verb, deployment, observed)
     kept = _kept(observed)
@@ -47,7 +48,7 @@ def plan_for(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     return _converge(verb, deployment, observed, kept)
 
 
-def wanted(deployment: Deployment, current: str | None = None) -> tuple[ModelSpec, Variant]:
+def wanted(deployment: SagemakerDeployment, current: str | None = None) -> tuple[SagemakerModel, Variant]:
     if not deployment.image and deployment.region not in STOCK_REGIONS:
         raise Refused(
             f"The registry of AWS's vLLM container in {deployment.region} is not known.",
@@ -55,11 +56,11 @@ def wanted(deployment: Deployment, current: str | None = None) -> tuple[ModelSpe
         )
     serving = serving_for(deployment, current)
     target = deployment.model_copy(update={"instance_type": serving.hardware.name})
-    model = ModelSpec(target, serving)
+    model = SagemakerModel(target, serving)
     return model, Variant(model_name=model.name, instance_types=_pools(target, serving), count=_count(target))
 
 
-def _pools(deployment: Deployment, serving: Serving) -> tuple[str, ...]:
+def _pools(deployment: SagemakerDeployment, serving: Serving) -> tuple[str, ...]:
     names = [serving.hardware.name]
     for name in deployment.fallback_instance_types:
         other = serving_for(deployment.model_copy(update={"instance_type": name}))
@@ -72,7 +73,7 @@ def _pools(deployment: Deployment, serving: Serving) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _count(deployment: Deployment) -> int:
+def _count(deployment: SagemakerDeployment) -> int:
     if deployment.min == 0:
         raise Refused("A SageMaker endpoint cannot scale to zero.", f"Run `stop {deployment.name}` instead.")
     count = deployment.min or 1
@@ -84,7 +85,7 @@ def _count(deployment: Deployment) -> int:
     return count
 
 
-def _converge(verb: Verb, deployment: Deployment, observed: Observed, kept: Variant | None) -> Plan:
+def _converge(verb: Verb, deployment: SagemakerDeployment, observed: Observed, kept: Variant | None) -> Plan:
     model, variant = wanted(deployment, kept.instance_types[0] if kept else None)
     name, serving, fleet = endpoint_name(deployment), model.serving, _described(variant)
     up, work = _is_up(observed), _Work(warnings=serving.warnings)
@@ -114,7 +115,7 @@ def _converge(verb: Verb, deployment: Deployment, observed: Observed, kept: Vari
     return _serving_plan(verb, model.deployment, observed, variant, work, serves)
 
 
-def _start(verb: Verb, deployment: Deployment, observed: Observed, kept: Variant) -> Plan:
+def _start(verb: Verb, deployment: SagemakerDeployment, observed: Observed, kept: Variant) -> Plan:
     """What was deployed comes back, whatever the file now says, at the count that was last asked for."""
     if _is_up(observed) and verb == "start":
         return _serving_plan(verb, deployment, observed, kept, _Work(), True)
@@ -132,7 +133,7 @@ def _creation(name: str, observed: Observed, variant: Variant, warnings: list[st
 
 
 def _serving_plan(
-    verb: Verb, target: Deployment, observed: Observed, variant: Variant, work: _Work, serves: bool
+    verb: Verb, target: SagemakerDeployment, observed: Observed, variant: Variant, work: _Work, serves: bool
 ) -> Plan:
     known = {each.name: each for each in offered_on("sagemaker")}
     pools = [known[name] for name in variant.instance_types if name in known]
@@ -156,7 +157,7 @@ def _serving_plan(
     )
 
 
-def _end(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+def _end(verb: Verb, deployment: SagemakerDeployment, observed: Observed) -> Plan:
     name, facts, work = endpoint_name(deployment), observed.facts, _Work()
     if "status" in facts:
         work.changes.append(f"Delete the endpoint {name}.")
@@ -183,7 +184,7 @@ def _end(verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
     )
 
 
-def log_group(deployment: Deployment) -> str:
+def log_group(deployment: SagemakerDeployment) -> str:
     return f"/aws/sagemaker/Endpoints/{endpoint_name(deployment)}"
 
 

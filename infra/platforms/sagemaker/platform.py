@@ -1,32 +1,46 @@
 """The `sagemaker` platform."""
 
+from infra.clouds.permissions import missing_on_aws
 from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint, ModelInfo
-from infra.platforms.base import Outcome, Plan, Turn, Verb
-from infra.platforms.deployment import Deployment, Observed, ServerState
+from infra.platforms.base import Outcome, Plan, StepCall, Verb
+from infra.platforms.deployment import Observed, ServerState
+from infra.platforms.sagemaker.config import SagemakerDeployment
 from infra.platforms.sagemaker.invocations import Invoker
 from infra.platforms.sagemaker.plans import log_group, plan_for, wanted
 from infra.platforms.sagemaker.relay import relay_to
-from infra.platforms.sagemaker.resources import ANSWERING, Hosting, Resources
-from infra.platforms.sagemaker.spec import FLAG_PREFIX, MODEL_VARIABLE, arguments_in, as_commands
+from infra.platforms.sagemaker.resources import ANSWERING, EndpointDescription, Resources
+from infra.platforms.sagemaker.spec import (
+    FLAG_PREFIX,
+    MODEL_VARIABLE,
+    arguments_in,
+    as_commands,
+    endpoint_name,
+)
 from infra.platforms.sagemaker.steps import Steps
 
 STATES: dict[str, ServerState] = {"Creating": "starting", "Deleting": "stopping"}
+PERMISSIONS = (
+    "sagemaker:CreateEndpoint",
+    "sagemaker:DeleteEndpoint",
+    "sagemaker:InvokeEndpoint",
+    "sagemaker:UpdateEndpoint",
+)
 
 
 class SagemakerPlatform:
     def __init__(self, env: Environment) -> None:
         """AWS's SDK reads its own variables."""
 
-    def observe(self, deployment: Deployment) -> Observed:
+    def observe(self, deployment: SagemakerDeployment) -> Observed:
         aws = Resources(deployment)
-        hosting = aws.hosting()
-        config_name = hosting.config_name if hosting else next(iter(aws.configs()), "")
-        if not (hosting or config_name):
+        endpoint = aws.describe_endpoint()
+        config_name = endpoint.config_name if endpoint else next(iter(aws.configs()), "")
+        if not (endpoint or config_name):
             return Observed(state="absent", facts={"parts": "yes"} if aws.models() else {})
-        found = _live(hosting, deployment, aws.name) if hosting else Observed(state="stopped")
+        found = _live(endpoint, deployment, aws.name) if endpoint else Observed(state="stopped")
         found.facts |= {"parts": "yes", "config": config_name}
         if not (variant := aws.variant(config_name) if config_name else None):
             return found
@@ -35,22 +49,22 @@ class SagemakerPlatform:
         found.model, found.image = environment.get(MODEL_VARIABLE), container.get("Image")
         found.arguments, found.revision = arguments_in(environment), config_name.rpartition("-")[2]
         found.hardware = found.hardware or variant.instance_types[0]
-        if hosting and hosting.status == "Creating":  # it lists no instances yet
+        if endpoint and endpoint.status == "Creating":  # it lists no instances yet
             found.instances = found.instances or variant.count
         if container:
-            count = (hosting and hosting.desired) or variant.count
+            count = (endpoint and endpoint.desired) or variant.count
             found.facts["variant"] = variant.model_copy(update={"count": count}).model_dump_json()
         return found
 
-    def plan(self, verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+    def plan(self, verb: Verb, deployment: SagemakerDeployment, observed: Observed) -> Plan:
         return plan_for(verb, deployment, observed)
 
-    def advance(self, turn: Turn) -> Outcome:
-        return Steps(turn).take()
+    def advance(self, call: StepCall) -> Outcome:
+        return Steps(call).take()
 
-    def endpoint(self, deployment: Deployment) -> Endpoint:
+    def endpoint(self, deployment: SagemakerDeployment) -> Endpoint:
         aws = Resources(deployment)
-        variant = aws.variant(_answering(aws.hosting(), deployment).config_name)
+        variant = aws.variant(_answering(aws.describe_endpoint(), deployment).config_name)
         settings = aws.container(variant.model_name).get("Environment", {}) if variant else {}
         model = (
             settings.get(f"{FLAG_PREFIX}SERVED_MODEL_NAME") or wanted(deployment)[0].serving.model.served_name
@@ -58,35 +72,38 @@ class SagemakerPlatform:
         context = int(settings.get(f"{FLAG_PREFIX}MAX_MODEL_LEN", deployment.context))
         return relay_to(Invoker(deployment.region or "", aws.name), ModelInfo(model, context))
 
-    def log_source(self, deployment: Deployment) -> LogRef:
+    def missing_permissions(self, deployment: SagemakerDeployment) -> list[str]:
+        return missing_on_aws(PERMISSIONS, deployment, f"endpoint/{endpoint_name(deployment)}")
+
+    def log_source(self, deployment: SagemakerDeployment) -> LogRef:
         return LogRef("cloudwatch", log_group(deployment), deployment.region)
 
-    def render(self, deployment: Deployment) -> str:
+    def render(self, deployment: SagemakerDeployment) -> str:
         return as_commands(*wanted(deployment))
 
 
-def _live(hosting: Hosting, deployment: Deployment, name: str) -> Observed:
-    state = STATES.get(hosting.status, "running" if hosting.status in ANSWERING else "failed")
-    unusual = state == "failed" or (state == "running" and hosting.status != "InService")
+def _live(endpoint: EndpointDescription, deployment: SagemakerDeployment, name: str) -> Observed:
+    state = STATES.get(endpoint.status, "running" if endpoint.status in ANSWERING else "failed")
+    unusual = state == "failed" or (state == "running" and endpoint.status != "InService")
     return Observed(
         state=state,
-        detail=(hosting.reason or f"The endpoint is {hosting.status}.") if unusual else "",
+        detail=(endpoint.reason or f"The endpoint is {endpoint.status}.") if unusual else "",
         address=f"https://runtime.sagemaker.{deployment.region}.amazonaws.com/endpoints/{name}/invocations",
-        hardware=next(iter(hosting.types_in_use), None),
-        instances=hosting.current or int(state == "running") if state in ("running", "starting") else 0,
-        since=hosting.created if state != "failed" else None,
-        facts={"status": hosting.status},
+        hardware=next(iter(endpoint.types_in_use), None),
+        instances=endpoint.current or int(state == "running") if state in ("running", "starting") else 0,
+        since=endpoint.created if state != "failed" else None,
+        facts={"status": endpoint.status},
     )
 
 
-def _answering(hosting: Hosting | None, deployment: Deployment) -> Hosting:
+def _answering(endpoint: EndpointDescription | None, deployment: SagemakerDeployment) -> EndpointDescription:
     name = deployment.name
-    if hosting is None or hosting.status == "Deleting":
+    if endpoint is None or endpoint.status == "Deleting":
         raise ModelDown(
             f"{name} has no endpoint in {deployment.region}.", f"Run `start {name}`, or `deploy {name}`."
         )
-    if hosting.status == "Creating":
+    if endpoint.status == "Creating":
         raise ModelCold(f"SageMaker is still creating {name}.", "It takes about 15 minutes.")
-    if hosting.status not in ANSWERING:
-        raise ModelDown(f"{name} is {hosting.status}. {hosting.reason}".strip(), f"See `logs {name}`.")
-    return hosting
+    if endpoint.status not in ANSWERING:
+        raise ModelDown(f"{name} is {endpoint.status}. {endpoint.reason}".strip(), f"See `logs {name}`.")
+    return endpoint

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from infra.clouds.aws import aws_client, aws_errors, error_code, error_message
 from infra.core.errors import Refused
 from infra.core.redaction import redact
-from infra.platforms.deployment import Deployment
+from infra.platforms.sagemaker.config import SagemakerDeployment
 from infra.platforms.sagemaker.spec import OWNER_TAG, Variant, endpoint_name, owner_tags
 
 # SageMaker answers all of these with a ValidationException, so only its words tell them apart.
@@ -25,7 +25,7 @@ ANSWERING = ("InService", "Updating", "SystemUpdating", "RollingBack", "UpdateRo
 
 
 @dataclass(frozen=True)
-class Hosting:
+class EndpointDescription:
     """The endpoint as SageMaker describes it."""
 
     status: str
@@ -43,7 +43,7 @@ class Hosting:
 
 
 class Resources:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: SagemakerDeployment) -> None:
         self._deployment = deployment
         self.name = endpoint_name(deployment)
 
@@ -51,7 +51,7 @@ class Resources:
     def _api(self) -> Any:
         return aws_client("sagemaker", self._deployment.region)
 
-    def hosting(self) -> Hosting | None:
+    def describe_endpoint(self) -> EndpointDescription | None:
         """Raises Refused if the name is taken by someone else's endpoint."""
         found = self.call(f"describe {self.name}", "describe_endpoint", MISSING, EndpointName=self.name)
         if not found or (ours := self._is_ours(found["EndpointArn"])) is None:
@@ -63,7 +63,7 @@ class Resources:
             )
         variant = (found.get("ProductionVariants") or [{}])[0]
         pools = [pool for pool in variant.get("InstancePools", ()) if pool.get("CurrentInstanceCount")]
-        return Hosting(
+        return EndpointDescription(
             status=found["EndpointStatus"],
             config_name=found.get("EndpointConfigName", ""),
             reason=" ".join(redact(found.get("FailureReason", "")).split()),

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from infra.catalog.serving import Serving
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment
+from infra.platforms.sagemaker.config import SagemakerDeployment
 
 OWNER_TAG = "gemma-sre:deployment"
 DEFAULT_ROLE = "gemma-sre-sagemaker"
@@ -29,11 +29,11 @@ PROVISION_SECONDS = 900  # for all the pools together
 MOST_VARIABLES, LONGEST_VALUE = 100, 1024
 
 
-def endpoint_name(deployment: Deployment) -> str:
+def endpoint_name(deployment: SagemakerDeployment) -> str:
     return f"gemma-sre-{deployment.name}"
 
 
-def owner_tags(deployment: Deployment) -> list[dict[str, str]]:
+def owner_tags(deployment: SagemakerDeployment) -> list[dict[str, str]]:
     return [{"Key": OWNER_TAG, "Value": deployment.name}]
 
 
@@ -44,10 +44,10 @@ class Variant(BaseModel, frozen=True):
     instance_types: tuple[str, ...]
     count: int
 
-    def config_name(self, deployment: Deployment) -> str:
+    def config_name(self, deployment: SagemakerDeployment) -> str:
         return _named(deployment, self.model_dump())
 
-    def request(self, deployment: Deployment) -> dict[str, Any]:
+    def request(self, deployment: SagemakerDeployment) -> dict[str, Any]:
         variant: dict[str, Any] = {
             "VariantName": VARIANT,
             "ModelName": self.model_name,
@@ -71,8 +71,8 @@ class Variant(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class ModelSpec:
-    deployment: Deployment
+class SagemakerModel:
+    deployment: SagemakerDeployment
     serving: Serving
 
     @property
@@ -122,11 +122,11 @@ def arguments_in(environment: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(words)
 
 
-def endpoint_request(deployment: Deployment, config_name: str) -> dict[str, Any]:
+def endpoint_request(deployment: SagemakerDeployment, config_name: str) -> dict[str, Any]:
     return {"EndpointName": endpoint_name(deployment), "EndpointConfigName": config_name}
 
 
-def as_commands(model: ModelSpec, variant: Variant) -> str:
+def as_commands(model: SagemakerModel, variant: Variant) -> str:
     spec = model.deployment
     role = spec.execution_role_arn or f"arn:aws:iam::<account>:role/{DEFAULT_ROLE}"
     requests = {
@@ -152,6 +152,6 @@ def _variable(flag: str, values: tuple[str, ...]) -> tuple[str, str]:
     return FLAG_PREFIX + flag.removeprefix("--").upper().replace("-", "_"), value
 
 
-def _named(deployment: Deployment, contents: object) -> str:
+def _named(deployment: SagemakerDeployment, contents: object) -> str:
     digest = hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
     return f"{endpoint_name(deployment)}-{digest[:12]}"

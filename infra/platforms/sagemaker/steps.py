@@ -1,4 +1,4 @@
-"""One turn of one step. Each looks before it acts, so that any turn can be repeated."""
+"""The steps. Each looks before it acts, so that any call can be repeated."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -6,12 +6,13 @@ from pathlib import Path
 from infra.catalog.serving import serving_for
 from infra.clouds.aws import aws_client, aws_errors
 from infra.core.errors import ConfigError, GemmaError, Unavailable
-from infra.platforms.base import Done, Failed, Outcome, Turn, Wait
-from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, Hosting, Resources
+from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
+from infra.platforms.sagemaker.config import SagemakerDeployment
+from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, EndpointDescription, Resources
 from infra.platforms.sagemaker.spec import (
     DEFAULT_ROLE,
     VARIANT,
-    ModelSpec,
+    SagemakerModel,
     Variant,
     endpoint_request,
     owner_tags,
@@ -22,12 +23,16 @@ TEMPLATE = Path(__file__).with_name("stack.yaml")
 
 
 class Steps:
-    def __init__(self, turn: Turn) -> None:
-        self._turn, self._target, self._facts = turn, turn.plan.target, turn.plan.facts
+    def __init__(self, call: StepCall) -> None:
+        self._call, self._target, self._facts = (
+            call,
+            call.plan.target_as(SagemakerDeployment),
+            call.plan.facts,
+        )
         self._aws = Resources(self._target)
 
     def take(self) -> Outcome:
-        step: Callable[[], Outcome] = getattr(self, f"_{self._turn.step}")
+        step: Callable[[], Outcome] = getattr(self, f"_{self._call.step}")
         try:
             return step()
         except Unavailable:
@@ -40,7 +45,7 @@ class Steps:
         return Variant.model_validate_json(self._facts["variant"])
 
     def _model(self) -> Outcome:
-        model = ModelSpec(self._target, serving_for(self._target))
+        model = SagemakerModel(self._target, serving_for(self._target))
         if model.name not in self._aws.models():
             role = self._target.execution_role_arn or self._default_role()
             try:
@@ -68,23 +73,27 @@ class Steps:
         return Done() if name in self._aws.configs() else _not_listed(name)
 
     def _create(self) -> Outcome:
-        hosting = self._aws.hosting()
-        if hosting is None:
+        endpoint = self._aws.describe_endpoint()
+        if endpoint is None:
             request = endpoint_request(self._target, self._facts["config"])
             tags = owner_tags(self._target)
             self._aws.call("create the endpoint", "create_endpoint", EXISTS, **request, Tags=tags)
             return Wait(1)
-        if hosting.changing:
-            return _waiting(hosting)
-        return Done() if hosting.status == "InService" else self._failure("create the endpoint", hosting)
+        if endpoint.changing:
+            return _waiting(endpoint)
+        return Done() if endpoint.status == "InService" else self._failure("create the endpoint", endpoint)
 
     def _update(self) -> Outcome:
         request = endpoint_request(self._target, self._facts["config"])
         outcome = self._change(
             "update_endpoint", request, lambda now: now.config_name == self._facts["config"]
         )
-        if isinstance(outcome, Failed) and (hosting := self._aws.hosting()) and hosting.status == "InService":
-            self._remove_all_but(hosting.config_name)
+        if (
+            isinstance(outcome, Failed)
+            and (endpoint := self._aws.describe_endpoint())
+            and endpoint.status == "InService"
+        ):
+            self._remove_all_but(endpoint.config_name)
             return Failed(f"{outcome.cause} The earlier instances still answer.", outcome.fix)
         return outcome
 
@@ -99,32 +108,32 @@ class Steps:
         )
 
     def _change(
-        self, operation: str, request: Mapping[str, object], done: Callable[[Hosting], bool]
+        self, operation: str, request: Mapping[str, object], done: Callable[[EndpointDescription], bool]
     ) -> Outcome:
         """A failed update ends InService, as it began: only the time of modification shows that it ran."""
-        hosting = self._aws.hosting()
-        if hosting is None:
+        endpoint = self._aws.describe_endpoint()
+        if endpoint is None:
             return Failed(f"The endpoint {self._aws.name} no longer exists.", "Run `deploy` for a new one.")
-        if hosting.changing:
-            return _waiting(hosting)
-        if hosting.status == "InService" and done(hosting):
+        if endpoint.changing:
+            return _waiting(endpoint)
+        if endpoint.status == "InService" and done(endpoint):
             return Done()
         if (
-            hosting.status != "InService"
-            or self._turn.memo.get("before", hosting.modified) != hosting.modified
+            endpoint.status != "InService"
+            or self._call.saved.get("before", endpoint.modified) != endpoint.modified
         ):
-            return self._failure("update the endpoint", hosting)
-        if "before" not in self._turn.memo:
-            return Wait(0, remember={"before": hosting.modified})
+            return self._failure("update the endpoint", endpoint)
+        if "before" not in self._call.saved:
+            return Wait(0, save={"before": endpoint.modified})
         self._aws.call("update the endpoint", operation, BUSY, **request)
         return Wait(1)
 
     def _delete(self) -> Outcome:
-        hosting = self._aws.hosting()
-        if hosting is None:
+        endpoint = self._aws.describe_endpoint()
+        if endpoint is None:
             return Done()
-        if hosting.changing:
-            return _waiting(hosting)
+        if endpoint.changing:
+            return _waiting(endpoint)
         self._aws.call("delete the endpoint", "delete_endpoint", MISSING, BUSY, EndpointName=self._aws.name)
         return Wait(1)
 
@@ -145,16 +154,16 @@ class Steps:
             if kept is None or name != kept.model_name:
                 self._aws.call(f"delete {name}", "delete_model", MISSING, ModelName=name)
 
-    def _failure(self, action: str, hosting: Hosting) -> Failed:
-        reason = (hosting.reason or f"it is {hosting.status}").rstrip(".")
+    def _failure(self, action: str, endpoint: EndpointDescription) -> Failed:
+        reason = (endpoint.reason or f"it is {endpoint.status}").rstrip(".")
         fix = f"See `logs {self._target.name}`."
         if "capacity" in reason.lower():
             fix = "Try again later, set `fallback_instance_types`, or choose another type or region."
         return Failed(f"SageMaker could not {action}: {reason}.", fix)
 
 
-def _waiting(hosting: Hosting) -> Wait:
-    return Wait(POLL_SECONDS, f"The endpoint is {hosting.status}")
+def _waiting(endpoint: EndpointDescription) -> Wait:
+    return Wait(POLL_SECONDS, f"The endpoint is {endpoint.status}")
 
 
 def _not_listed(name: str) -> Wait:

@@ -7,7 +7,6 @@ from infra.core.card import Block, Bold, Card, Facts, Line, Note, Paragraph, Tab
 from infra.core.records import HOUR
 from infra.core.times import format_duration
 from infra.platforms.deployment import Deployment
-from infra.platforms.deployment_rules import KEYS
 from jobs.runtime.views.text import dollars
 
 
@@ -79,7 +78,7 @@ def _prices(deployment: Deployment, quote: Quote) -> list[tuple[str, Line]]:
         rows.append(
             ("Spot", f"{dollars(quote.spot_usd)} an hour now; {dollars(quote.spot_always_on_usd)} a month")
         )
-    elif "spot" in KEYS[deployment.platform].takes:
+    elif deployment.takes("spot"):
         rows.append(("Spot", "no live price; never more than on-demand"))
     disk = f"{dollars(quote.storage_usd)} a month for its {quote.disk_gib} GiB disk (included above)"
     return [*rows, ("While stopped", disk if quote.disk_gib else "no disk to pay for")]

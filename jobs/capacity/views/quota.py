@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from infra.capacity.base import UNLIMITED
 from infra.catalog.hardware import Hardware
 from infra.core.card import Block, Bold, Card, Note, Paragraph, Table
+from infra.platforms.registry import platform_config
 from jobs.capacity.quota_usage import QuotaScope, QuotaUsage
 from jobs.operations.quota_check import Shortfall, quota_amount, quota_name
 from jobs.runtime.views.text import MISSING, with_code
@@ -20,8 +21,10 @@ def quota_card(found: Mapping[QuotaScope, Sequence[QuotaUsage]], failures: Seque
     if not found:
         return Card("No quota could be read.", blocks, "bad")
     everything = [each for readings in found.values() for each in readings]
-    if any(each.allowance.limit is None and each.quota.platform == "cloud-run" for each in everything):
-        blocks.append(Note("Cloud Run grants 3 GPUs with a project's first deployment in a region."))
+    ungranted = [platform_config(each.quota.platform) for each in everything if each.allowance.limit is None]
+    blocks += [
+        Note(config.FIRST_QUOTA_NOTE) for config in dict.fromkeys(ungranted) if config.FIRST_QUOTA_NOTE
+    ]
     if any(each.allowance.used is None for each in everything):
         blocks.append(Note(f"{MISSING}: the cloud reports no use, so the room may be less."))
     blocks.append(Note(with_code("`quota request NAME` asks for what a deployment needs.")))

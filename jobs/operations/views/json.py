@@ -12,6 +12,7 @@ _OUTCOME = {"id", "proposer", "decider", "cause", "fix", "answer_seconds", "evid
 def draft_document(draft: Draft, state: str) -> dict[str, Any]:
     plan = draft.plan
     shown = plan.model_dump(mode="json", exclude={"verb", "facts"}) | {
+        "target": plan.target.document(),
         "changes": draft.all_changes,
         "steps": [step.label for step in plan.steps],
         "monthly_usd": plan.hourly_usd and round(plan.hourly_usd * HOURS_A_MONTH, 2),

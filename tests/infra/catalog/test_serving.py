@@ -134,7 +134,7 @@ def test_turning_images_on_makes_a_batch_large_enough_for_one():
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("keys", "message"),
     [
         ({"vllm_args": ["--quantization", "compressed_tensors"]}, "compressed_tensors"),
         ({"vllm_args": ["--disable-log-requests"]}, "no longer has"),
@@ -151,8 +151,8 @@ def test_turning_images_on_makes_a_batch_large_enough_for_one():
         ({"platform": "cloud-run", "gpu": "h100"}, "rtx-pro-6000"),
     ],
 )
-def test_what_would_fail_once_the_gpu_is_billing_is_refused_first(keys, said):
-    assert said in str(refusal(**keys))
+def test_what_would_fail_once_the_gpu_is_billing_is_refused_first(keys, message):
+    assert message in str(refusal(**keys))
 
 
 def test_a_t4_is_refused_an_fp8_cache():

@@ -2,20 +2,21 @@
 
 import pytest
 
-from infra.catalog.hardware import HARDWARE, T4
+from infra.catalog.hardware import T4
+from infra.catalog.offers import compared_hardware
 from infra.catalog.serving import serving_for
 from infra.catalog.vllm import IMAGE
 from infra.core.errors import Refused
-from infra.platforms.deployment import Deployment
+from infra.platforms.registry import platform_config
 
 PATCHED = "example/vllm-t4:1"
-T4S = {each.platform: each.name for each in reversed(HARDWARE) if each.gpu == T4}
+T4S = {each.platform: each.name for each in reversed(compared_hardware()) if each.gpu == T4}
 pytestmark = pytest.mark.parametrize("platform", T4S)
 
 
 def serving(platform, **keys):
     keys = {"instance_type": T4S[platform], "model": "gemma-4-e2b", "region": "us-east-1"} | keys
-    return serving_for(Deployment.model_construct(name="prod", platform=platform, **keys))
+    return serving_for(platform_config(platform).model_construct(name="prod", platform=platform, **keys))
 
 
 @pytest.mark.parametrize("image", [None, f"docker.io/{IMAGE}"])

@@ -5,7 +5,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from infra.clouds.permissions import FOR_DISCOVERY, ON_AWS
+from infra.clouds.permissions import FOR_DISCOVERY
+from infra.platforms.ec2 import platform as ec2
+from infra.platforms.sagemaker import platform as sagemaker
 from tests.support.aws_calls import allowed, calls_in, resources_of
 
 ROOT = Path(__file__).parents[3]
@@ -14,6 +16,7 @@ POLICIES = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", PAGE
 ON_THE_PAGE = allowed(statement for policy in POLICIES for statement in policy.get("Statement", ()))
 OPEN_TO_ALL = {"sts:GetCallerIdentity"}
 WITHOUT_A_STACK = ROOT / "infra" / "platforms" / "ec2" / "defaults.py"  # on the page, and in no template
+QUOTAS_AND_PRICES = set(ROOT.glob("infra/platforms/*/capacity.py"))  # also on the page
 IMPLIED = {"ec2:CreateTags", "iam:PassRole"}  # what AWS checks for besides the call itself
 
 
@@ -24,7 +27,9 @@ def in_the_template(platform):
 
 def calls_outside_the_platforms():
     """By folder, since one module makes a client and its neighbours use it."""
-    folders = defaultdict(list, {"infra/platforms/ec2": [WITHOUT_A_STACK]})
+    folders = defaultdict(
+        list, {"infra/platforms/ec2": [WITHOUT_A_STACK], "infra/capacity": [*QUOTAS_AND_PRICES]}
+    )
     for path in (ROOT / "infra").rglob("*.py"):
         if "platforms" not in (parts := path.relative_to(ROOT).parts):
             folders["/".join(parts[:2])].append(path)
@@ -47,11 +52,12 @@ def test_the_page_allows_nothing_that_is_not_called():
 
 def test_every_call_of_a_platform_is_in_its_template():
     for folder in (ROOT / "infra" / "platforms").iterdir():
-        if calls := calls_in(set(folder.glob("*.py")) - {WITHOUT_A_STACK}) - OPEN_TO_ALL:
+        if calls := calls_in(set(folder.glob("*.py")) - {WITHOUT_A_STACK, *QUOTAS_AND_PRICES}) - OPEN_TO_ALL:
             missing = calls - in_the_template(folder.name)
             assert missing == set(), f"Add these actions to BotPolicy in {folder / 'stack.yaml'}."
 
 
 def test_doctor_asks_only_for_what_is_documented():
     assert set(FOR_DISCOVERY) <= ON_THE_PAGE
-    assert all(set(actions) <= in_the_template(platform) for platform, actions in ON_AWS.items())
+    assert set(ec2.PERMISSIONS) <= in_the_template("ec2")
+    assert set(sagemaker.PERMISSIONS) <= in_the_template("sagemaker")

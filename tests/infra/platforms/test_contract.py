@@ -1,4 +1,4 @@
-"""What every platform promises, through its real client. The driver repeats every turn."""
+"""What every platform promises, through its real client. The driver repeats every call."""
 
 import pytest
 
@@ -181,7 +181,7 @@ def test_a_server_that_dies_while_loading_fails_the_deploy_and_can_be_destroyed(
 
 @managed
 def test_someone_elses_server_is_never_changed(rig):
-    untouched = rig.plant_stranger()
+    untouched = rig.add_unmanaged_server()
 
     for verb in ("stop", "destroy", "deploy", "restart", "destroy"):
         try:

@@ -28,7 +28,7 @@ def test_a_valid_table_survives_being_stored_with_every_default(table):
 
 
 @pytest.mark.parametrize(
-    ("table", "said"),
+    ("table", "message"),
     [
         (EC2 | {"region": None}, 'needs `region`. Add it, as in region = "us-east-1"'),
         (EC2 | {"model": ""}, "needs `model`"),
@@ -57,11 +57,11 @@ def test_a_valid_table_survives_being_stored_with_every_default(table):
         (EC2 | {"vllm_args": ["--port=9000"]}, "set by the platform"),
     ],
 )
-def test_a_mistake_is_named_with_its_fix(table, said):
+def test_a_mistake_is_named_with_its_fix(table, message):
     with pytest.raises(ValidationError) as error:
         Deployment(**table)
 
-    assert said in error.value.errors()[0]["msg"]
+    assert message in error.value.errors()[0]["msg"]
 
 
 @pytest.mark.parametrize("words", [["--api-key", "hunter2"], ["--hf_token=hunter2"], ["--api-key hunter2"]])

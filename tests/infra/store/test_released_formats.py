@@ -17,7 +17,7 @@ NEVER_QUEUED = {"token"}
 
 
 def record_kinds():
-    for package in ("bot", "infra.chat", "infra.capacity", "jobs"):
+    for package in ("bot", "infra.chat", "infra.platforms.sagemaker", "jobs"):
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             importlib.import_module(module.name)
     ours = (kind for kind in Record.__subclasses__() if not kind.__module__.startswith("tests"))

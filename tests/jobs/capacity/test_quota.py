@@ -1,10 +1,11 @@
 import pytest
 
 from infra.capacity.base import Increase, Quota
-from infra.capacity.gcp_quotas import GoogleQuotas
 from infra.clouds.aws import aws_client
 from infra.core.errors import UsageError
+from infra.platforms.cloud_run.capacity import CloudRunQuotas
 from infra.settings.loader import load_settings
+from infra.store.memory_store import MemoryStore
 from tests.standins.google_apis import PROJECT
 from tests.standins.service_quotas import ON_DEMAND, error
 from tests.standins.wire import Reply
@@ -160,7 +161,8 @@ def test_googles_one_preference_is_changed_once_and_never_lowered_while_it_is_pe
     which = {"service": "run.googleapis.com", "quotaId": L4, "dimensions": {"region": "us-east4"}}
     google.preferences = {str(n): {"name": f"x/{n}", "quotaId": "Other"} for n in range(3)}
     google.preferences["theirs"] = which | {"name": "x/theirs", "quotaConfig": {"preferredValue": "3"}}
-    quota, api = Quota("cloud-run", "us-east4", PROJECT, L4, "L4", "GPU"), GoogleQuotas(load_settings().env)
+    quota = Quota("cloud-run", "us-east4", PROJECT, L4, "L4", "GPU")
+    api = CloudRunQuotas(load_settings().env, MemoryStore())
 
     def ask(to, key):
         return api.request(Increase(quota=quota, to=to, email="sre@example.com"), key, 0)

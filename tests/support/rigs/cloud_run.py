@@ -30,7 +30,7 @@ class CloudRunRig(Rig):
     def break_server(self):
         self.run.boot_failure = PROBE_FAILED
 
-    def plant_stranger(self):
-        stranger = self.run.plant(SERVICE, run_v2.Service(template={"containers": [{"image": "shop"}]}))
-        etag = stranger.service.etag
-        return lambda: stranger.service.etag == etag
+    def add_unmanaged_server(self):
+        unmanaged = self.run.plant(SERVICE, run_v2.Service(template={"containers": [{"image": "shop"}]}))
+        etag = unmanaged.service.etag
+        return lambda: unmanaged.service.etag == etag

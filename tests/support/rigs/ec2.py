@@ -31,9 +31,9 @@ class Ec2Rig(Rig):
     def break_server(self):
         self.aws.broken = True
 
-    def plant_stranger(self):
-        stranger = self.aws.add({"Name": "gemma-sre-prod"}, state="running")
-        before = copy(stranger)
+    def add_unmanaged_server(self):
+        unmanaged = self.aws.add({"Name": "gemma-sre-prod"}, state="running")
+        before = copy(unmanaged)
         return lambda: (
-            (stranger.state, stranger.type, stranger.tags) == (before.state, before.type, before.tags)
+            (unmanaged.state, unmanaged.type, unmanaged.tags) == (before.state, before.type, before.tags)
         )

@@ -2,7 +2,7 @@ from typing import get_args
 
 from infra.platforms.base import Verb
 from infra.platforms.deployment import Deployment
-from infra.platforms.external import ExternalPlatform
+from infra.platforms.external.platform import ExternalPlatform
 from tests.standins.vllm import Vllm
 from tests.support.rigs.rig import Rig
 

@@ -35,7 +35,7 @@ class GceRig(Rig):
     def break_server(self):
         self.cloud.broken = True
 
-    def plant_stranger(self):
+    def add_unmanaged_server(self):
         self.cloud.instances[INSTANCE] = {"id": "1", "name": INSTANCE, "status": "RUNNING"}
         before = deepcopy(self.cloud.instances)
         return lambda: self.cloud.instances == before

@@ -62,7 +62,7 @@ class KubernetesRig(Rig):
     def break_server(self):
         self.kubelet.fate = "crashing"
 
-    def plant_stranger(self):
+    def add_unmanaged_server(self):
         planted = self.plane.post(f"{self.apps}/deployments", workload("gemma-prod"))
         return lambda: (
             (self.plane.get(f"{self.apps}/deployments/gemma-prod") or {}).get("spec") == planted["spec"]

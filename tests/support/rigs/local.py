@@ -30,7 +30,7 @@ class LocalRig(Rig):
         self.model = model or folder / "tiny.gguf"
         self.pids = folder / "pids"
         self.program = folder / "bin" / "llama-server"
-        self.stranger = None
+        self.unmanaged = None
 
     def set_up(self, stack):
         if not self.model.exists():
@@ -74,15 +74,15 @@ class LocalRig(Rig):
         assert self.command == STANDIN, "this would overwrite a real model"
         self.model.write_text("junk")
 
-    def plant_stranger(self):
+    def add_unmanaged_server(self):
         address = ["--host", "127.0.0.1", "--port", str(free_port())]
-        self.stranger = subprocess.Popen([self.program, "--model", self.model, *address])
-        return lambda: self.stranger.poll() is None
+        self.unmanaged = subprocess.Popen([self.program, "--model", self.model, *address])
+        return lambda: self.unmanaged.poll() is None
 
     def _end_processes(self):
-        if self.stranger:
-            self.stranger.kill()
-            self.stranger.wait()
+        if self.unmanaged:
+            self.unmanaged.kill()
+            self.unmanaged.wait()
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -7,15 +7,15 @@ Stand-ins make progress as they are polled, never by the clock, so a test need n
 import importlib
 import os
 from contextlib import ExitStack
-from typing import ClassVar, get_args
+from typing import ClassVar
 
 import pytest
 
 from infra.core.environment import Environment
-from infra.platforms.deployment import PlatformName
+from infra.platforms.registry import PLATFORMS
 
 _SLOW = {"kubernetes": pytest.param("kubernetes", marks=pytest.mark.slow)}  # it needs a control plane
-EVERY_PLATFORM = tuple(_SLOW.get(name, name) for name in get_args(PlatformName))
+EVERY_PLATFORM = tuple(_SLOW.get(name, name) for name in PLATFORMS)
 MANAGED_PLATFORMS = tuple(name for name in EVERY_PLATFORM if name != "external")
 
 
@@ -46,7 +46,7 @@ class Rig:
         """From now on, a server that starts dies while loading its model."""
         raise NotImplementedError
 
-    def plant_stranger(self):
+    def add_unmanaged_server(self):
         """Make someone else's server where ours would be. Return a function: is it still untouched?"""
         raise NotImplementedError
 

@@ -34,8 +34,8 @@ class SagemakerRig(Rig):
     def break_server(self):
         self.aws.broken = True
 
-    def plant_stranger(self):
-        stranger = self.aws.endpoints[ENDPOINT] = Hosted("theirs", "InService", modified=1)
+    def add_unmanaged_server(self):
+        unmanaged = self.aws.endpoints[ENDPOINT] = Hosted("theirs", "InService", modified=1)
         self.aws.tags[arn("endpoint", ENDPOINT)] = [{"Key": "team", "Value": "search"}]
-        before = copy(stranger)
-        return lambda: (stranger.status, stranger.modified) == (before.status, before.modified)
+        before = copy(unmanaged)
+        return lambda: (unmanaged.status, unmanaged.modified) == (before.status, before.modified)

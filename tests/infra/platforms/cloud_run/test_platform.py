@@ -4,7 +4,7 @@ import pytest
 from google.cloud import run_v2
 
 from infra.core.errors import ModelCold, ModelDown, Refused, Unavailable
-from infra.platforms.base import Done, Turn, Wait
+from infra.platforms.base import Done, StepCall, Wait
 from tests.standins.cloud_run import PROBE_FAILED
 from tests.support.driver import attempt, carry_out, drive, plan_for
 from tests.support.rigs.cloud_run import CloudRunRig
@@ -63,9 +63,9 @@ def test_a_minimum_keeps_it_running(rig):
 def test_it_is_cold_until_its_first_revision_is_ready_and_a_second_deploy_only_waits(rig):
     rig.run.polls = 1000
     plan = plan_for(rig, "deploy")
-    sent = rig.platform().advance(Turn("op", plan, "send", {}))
+    sent = rig.platform().advance(StepCall("op", plan, "send", {}))
 
-    assert isinstance(rig.platform().advance(Turn("op", plan, "await", sent.remember)), Wait)
+    assert isinstance(rig.platform().advance(StepCall("op", plan, "await", sent.save)), Wait)
     assert observe(rig).state == "starting"
     with pytest.raises(ModelCold):
         rig.platform().endpoint(rig.deployment)
@@ -74,11 +74,11 @@ def test_it_is_cold_until_its_first_revision_is_ready_and_a_second_deploy_only_w
 
 def test_an_operation_that_cloud_run_has_forgotten_is_judged_by_the_service(rig):
     plan = plan_for(rig, "deploy")
-    sent = rig.platform().advance(Turn("op", plan, "send", {}))
+    sent = rig.platform().advance(StepCall("op", plan, "send", {}))
     rig.run.operations.clear()
-    turn = Turn("op", plan, "await", sent.remember)
+    call = StepCall("op", plan, "await", sent.save)
 
-    assert [rig.platform().advance(turn) for _ in range(2)][-1] == Done()
+    assert [rig.platform().advance(call) for _ in range(2)][-1] == Done()
 
 
 @either_way
@@ -222,9 +222,9 @@ def test_a_revision_named_by_someone_else_is_not_sent_again(rig, hosted):
     assert drive(rig, "stop").state == "stopped"
 
 
-def test_a_stranger_that_appears_after_the_plan_is_left_alone(rig):
+def test_an_unmanaged_service_that_appears_after_the_plan_is_left_alone(rig):
     plan = plan_for(rig, "deploy")
-    untouched = rig.plant_stranger()
+    untouched = rig.add_unmanaged_server()
 
     with pytest.raises(Refused, match="lacks the label gemma-sre-deployment=prod"):
         carry_out(rig, plan)

@@ -47,7 +47,7 @@ def env(own_home):
     return Environment(gemma_sre_home=own_home)
 
 
-def test_only_a_token_for_the_services_own_url_opens_its_door(issuer, env, tmp_path):
+def test_only_a_token_for_the_services_own_url_is_accepted(issuer, env, tmp_path):
     with CloudRunRig(tmp_path) as rig:
         url = drive(rig, "deploy").address
         assert issuer.calls == [], "a loopback endpoint is sent no credentials"

@@ -84,7 +84,7 @@ def test_a_later_boot_starts_the_server_again_with_the_key_as_it_is_then(machine
 
 
 @pytest.mark.parametrize(
-    ("trouble", "logged", "runs"),
+    ("fault", "logged", "runs"),
     [
         ({"API_KEY": "denied"}, 'gemma-sre/api-key. AccessDenied: "role" \\ no', 0),
         ({"API_KEY": ""}, "is empty", 0),
@@ -92,8 +92,8 @@ def test_a_later_boot_starts_the_server_again_with_the_key_as_it_is_then(machine
         ({"LATER": "2 starting"}, "vLLM exited 2 times", 1),
     ],
 )
-def test_a_failure_reaches_the_log_and_then_stops_the_bill(machine, trouble, logged, runs):
-    done = machine.first_boot(launch().user_data(), **trouble)
+def test_a_failure_reaches_the_log_and_then_stops_the_bill(machine, fault, logged, runs):
+    done = machine.first_boot(launch().user_data(), **fault)
 
     assert done.returncode == 1
     assert logged in machine.log

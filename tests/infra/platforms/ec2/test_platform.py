@@ -3,7 +3,7 @@
 import pytest
 
 from infra.core.errors import ModelCold, ModelDown, Refused, Unavailable
-from infra.platforms.base import Done, Turn
+from infra.platforms.base import Done, StepCall
 from tests.standins.ec2_account import AMI, AMI_PARAMETER, GROUP, PROFILE, SUBNETS
 from tests.support.driver import carry_out, plan_for
 from tests.support.rigs.ec2 import Ec2Rig
@@ -27,10 +27,10 @@ def deployed(rig, **changes):
     return instance
 
 
-def launch_turn(rig):
+def launch_call(rig):
     plan = plan_for(rig, "deploy")
-    prepared = rig.platform().advance(Turn("op", plan, "prepare", {}))
-    return Turn("op", plan, "launch", prepared.remember)
+    prepared = rig.platform().advance(StepCall("op", plan, "prepare", {}))
+    return StepCall("op", plan, "launch", prepared.save)
 
 
 def test_an_instance_is_launched_tagged_closed_and_with_no_secret_in_sight(rig, monkeypatch):
@@ -68,12 +68,12 @@ def test_what_runs_is_observed_from_the_instance_and_not_from_the_configuration(
 def test_a_launch_whose_reply_is_lost_is_repeated_in_its_zone_while_the_instance_is_invisible(rig):
     rig.aws.lateness = 5
     rig.aws.lose_reply("RunInstances")
-    turn = launch_turn(rig)
+    call = launch_call(rig)
 
     with pytest.raises(Unavailable):
-        rig.platform().advance(turn)
+        rig.platform().advance(call)
     rig.aws.account.parameters[AMI_PARAMETER] = "ami-released-meanwhile"
-    outcome = rig.platform().advance(turn)
+    outcome = rig.platform().advance(call)
 
     (instance,) = rig.aws.existing()
     assert outcome == Done({"instance": instance.id})
@@ -140,7 +140,7 @@ def test_without_the_stack_the_error_gives_the_command_and_four_keys_do_instead(
 def test_a_security_group_that_opens_the_server_to_the_world_is_refused(rig, rule, refused):
     rig.aws.ingress = [rule]
 
-    outcome = rig.platform().advance(Turn("op", plan_for(rig, "deploy"), "prepare", {}))
+    outcome = rig.platform().advance(StepCall("op", plan_for(rig, "deploy"), "prepare", {}))
 
     assert ("whole internet" in getattr(outcome, "cause", "")) == refused
 

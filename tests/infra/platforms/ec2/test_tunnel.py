@@ -1,4 +1,4 @@
-"""The real keeper process, with a stand-in for session-manager-plugin."""
+"""The real supervisor process, with a stand-in for session-manager-plugin."""
 
 import json
 import os
@@ -43,7 +43,7 @@ class Plugin:
         return [json.loads(line) for line in self.record.read_text().splitlines()]
 
     def ended(self):
-        return not any(alive(run[role]) for run in self.runs for role in ("pid", "keeper"))
+        return not any(alive(run[role]) for run in self.runs for role in ("pid", "supervisor"))
 
 
 def alive(pid):
@@ -113,17 +113,17 @@ def test_a_dropped_session_is_reopened_on_the_same_port_and_an_unused_one_ends(r
 
 
 @pytest.mark.parametrize(
-    ("code", "error", "said"),
+    ("code", "error", "message"),
     [
         ("TargetNotConnected", ModelCold, "SSM agent"),
         ("AccessDeniedException", ModelDown, "Allow StartSession"),
     ],
 )
 @pytest.mark.slow
-def test_a_session_that_is_refused_says_why_and_the_next_job_tries_again(rig, code, error, said):
+def test_a_session_that_is_refused_says_why_and_the_next_job_tries_again(rig, code, error, message):
     rig.aws.fail("StartSession", code)
 
-    with pytest.raises(error, match=said):
+    with pytest.raises(error, match=message):
         endpoint(rig)
     assert complete(endpoint(rig))
 

@@ -1,7 +1,7 @@
 import pytest
 
 from infra.core.errors import ModelDown, Refused, Unavailable
-from infra.platforms.base import Turn
+from infra.platforms.base import StepCall
 from infra.platforms.deployment import Observed
 from tests.standins.gce import DEFAULT_ACCOUNT
 from tests.support.driver import attempt, carry_out, drive, plan_for
@@ -153,33 +153,33 @@ def test_lack_of_capacity_is_tried_once_and_a_destroy_takes_the_rules_that_are_l
 def test_a_lost_reply_is_answered_with_the_same_operation(rig):
     rig.cloud.lose_reply("POST", "instances")
     plan = plan_for(rig, "deploy")
-    turn = Turn("first", plan, "create", {"external_ip": ""})
+    call = StepCall("first", plan, "create", {"external_ip": ""})
 
     with pytest.raises(Unavailable):
-        rig.platform().advance(turn)
-    waiting = rig.platform().advance(turn)
+        rig.platform().advance(call)
+    waiting = rig.platform().advance(call)
 
-    assert list(waiting.remember.values()) == list(rig.cloud.operations)
+    assert list(waiting.save.values()) == list(rig.cloud.operations)
 
 
 @pytest.mark.parametrize(
-    ("why", "said"), [("preempted", "took back"), ("guestTerminate", "powered itself off")]
+    ("why", "message"), [("preempted", "took back"), ("guestTerminate", "powered itself off")]
 )
-def test_an_instance_that_nobody_stopped_has_failed_until_it_is_started(rig, why, said):
+def test_an_instance_that_nobody_stopped_has_failed_until_it_is_started(rig, why, message):
     change(rig, "deploy", spot=True)
     rig.cloud.power_off(rig.instance, why)
 
     observed = rig.platform().observe(rig.deployment)
 
     assert (observed.state, observed.instances) == ("failed", 0)
-    with pytest.raises(ModelDown, match=said):
+    with pytest.raises(ModelDown, match=message):
         rig.platform().endpoint(rig.deployment)
     assert change(rig, "start", spot=True).state == "running"
     assert change(rig, "stop", spot=True).state == "stopped"
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("keys", "message"),
     [
         ({"source_ranges": ["0.0.0.0/0"]}, "not a private range"),
         ({"source_ranges": ["8.8.8.0/24"]}, "not a private range"),
@@ -190,6 +190,6 @@ def test_an_instance_that_nobody_stopped_has_failed_until_it_is_started(rig, why
         ({"instance_type": "g2-standard-5"}, "Did you mean"),
     ],
 )
-def test_what_cannot_work_is_refused_before_anything_is_made(rig, keys, said):
-    with pytest.raises(Refused, match=said):
+def test_what_cannot_work_is_refused_before_anything_is_made(rig, keys, message):
+    with pytest.raises(Refused, match=message):
         first_plan(rig, **keys)

@@ -1,4 +1,4 @@
-"""The real keeper process, with a script in place of gcloud."""
+"""The real supervisor process, with a script in place of gcloud."""
 
 import sys
 from pathlib import Path
@@ -69,7 +69,7 @@ def test_one_tunnel_serves_every_job_and_a_stop_ends_gclouds_children_too(rig):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("output", "error", "said"),
+    ("output", "error", "message"),
     [
         ("Error while connecting [4003: failed to connect to backend].", ModelCold, "not listening yet"),
         (
@@ -79,10 +79,10 @@ def test_one_tunnel_serves_every_job_and_a_stop_ends_gclouds_children_too(rig):
         ),
     ],
 )
-def test_what_gcloud_says_as_it_exits_is_explained(rig, output, error, said):
+def test_what_gcloud_says_as_it_exits_is_explained(rig, output, error, message):
     install_gcloud(rig, f"echo '{output}' >&2; exit 1")
 
-    with pytest.raises(error, match=said):
+    with pytest.raises(error, match=message):
         tunnelled(rig)
 
 

@@ -40,7 +40,7 @@ def rig(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "context", "kind", "told"),
+    ("text", "context", "kind", "message"),
     [
         (None, None, ConfigError, "No configuration found"),
         ("users: [{token: private", None, ConfigError, "malformed"),
@@ -49,13 +49,13 @@ def rig(tmp_path):
     ],
 )
 def test_a_kubeconfig_that_leads_nowhere_is_explained_and_not_quoted(
-    tmp_path, monkeypatch, text, context, kind, told
+    tmp_path, monkeypatch, text, context, kind, message
 ):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
     if text:
         (tmp_path / "config").write_text(text)
 
-    with pytest.raises(kind, match=told) as caught:
+    with pytest.raises(kind, match=message) as caught:
         Cluster("gemma", context).get("Deployment", "gemma-prod")
 
     assert caught.value.fix

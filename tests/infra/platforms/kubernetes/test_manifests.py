@@ -167,7 +167,7 @@ def test_an_argument_stays_text_rather_than_naming_a_variable_of_the_pod():
 
 
 @pytest.mark.parametrize(
-    ("keys", "told"),
+    ("keys", "message"),
     [
         ({"spot": True}, "Set `nodes`"),
         ({"nodes": "karpenter"}, "name of the EKS cluster"),
@@ -180,8 +180,8 @@ def test_an_argument_stays_text_rather_than_naming_a_variable_of_the_pod():
         ({"model": "gemma-4-31b-qat", "gpu": "l4"}, "It fits rtx-pro-6000"),
     ],
 )
-def test_what_cannot_work_is_refused_with_a_way_forward(keys, told):
-    with pytest.raises(Refused, match=told):
+def test_what_cannot_work_is_refused_with_a_way_forward(keys, message):
+    with pytest.raises(Refused, match=message):
         plan(**keys)
 
 

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from infra.core.errors import ModelCold, ModelDown, Refused
-from infra.platforms.base import Failed, Turn
+from infra.platforms.base import Failed, StepCall
 from tests.standins.kubelet import OUT_OF_MEMORY
 from tests.support.driver import attempt, carry_out, drive, plan_for
 from tests.support.processes import wait_for
@@ -33,10 +33,10 @@ def sign_in(rig, monkeypatch, token):
 
 
 def applied(rig, deployment=None):
-    """Applies a deploy, and returns a function that takes one turn of waiting for it."""
+    """Applies a deploy, and returns a function that takes one call of waiting for it."""
     plan = plan_for(rig, "deploy", deployment)
-    rig.platform().advance(Turn("op", plan, "apply", {}))
-    return lambda: rig.platform().advance(Turn("op", plan, "await", {}))
+    rig.platform().advance(StepCall("op", plan, "apply", {}))
+    return lambda: rig.platform().advance(StepCall("op", plan, "await", {}))
 
 
 def observed(rig):
@@ -208,9 +208,9 @@ def test_a_policy_that_forbids_the_pod_is_quoted(rig):
 
 
 def test_a_pod_with_no_node_waits_with_the_schedulers_reason_and_bills_nothing(rig):
-    turn = applied(rig, rig.changed(instance_type="g7e.2xlarge"))
+    call = applied(rig, rig.changed(instance_type="g7e.2xlarge"))
 
-    wait_for(lambda: "didn't match Pod's node affinity/selector" in turn().note, "the scheduler")
+    wait_for(lambda: "didn't match Pod's node affinity/selector" in call().note, "the scheduler")
 
     assert (observed(rig).state, observed(rig).instances) == ("starting", 0)
     with pytest.raises(ModelCold, match="Unschedulable"):
@@ -220,26 +220,26 @@ def test_a_pod_with_no_node_waits_with_the_schedulers_reason_and_bills_nothing(r
 
 
 def test_a_rollout_that_passes_its_deadline_fails_with_the_last_reason(rig):
-    turn = applied(rig, rig.changed(instance_type="g7e.2xlarge"))
-    wait_for(lambda: "Unschedulable" in turn().note, "the scheduler")
+    call = applied(rig, rig.changed(instance_type="g7e.2xlarge"))
+    wait_for(lambda: "Unschedulable" in call().note, "the scheduler")
     rig.plane.patch(f"{rig.apps}/deployments/gemma-prod", {"spec": {"progressDeadlineSeconds": 1}})
 
-    wait_for(lambda: isinstance(turn(), Failed), "the deadline")
+    wait_for(lambda: isinstance(call(), Failed), "the deadline")
 
-    assert "timed out progressing" in turn().cause
-    assert "device plugin" in turn().fix
+    assert "timed out progressing" in call().cause
+    assert "device plugin" in call().fix
 
 
 def test_one_crash_is_a_note_and_a_second_fails_even_while_it_is_loading_again(rig):
     rig.kubelet.fate = "loading"
-    turn = applied(rig)
+    call = applied(rig)
     (pod,) = rig.kubelet.started(rig.namespace)
     killed = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
 
     rig.kubelet.report(pod, {"running": {}}, killed, restarts=1)
-    assert "OOMKilled, exit code 137" in turn().note
+    assert "OOMKilled, exit code 137" in call().note
     rig.kubelet.report(pod, {"running": {}}, killed, restarts=2)
-    assert "larger machine" in turn().fix
+    assert "larger machine" in call().fix
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from infra.core.errors import GemmaError, ModelCold, Refused
-from infra.platforms.base import Done, Turn, Wait
+from infra.platforms.base import Done, StepCall, Wait
 from infra.platforms.deployment import Deployment
 from tests.support.driver import attempt, drive, plan_for
 from tests.support.processes import wait_for
@@ -20,12 +20,12 @@ from tests.support.rigs.local import ROOT, LocalRig
 BARE = Deployment(name="local", platform="local")
 LAUNCH_THEN_DIE = """
 import os, signal, sys
-from infra.core.platform import Plan, Turn
-from infra.core.settings import Environment
+from infra.platforms.base import Plan, StepCall
+from infra.core.environment import Environment
 from infra.platforms.local.platform import LocalPlatform
 
 platform = LocalPlatform(Environment(gemma_sre_home=os.environ["GEMMA_SRE_HOME"]))
-platform.advance(Turn("op", Plan.model_validate_json(sys.argv[1]), "launch", {}))
+platform.advance(StepCall("op", Plan.model_validate_json(sys.argv[1]), "launch", {}))
 os.killpg(0, signal.SIGKILL)
 """
 
@@ -141,17 +141,17 @@ def test_the_server_outlives_the_killed_process_group_that_started_it(rig):
     )
 
     assert job.returncode == -signal.SIGKILL, job.stderr
-    assert rig.platform().advance(Turn("op", plan, "launch", {})) == Done()
+    assert rig.platform().advance(StepCall("op", plan, "launch", {})) == Done()
     wait_for(lambda: observe(rig).state == "running", "the server")
     assert len(rig.launches()) == 1
 
 
 def test_racing_launches_start_one_server(rig):
     plan = plan_for(rig, "deploy")
-    turns = [Turn(f"op-{number % 2}", plan, "launch", {}) for number in range(8)]
+    calls = [StepCall(f"op-{number % 2}", plan, "launch", {}) for number in range(8)]
 
     with ThreadPoolExecutor(8) as pool:
-        outcomes = list(pool.map(rig.platform().advance, turns))
+        outcomes = list(pool.map(rig.platform().advance, calls))
 
     wait_for(lambda: observe(rig).state == "running", "the server")
     assert outcomes.count(Done()) == 4
@@ -162,17 +162,17 @@ def test_a_late_repeat_of_a_restarts_stop_spares_the_new_server(rig):
     drive(rig, "deploy")
     plan = plan_for(rig, "restart")
     drive(rig, "stop")
-    rig.platform().advance(Turn("op", plan, "launch", {}))
+    rig.platform().advance(StepCall("op", plan, "launch", {}))
 
-    assert rig.platform().advance(Turn("op", plan, "stop", {})) == Done()
+    assert rig.platform().advance(StepCall("op", plan, "stop", {})) == Done()
     assert observe(rig).state in ("starting", "running")
 
 
 def test_a_process_that_has_inherited_the_pid_is_not_signalled(rig, record):
     drive(rig, "deploy")
     drive(rig, "stop")
-    untouched = rig.plant_stranger()
-    edit(record, pid=rig.stranger.pid, stopped=False)
+    untouched = rig.add_unmanaged_server()
+    edit(record, pid=rig.unmanaged.pid, stopped=False)
 
     assert observe(rig).state == "failed"
     assert drive(rig, "destroy").state == "absent"
@@ -202,7 +202,7 @@ def test_a_killed_server_is_failed_but_after_a_reboot_it_is_merely_stopped(rig, 
 
 def test_a_loading_server_is_cold_and_a_second_deploy_only_waits_for_it(rig):
     rig.model.write_text("GGUF-slow")
-    rig.platform().advance(Turn("op", plan_for(rig, "deploy"), "launch", {}))
+    rig.platform().advance(StepCall("op", plan_for(rig, "deploy"), "launch", {}))
 
     with pytest.raises(ModelCold):
         rig.platform().endpoint(rig.deployment)
@@ -215,10 +215,10 @@ def test_a_server_that_ignores_the_request_to_stop_is_killed_after_its_grace(rig
     drive(rig, "deploy")
     plan = plan_for(rig, "stop")
 
-    assert isinstance(rig.platform().advance(Turn("op", plan, "stop", {})), Wait)
+    assert isinstance(rig.platform().advance(StepCall("op", plan, "stop", {})), Wait)
     assert observe(rig).state == "stopping"
 
-    overdue = Turn("op", plan, "stop", {"stop_asked_at": "0"})
+    overdue = StepCall("op", plan, "stop", {"stop_asked_at": "0"})
     wait_for(lambda: rig.platform().advance(overdue) == Done(), "its end")
     assert rig.billing() == 0
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from infra.core.errors import ModelCold, Refused, Unavailable
-from infra.platforms.base import Turn
+from infra.platforms.base import StepCall
 from infra.platforms.deployment import Observed
 from tests.standins.sagemaker import ACCOUNT, arn
 from tests.support.driver import attempt, carry_out, complete, drive, plan_for
@@ -136,7 +136,7 @@ def test_an_update_beyond_the_quota_offers_the_way_that_needs_less(rig):
 def test_a_destroy_waits_for_an_endpoint_that_is_being_created(rig):
     plan = plan_for(rig, "deploy")
     for step in ("model", "configure", "create"):
-        rig.platform().advance(Turn("first", plan, step, {}))
+        rig.platform().advance(StepCall("first", plan, step, {}))
     rig.aws.endpoints[ENDPOINT].ticks = 8
 
     with pytest.raises(ModelCold):
@@ -149,7 +149,7 @@ def test_a_destroy_waits_for_an_endpoint_that_is_being_created(rig):
 
 
 def test_a_destroy_takes_a_lone_model_of_ours_and_nothing_of_anyone_elses(rig):
-    rig.platform().advance(Turn("first", plan_for(rig, "deploy"), "model", {}))
+    rig.platform().advance(StepCall("first", plan_for(rig, "deploy"), "model", {}))
     theirs = {f"{ENDPOINT}-0123456789ab": [], f"{ENDPOINT}-eu-0123456789ab": ["prod-eu"]}
     for name, owners in theirs.items():
         rig.aws.models[name] = {"CreationTime": 1}
@@ -170,15 +170,15 @@ def test_lost_replies_make_nothing_twice(rig):
 
 
 @pytest.mark.slow
-def test_throttling_is_worth_another_turn(rig):
+def test_throttling_is_worth_another_try(rig):
     rig.aws.fail("ListModels", "ThrottlingException")
 
     with pytest.raises(Unavailable):
-        rig.platform().advance(Turn("first", first_plan(rig), "model", {}))
+        rig.platform().advance(StepCall("first", first_plan(rig), "model", {}))
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("keys", "message"),
     [
         ({"min": 0}, "stop prod"),
         ({"min": 1, "max": 3}, "fixed number"),
@@ -192,6 +192,6 @@ def test_throttling_is_worth_another_turn(rig):
         ({"vllm_args": ["--chat-template", "x" * 1025]}, "1,024 bytes"),
     ],
 )
-def test_what_sagemaker_cannot_do_is_refused_before_anything_is_made(rig, keys, said):
-    with pytest.raises(Refused, match=said):
+def test_what_sagemaker_cannot_do_is_refused_before_anything_is_made(rig, keys, message):
+    with pytest.raises(Refused, match=message):
         first_plan(rig, **keys)

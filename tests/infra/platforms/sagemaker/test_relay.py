@@ -92,17 +92,17 @@ def test_a_stream_that_breaks_is_a_failure_and_not_a_short_answer(rig):
 
 
 @pytest.mark.parametrize(
-    ("code", "status", "error", "said"),
+    ("code", "status", "error", "message"),
     [
         ("AccessDeniedException", 403, ModelDown, "permission to invoke"),
         ("ThrottlingException", 400, ModelSlow, "too busy"),
         ("InternalFailure", 500, ModelDown, "InternalFailure"),
     ],
 )
-def test_sagemakers_refusals_are_explained_and_never_retried(rig, code, status, error, said):
+def test_sagemakers_refusals_are_explained_and_never_retried(rig, code, status, error, message):
     rig.aws.fail("InvokeEndpointWithResponseStream", code, status)
 
-    with pytest.raises(error, match=said):
+    with pytest.raises(error, match=message):
         rig.model.complete(Prompt("Why?", raw=True))
     assert len(rig.aws.operations) == 1
 

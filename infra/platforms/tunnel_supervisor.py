@@ -18,7 +18,7 @@ SHORT_SESSION_SECONDS = 10
 MOST_SHORT_SESSIONS = 3
 
 
-class Keeper:
+class TunnelSupervisor:
     program: ClassVar[str]
 
     def __init__(self, folder: Path, port: str, lock: int) -> None:
@@ -26,7 +26,7 @@ class Keeper:
 
     @classmethod
     def main(cls) -> None:
-        """Giving up loses nothing: the next job that needs the tunnel starts a new keeper."""
+        """Giving up loses nothing: the next job that needs the tunnel starts a new supervisor."""
         folder, port, lock, *target = sys.argv[1:]
         if os.fork():
             return
@@ -48,7 +48,9 @@ class Keeper:
                 env={**os.environ, **variables},
                 stdout=output,
                 stderr=output,
-                pass_fds=[self._lock],  # should the keeper be killed, a working tunnel is not opened twice
+                pass_fds=[
+                    self._lock
+                ],  # should the supervisor be killed, a working tunnel is not opened twice
                 process_group=0,  # it may be a script with children
             )
         while process.poll() is None and self._wanted():

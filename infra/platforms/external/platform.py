@@ -9,8 +9,9 @@ from infra.core.errors import ConfigError, Refused
 from infra.core.redaction import redact
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
-from infra.platforms.base import Outcome, Plan, Turn, Verb
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.base import Outcome, Plan, StepCall, Verb
+from infra.platforms.deployment import Observed
+from infra.platforms.external.config import ExternalDeployment
 
 PROBE_SECONDS = 5
 
@@ -20,7 +21,7 @@ class ExternalPlatform:
         key = env.vllm_api_key.get_secret_value() if env.vllm_api_key else ""
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
-    def observe(self, deployment: Deployment) -> Observed:
+    def observe(self, deployment: ExternalDeployment) -> Observed:
         url = _base_url(deployment)
         known = {"address": redact(url), "model": deployment.model}
         try:
@@ -35,23 +36,23 @@ class ExternalPlatform:
             return Observed(state="failed", detail=_complaint(reply.status_code), **known)
         return Observed(state="running", address=redact(url), model=deployment.model or _first_model(reply))
 
-    def plan(self, verb: Verb, deployment: Deployment, observed: Observed) -> Plan:
+    def plan(self, verb: Verb, deployment: ExternalDeployment, observed: Observed) -> Plan:
         raise _not_ours(deployment, verb)
 
-    def advance(self, turn: Turn) -> Outcome:
-        raise _not_ours(turn.plan.target, turn.plan.verb)
+    def advance(self, call: StepCall) -> Outcome:
+        raise _not_ours(call.plan.target_as(ExternalDeployment), call.plan.verb)
 
-    def endpoint(self, deployment: Deployment) -> Endpoint:
+    def endpoint(self, deployment: ExternalDeployment) -> Endpoint:
         return Endpoint(_base_url(deployment), self._headers.copy, deployment.model)
 
-    def log_source(self, deployment: Deployment) -> LogRef | None:
+    def log_source(self, deployment: ExternalDeployment) -> LogRef | None:
         return None
 
-    def render(self, deployment: Deployment) -> str:
+    def render(self, deployment: ExternalDeployment) -> str:
         raise _not_ours(deployment, "deploy")
 
 
-def _base_url(deployment: Deployment) -> str:
+def _base_url(deployment: ExternalDeployment) -> str:
     url = (deployment.url or "").strip().rstrip("/").removesuffix("/v1")
     if not _is_http(url):
         raise ConfigError(
@@ -83,7 +84,7 @@ def _complaint(status: int) -> str:
     return f"It answers {status} at /v1/models."
 
 
-def _not_ours(deployment: Deployment, verb: str) -> Refused:
+def _not_ours(deployment: ExternalDeployment, verb: str) -> Refused:
     action = "roll it back" if verb == "rollback" else f"{verb} it"
     return Refused(
         f"{deployment.name} is an external server, so gemma-sre cannot {action}.",

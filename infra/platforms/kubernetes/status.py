@@ -10,12 +10,13 @@ from pydantic import BaseModel
 from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
 from infra.core.errors import Refused
 from infra.core.redaction import redact
-from infra.platforms.deployment import Deployment, Observed
+from infra.platforms.deployment import Observed
 from infra.platforms.kubernetes import names
+from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.manifests import container_of
 from infra.platforms.kubernetes.names import annotation, is_ours, object_name, pool_name
 from infra.platforms.kubernetes.nodes import NODE_POOL
-from infra.platforms.kubernetes.rollout import Rollout, is_going, template_of
+from infra.platforms.kubernetes.rollout import Rollout, is_terminating, template_of
 
 REVISION = "deployment.kubernetes.io/revision"
 OF_THE_NAMESPACE, OF_KARPENTER = ("Service", "Secret"), ("NodePool", "EC2NodeClass")
@@ -31,7 +32,7 @@ class Release(BaseModel):
     spot: bool = False
 
 
-class Facts(BaseModel):
+class WorkloadStatus(BaseModel):
     """What a plan needs beyond `Observed`."""
 
     current: Release | None = None
@@ -46,11 +47,11 @@ class Facts(BaseModel):
     lacks_namespace: bool = False
 
     @classmethod
-    def of(cls, observed: Observed) -> "Facts":
+    def of(cls, observed: Observed) -> "WorkloadStatus":
         return cls.model_validate_json(observed.facts.get("cluster", "{}"))
 
 
-def observe(cluster: Cluster, deployment: Deployment) -> Observed:
+def observe(cluster: Cluster, deployment: KubernetesDeployment) -> Observed:
     rollout = Rollout.read(cluster, deployment)
     facts = _facts(cluster, deployment, rollout)
     observed = Observed(
@@ -76,11 +77,11 @@ def observe(cluster: Cluster, deployment: Deployment) -> Observed:
     return observed
 
 
-def address_of(deployment: Deployment) -> str:
+def address_of(deployment: KubernetesDeployment) -> str:
     return f"http://{object_name(deployment)}.{deployment.namespace}.svc:{names.PORT}"
 
 
-def part_name(deployment: Deployment, kind: str) -> str:
+def part_name(deployment: KubernetesDeployment, kind: str) -> str:
     return pool_name(deployment) if kind in OF_KARPENTER else object_name(deployment)
 
 
@@ -107,14 +108,14 @@ def digest_of(template: Json) -> str:
     return hashlib.sha256(json.dumps(settings_of(template)).encode()).hexdigest()[:12]
 
 
-def _facts(cluster: Cluster, deployment: Deployment, rollout: Rollout) -> Facts:
-    facts, workload = Facts(), rollout.workload
+def _facts(cluster: Cluster, deployment: KubernetesDeployment, rollout: Rollout) -> WorkloadStatus:
+    facts, workload = WorkloadStatus(), rollout.workload
     if workload:
         saved = annotation(workload, names.REPLICAS)
         facts.current, facts.earlier = _release(rollout.template), _earlier(rollout)
         facts.replicas = rollout.replicas or (int(saved) if saved.isdecimal() else 0) or 1
         facts.wanted = rollout.is_wanted
-        facts.complete, facts.broken = rollout.is_complete, rollout.trouble.fatal
+        facts.complete, facts.broken = rollout.is_complete, rollout.problem.fatal
     templates = [rollout.template, *map(template_of, rollout.replica_sets)]
     had_pool = any(NODE_POOL in field(each, "spec.nodeSelector", {}) for each in templates)
     for kind in OF_THE_NAMESPACE + (OF_KARPENTER if had_pool or deployment.nodes == "karpenter" else ()):
@@ -126,7 +127,7 @@ def _facts(cluster: Cluster, deployment: Deployment, rollout: Rollout) -> Facts:
             raise
         if live and not is_ours(live, deployment):
             facts.strangers[kind] = name_of(live)
-        elif live and not is_going(live):
+        elif live and not is_terminating(live):
             facts.parts.append(kind)
             facts.exposed |= kind == "Service" and field(live, "spec.type", "ClusterIP") != "ClusterIP"
     facts.lacks_namespace = not (workload or "Service" in facts.parts) and cluster.lacks_namespace()
@@ -152,12 +153,12 @@ def _earlier(rollout: Rollout) -> Release | None:
     return _release(template_of(found), name_of(found)) if found else None
 
 
-def _detail(cluster: Cluster, rollout: Rollout, facts: Facts) -> str:
+def _detail(cluster: Cluster, rollout: Rollout, facts: WorkloadStatus) -> str:
     notes = []
     if rollout.state == "running":
         notes.append(f"Pods ready: {len(rollout.ready_pods)} of {rollout.replicas}.")
     if rollout.is_wanted:
-        notes.append(rollout.explained(cluster).words)
+        notes.append(rollout.explained(cluster).message)
     if facts.exposed:
         notes.append("Someone has opened its Service beyond the cluster; a deploy closes it.")
     return " ".join(filter(None, notes))

@@ -8,7 +8,7 @@ from google.cloud import run_v2
 from pydantic import BaseModel
 
 from infra.core.redaction import redact
-from infra.platforms.cloud_run.spec import Limits, Mode
+from infra.platforms.cloud_run.spec import Limits, ScalingMode
 from infra.platforms.deployment import Observed, ServerState
 
 # Annotations. They live on the service, so they outlast our own records.
@@ -17,39 +17,39 @@ SAVED_LIMITS = "gemma-sre/limits"  # manual scaling clears the limits, so a stop
 REPLACED = "gemma-sre/replaced"  # the revision that served before the last deploy
 
 DEFAULT_MAX = 100
-State = run_v2.Condition.State
-Blueprint = run_v2.RevisionTemplate | run_v2.Revision
+ConditionState = run_v2.Condition.State
+RevisionSpec = run_v2.RevisionTemplate | run_v2.Revision
 
 
-class Earlier(BaseModel):
+class PreviousRevision(BaseModel):
     revision: str
     model: str | None
     gpu: str | None
 
 
-class Facts(BaseModel):
+class ServiceStatus(BaseModel):
     """What a plan needs beyond `Observed`."""
 
     limits: Limits | None = None  # if stopped, those from before
     revision_max: int = DEFAULT_MAX  # a revision's own cap, which only a new revision can raise
     settings: dict[str, str] = {}  # of the latest revision; empty unless it has or will have the traffic
-    earlier: Earlier | None = None  # where a rollback leads
+    earlier: PreviousRevision | None = None  # where a rollback leads
     changing: bool = False
     tagged: bool = False
     iam_disabled: bool = False
     admits_everyone: bool = False
 
     @classmethod
-    def of(cls, observed: Observed) -> "Facts":
+    def of(cls, observed: Observed) -> "ServiceStatus":
         return cls.model_validate_json(observed.facts.get("service", "{}"))
 
 
 def observed_from(
     service: run_v2.Service, revisions: Sequence[run_v2.Revision], admits_everyone: bool
 ) -> Observed:
-    serving, state = serving_blueprint(service, revisions), state_of(service)
+    serving, state = serving_spec(service, revisions), state_of(service)
     limits = _limits(service, serving)
-    facts = Facts(
+    facts = ServiceStatus(
         limits=limits,
         revision_max=serving.scaling.max_instance_count or DEFAULT_MAX,
         settings={} if _is_pinned(service) or latest_failed(service) else settings_of(service.template),
@@ -81,24 +81,30 @@ def state_of(service: run_v2.Service) -> ServerState:
         return "stopping"
     if is_stopped(service):
         return "stopping" if is_changing(service) else "stopped"
-    if not serving_revision(service) and service.terminal_condition.state != State.CONDITION_SUCCEEDED:
+    if (
+        not serving_revision(service)
+        and service.terminal_condition.state != ConditionState.CONDITION_SUCCEEDED
+    ):
         return "failed" if has_failed(service) else "starting"
     limits = _limits(service, service.template)
     return "running" if limits and limits.min else "sleeping"
 
 
 def is_stopped(service: run_v2.Service) -> bool:
-    return service.scaling.scaling_mode == Mode.MANUAL and not service.scaling.manual_instance_count
+    return service.scaling.scaling_mode == ScalingMode.MANUAL and not service.scaling.manual_instance_count
 
 
 def is_changing(service: run_v2.Service) -> bool:
     unseen = 0 < service.observed_generation < service.generation
-    pending = service.terminal_condition.state in (State.CONDITION_PENDING, State.CONDITION_RECONCILING)
+    pending = service.terminal_condition.state in (
+        ConditionState.CONDITION_PENDING,
+        ConditionState.CONDITION_RECONCILING,
+    )
     return service.reconciling or unseen or pending
 
 
 def has_failed(service: run_v2.Service) -> bool:
-    return service.terminal_condition.state == State.CONDITION_FAILED and not is_changing(service)
+    return service.terminal_condition.state == ConditionState.CONDITION_FAILED and not is_changing(service)
 
 
 def latest_is_ready(service: run_v2.Service) -> bool:
@@ -120,7 +126,7 @@ def serving_revision(service: run_v2.Service) -> str | None:
     return _short(busiest or service.latest_ready_revision) or None
 
 
-def serving_blueprint(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> Blueprint:
+def serving_spec(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> RevisionSpec:
     """The template describes only the latest revision, which may have failed or been rolled back."""
     name = serving_revision(service)
     if name == _short(service.latest_created_revision):
@@ -128,8 +134,8 @@ def serving_blueprint(service: run_v2.Service, revisions: Sequence[run_v2.Revisi
     return next((revision for revision in revisions if _short(revision.name) == name), service.template)
 
 
-def served_name(blueprint: Blueprint) -> str | None:
-    arguments = list(_container(blueprint).args)
+def served_name(spec: RevisionSpec) -> str | None:
+    arguments = list(_container(spec).args)
     if "--served-model-name" in arguments[:-1]:
         return arguments[arguments.index("--served-model-name") + 1]
     return None
@@ -153,7 +159,9 @@ def settings_of(template: run_v2.RevisionTemplate) -> dict[str, str]:
 
 def failure_of(service: run_v2.Service) -> str:
     conditions = (service.terminal_condition, *service.conditions)
-    failed = (each.message for each in conditions if each.state == State.CONDITION_FAILED and each.message)
+    failed = (
+        each.message for each in conditions if each.state == ConditionState.CONDITION_FAILED and each.message
+    )
     return one_line(next(failed, ""))
 
 
@@ -161,19 +169,19 @@ def one_line(message: str) -> str:
     return redact(" ".join(message.partition("Logs URL:")[0].split()))[:600]
 
 
-def _limits(service: run_v2.Service, serving: Blueprint) -> Limits | None:
+def _limits(service: run_v2.Service, serving: RevisionSpec) -> Limits | None:
     scaling = service.scaling
     if is_stopped(service):
         saved = re.fullmatch(r"(\d+) to (\d+)", service.annotations.get(SAVED_LIMITS, ""))
         return Limits(int(saved[1]), int(saved[2])) if saved else None
-    if scaling.scaling_mode == Mode.MANUAL:
+    if scaling.scaling_mode == ScalingMode.MANUAL:
         return Limits(scaling.manual_instance_count, scaling.manual_instance_count)
     caps = filter(None, (scaling.max_instance_count, serving.scaling.max_instance_count))
     high = min(caps, default=DEFAULT_MAX)
     return Limits(min(high, max(scaling.min_instance_count, serving.scaling.min_instance_count)), high)
 
 
-def _earlier(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> Earlier | None:
+def _earlier(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> PreviousRevision | None:
     ready = {_short(revision.name): revision for revision in revisions if _is_ready(revision)}
     serving, names = serving_revision(service), list(ready)
     older = names[names.index(serving) + 1 :] if serving in ready else []
@@ -181,7 +189,11 @@ def _earlier(service: run_v2.Service, revisions: Sequence[run_v2.Revision]) -> E
     if latest_failed(service) and not _is_pinned(service):
         choices = [serving]  # undoing a failed deploy must not go back past what still works
     name = next((name for name in choices if name in ready), None)
-    return Earlier(revision=name, model=served_name(ready[name]), gpu=_gpu(ready[name])) if name else None
+    return (
+        PreviousRevision(revision=name, model=served_name(ready[name]), gpu=_gpu(ready[name]))
+        if name
+        else None
+    )
 
 
 def _detail(service: run_v2.Service, state: ServerState, limits: Limits | None) -> str:
@@ -207,15 +219,15 @@ def _is_pinned(service: run_v2.Service) -> bool:
 
 def _is_ready(revision: run_v2.Revision) -> bool:
     states = [condition.state for condition in revision.conditions if condition.type_ == "Ready"]
-    return all(state == State.CONDITION_SUCCEEDED for state in states) and not revision.reconciling
+    return all(state == ConditionState.CONDITION_SUCCEEDED for state in states) and not revision.reconciling
 
 
-def _container(blueprint: Blueprint) -> run_v2.Container:
-    return next(iter(blueprint.containers), run_v2.Container())
+def _container(spec: RevisionSpec) -> run_v2.Container:
+    return next(iter(spec.containers), run_v2.Container())
 
 
-def _gpu(blueprint: Blueprint) -> str | None:
-    return blueprint.node_selector.accelerator.removeprefix("nvidia-") or None
+def _gpu(spec: RevisionSpec) -> str | None:
+    return spec.node_selector.accelerator.removeprefix("nvidia-") or None
 
 
 def _short(revision: str) -> str:

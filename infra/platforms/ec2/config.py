@@ -1,0 +1,49 @@
+"""A deployment on one EC2 instance: its keys, hardware and quotas."""
+
+from infra.capacity.base import HUB_TOKEN_ON_AWS, Quota, SecretRef
+from infra.catalog.hardware import (
+    Hardware,
+    aws_instance_types,
+)
+from infra.platforms.cloud_config import AWS_PATTERNS, AwsDeployment
+from infra.platforms.deployment import ONE_INSTANCE, VLLM_KEYS
+
+ON_DEMAND_QUOTA, SPOT_QUOTA = "L-DB2E81BA", "L-3819A6DF"
+GP3_USD_PER_GB_MONTH = 0.08
+
+
+class Ec2Deployment(AwsDeployment):
+    ami: str | None = None
+    instance_profile: str | None = None
+    tunnel: bool | None = None  # None: wherever session-manager-plugin is installed
+
+    ADAPTER = "infra.platforms.ec2.platform:Ec2Platform"
+    QUOTAS = "infra.platforms.ec2.capacity:Ec2Quotas"
+    PRICES = "infra.platforms.ec2.capacity:Ec2Prices"
+
+    REQUIRED = {"model": "gemma-4-12b-qat", "region": "us-east-1"}
+    OPTIONAL = (*VLLM_KEYS, "instance_type", "spot")
+    PATTERNS = {
+        **AWS_PATTERNS,
+        "ami": (r"ami-\w{1,40}", "ami-0123456789abcdef0"),
+        "instance_profile": (
+            r"(arn:[\w-]+:iam::\d{12}:instance-profile/[\w+=,.@/-]+|[\w+=,.@-]{1,128})",
+            "gemma",
+        ),
+    }
+    ADVICE = {"gpu": "Set `instance_type`, such as g6.xlarge.", **ONE_INSTANCE}
+
+    TITLE = "EC2"
+    HARDWARE = aws_instance_types("ec2")
+    DISK_USD_PER_GB_MONTH = GP3_USD_PER_GB_MONTH
+
+    @property
+    def token_secret(self) -> SecretRef:
+        return SecretRef("aws", self.cloud_region, HUB_TOKEN_ON_AWS)
+
+    @classmethod
+    def quota_demands(
+        cls, hardware: Hardware, region: str, project: str | None, *, spot: bool
+    ) -> dict[Quota, int]:
+        code, label = (SPOT_QUOTA, "G instances (spot)") if spot else (ON_DEMAND_QUOTA, "G instances")
+        return {Quota(hardware.platform, region, project, code, label, "vCPU"): hardware.vcpus}
