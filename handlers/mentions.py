@@ -17,7 +17,7 @@ from jobs.runtime.token_guard import holds_token
 from jobs.runtime.words import split_message
 from jobs.triage.commands import LOGS, UPLOADS
 
-_FROM_A_PERSON = (None, "file_share", "thread_broadcast")
+_HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _NOT_LOGS = ("image/", "video/", "audio/", "application/pdf")
 _FENCED = re.compile(r"```\n?(.+?)```", re.DOTALL)
 _PROSE = re.compile(r"(?<!\S)[A-Za-z']+ [a-z']+ ")
@@ -32,7 +32,7 @@ def read_mention(event: dict[str, Any], bot_user: str) -> Request | None:
     if (
         event.get("bot_id")
         or event.get("user") in (None, bot_user)
-        or event.get("subtype") not in _FROM_A_PERSON
+        or event.get("subtype") not in _HUMAN_SUBTYPES
     ):
         return None
     text = re.sub(rf"<@{bot_user}(?:\|[^>]*)?>[:,]?", "", event.get("text") or "")

@@ -6,8 +6,9 @@ from typing import Any
 from handlers.alerts.identity import key_of, labels_of, name_of, service_of
 from handlers.alerts.post import parse_message
 from handlers.alerts.states import state_of
-from infra.chat.slack.text import Json, objects
+from infra.chat.slack.text import objects
 from infra.core.alert import Alert
+from infra.core.records import Json
 from infra.core.request import SYSTEM, Place, Request
 from jobs.incidents.alerts import ALERT
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from infra.chat.slack.text import Json, message_parts, objects
+from infra.chat.slack.text import message_parts, objects
+from infra.core.records import Json
 from infra.core.redaction import redact
 
 MAX_TEXT_CHARS = 12_000

@@ -9,9 +9,10 @@ from google.api_core.exceptions import NotFound
 
 from infra.capacity.base import Increase, Quota, QuotaLimit
 from infra.clouds.gcp import gcp_errors
-from infra.clouds.gcp_rest import GoogleApi, Json
+from infra.clouds.gcp_rest import GoogleApi
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError
+from infra.core.records import Json
 from infra.store.base import Store
 
 log = logging.getLogger(__name__)

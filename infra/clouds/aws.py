@@ -58,13 +58,13 @@ def aws_client(
     """Make it inside the job that uses it: an assumed role lasts an hour, and is not renewed."""
     # Making one is slow, and a step needs several. Never across a fork, and soon with fresh credentials.
     variables = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    occasion = (os.getpid(), variables, time.monotonic() // _REUSE_SECONDS)
-    return _client(occasion, service, region, role_arn, read_seconds, attempts, connections)
+    cache_key = (os.getpid(), variables, time.monotonic() // _REUSE_SECONDS)
+    return _client(cache_key, service, region, role_arn, read_seconds, attempts, connections)
 
 
 @lru_cache(maxsize=16)
 def _client(
-    _occasion: Hashable,
+    _cache_key: Hashable,
     service: str,
     region: str | None,
     role_arn: str | None,

@@ -8,8 +8,7 @@ from google.auth.transport.requests import AuthorizedSession
 
 from infra.clouds.gcp import TIMEOUT_SECONDS, gcp_credentials
 from infra.core.environment import Environment
-
-Json = dict[str, Any]
+from infra.core.records import Json
 
 _MAX_PAGES = 20
 _TRANSIENT = {"rateLimitExceeded", "resourceNotReady"}  # Compute Engine sends these as 403 and 400

@@ -20,9 +20,8 @@ from typing import Any
 from urllib.parse import quote
 
 from infra.core.errors import ConfigError, GemmaError, Refused, Unavailable
+from infra.core.records import Json
 from infra.core.redaction import redact
-
-Json = dict[str, Any]
 
 MANAGER = "gemma-sre"
 CONNECT_SECONDS, READ_SECONDS, SIGN_IN_SECONDS = 5, 20, 30
@@ -44,7 +43,7 @@ _COLLECTIONS = {
     "Service": "/api/v1/namespaces/{}/services",
     "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
 }
-_PAGE_ITEMS, _MOST_PAGES = 500, 10
+_PAGE_ITEMS, _MAX_PAGES = 500, 10
 _signing_in = threading.Lock()  # the client shares its temporary files between threads
 
 
@@ -82,7 +81,7 @@ class Cluster:
     def find(self, kind: str, labels: str = "", fields: str = "") -> list[Json]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(_PAGE_ITEMS)}
         items: list[Json] = []
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             page = self._json(f"list the {kind}s in {self.namespace}", "GET", self.path(kind), query)
             items += page.get("items") or []
             query["continue"] = field(page, "metadata.continue", "")

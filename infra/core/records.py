@@ -13,6 +13,8 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
+Json = dict[str, Any]  # a JSON object
+
 
 class Record(BaseModel):
     model_config = ConfigDict(defer_build=True)  # a command uses few kinds

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 
-from infra.clouds.kubernetes import Cluster, Json
+from infra.clouds.kubernetes import Cluster
 from infra.core.errors import (
     ConfigError,
     GemmaError,
@@ -16,6 +16,7 @@ from infra.core.errors import (
     SourceError,
     SourceUnreadable,
 )
+from infra.core.records import Json
 from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, SourceContext, Window
 from infra.logsources.kubernetes_containers import (
     ContainerLines,

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
+from infra.clouds.kubernetes import Cluster, field, name_of, time_at
+from infra.core.records import Json
 from infra.logsources.base import LogEvent, Window
 
 _RECENT_SECONDS = 120

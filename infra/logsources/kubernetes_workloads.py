@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
+from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.errors import SourceMissing
+from infra.core.records import Json
 from infra.logsources.base import LogEvent
 
 _KINDS = {

@@ -39,7 +39,7 @@ class Rejected(ModelBadReply):
 
 def of_response(response: httpx.Response) -> ModelError:
     status, body = response.status_code, response.text[:4000]
-    said = f"HTTP {status}" + (f": {detail}" if (detail := _detail(body)) else "")
+    summary = f"HTTP {status}" + (f": {detail}" if (detail := _detail(body)) else "")
     if 300 <= status < 400:
         return ModelDown(
             f"The model server answered with a redirect (HTTP {status}), which is never followed.",
@@ -54,7 +54,7 @@ def of_response(response: httpx.Response) -> ModelError:
         return _overflow(body)
     if status == 404 and re.search(r"(?i)\bmodel\b.*(?:does not exist|not found)", detail):
         return ModelDown(
-            f"The server does not have that model ({said}).",
+            f"The server does not have that model ({summary}).",
             "Correct MODEL_NAME, or unset it to use the server's.",
         )
     if status in (404, 405):
@@ -62,16 +62,16 @@ def of_response(response: httpx.Response) -> ModelError:
             f"The model server has no {response.request.url.path} (HTTP {status}).", CHECK_ADDRESS
         )
     if status in (400, 415, 422, 501):
-        return Rejected(f"The model server rejected the request ({said}).", CHECK_SERVER)
+        return Rejected(f"The model server rejected the request ({summary}).", CHECK_SERVER)
     if _STARTING.search(body) or (status == 503 and not _DEAD.search(body)):
         return ModelCold(
-            f"The model is not ready yet ({said}).", "It may still be loading: ask again in a few minutes."
+            f"The model is not ready yet ({summary}).", "It may still be loading: ask again in a few minutes."
         )
     if status in (408, 429, 504):
         return ModelSlow(
-            f"The model server is too busy to answer ({said}).", "Ask again shortly, or `scale` it up."
+            f"The model server is too busy to answer ({summary}).", "Ask again shortly, or `scale` it up."
         )
-    return ModelDown(f"The model server failed ({said}).", CHECK_SERVER)
+    return ModelDown(f"The model server failed ({summary}).", CHECK_SERVER)
 
 
 def of_transport(error: Exception, seconds: float) -> ModelError:

@@ -46,7 +46,7 @@ class PrivateRedis:
         return self._url
 
     def __exit__(self, *_: object) -> None:
-        with self._users, self._alone(), suppress(BlockingIOError, RedisError):
+        with self._users, self._control_lock(), suppress(BlockingIOError, RedisError):
             fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
             with connect(self._url, retry_seconds=0) as redis:
                 redis.shutdown()
@@ -57,21 +57,21 @@ class PrivateRedis:
 
     def running_url(self) -> str | None:
         """Starts nothing."""
-        return self._url if self._folder.is_dir() and self._answers(seconds=2) else None
+        return self._url if self._folder.is_dir() and self._is_up(seconds=2) else None
 
     def revive(self) -> None:
         """Start the server, unless it is running."""
-        with self._alone():
-            if not self._answers():
+        with self._control_lock():
+            if not self._is_up():
                 self._start()
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _control_lock(self) -> Iterator[None]:
         with (self._folder / "control.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def _answers(self, seconds: float = _START_SECONDS) -> bool:
+    def _is_up(self, seconds: float = _START_SECONDS) -> bool:
         try:
             with connect(self._url, retry_seconds=0, timeout=seconds) as redis:
                 return bool(redis.ping())
@@ -92,7 +92,7 @@ class PrivateRedis:
                 start_new_session=True,  # Ctrl-C must not take Redis from workers that are still draining
             )
         deadline = time.monotonic() + _START_SECONDS
-        while not self._answers():
+        while not self._is_up():
             if server.poll() is not None or time.monotonic() > deadline:
                 server.kill()
                 raise Unavailable("The private Redis did not start.", f"See {log}, or set REDIS_URL.")

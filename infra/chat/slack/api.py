@@ -25,9 +25,9 @@ from tenacity import (
 
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Interrupted, Refused, Unavailable
+from infra.core.records import Json
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 TIMEOUT = 10
 MAX_ATTEMPTS = 4

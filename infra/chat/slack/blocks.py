@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice, zip_longest
-from typing import Any, Literal, assert_never
+from typing import Literal, assert_never
 from urllib.parse import quote
 
 from infra.chat.slack.text import action_id, plain_text
@@ -34,8 +34,7 @@ from infra.core.card import (
     Time,
     spans,
 )
-
-Json = dict[str, Any]
+from infra.core.records import Json
 
 MAX_BLOCKS = 50
 MAX_MESSAGE_CHARS = 12_000  # as JSON; Slack refuses near 13,200

@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 
 from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import files as slack_files
-from infra.chat.slack.api import Json, NoAnswer, SlackApi, SlackRefused, web_client, with_retries
+from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, web_client, with_retries
 from infra.chat.slack.blocks import render
 from infra.chat.slack.messages import MessageLock, MessageWriter, respond
 from infra.chat.slack.text import message_text
 from infra.core.card import Card
 from infra.core.environment import Environment
 from infra.core.errors import Refused, Unavailable
-from infra.core.records import MINUTE, Record
+from infra.core.records import MINUTE, Json, Record
 from infra.core.redaction import redact
 from infra.core.request import HOME_PREFIX, Place
 from infra.store.base import Store

@@ -7,8 +7,9 @@ from functools import partial
 import httpx
 
 from infra.chat.base import File, Upload
-from infra.chat.slack.api import TIMEOUT, Json, NoAnswer, SlackApi, raise_if_busy, send, with_retries
+from infra.chat.slack.api import TIMEOUT, NoAnswer, SlackApi, raise_if_busy, send, with_retries
 from infra.core.errors import Refused
+from infra.core.records import Json
 
 MAX_DOWNLOAD_BYTES = 50_000_000
 MAX_DOWNLOAD_SECONDS = 120

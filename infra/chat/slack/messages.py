@@ -12,11 +12,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from infra.chat.slack.api import TIMEOUT, Json, SlackApi, SlackRefused, Throttled, send, with_retries
+from infra.chat.slack.api import TIMEOUT, SlackApi, SlackRefused, Throttled, send, with_retries
 from infra.chat.slack.blocks import render
 from infra.core.card import Card, Code, Note
 from infra.core.errors import Interrupted
-from infra.core.records import DAY, Record
+from infra.core.records import DAY, Json, Record
 from infra.core.request import Place
 from infra.store.base import Store, Transaction
 

@@ -1,10 +1,9 @@
 """What Slack sends, as plain text."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-Json = Mapping[str, Any]
+from infra.core.records import Json
 
 _ANGLED = re.compile(r"<((?:[@#!]|[a-zA-Z][\w+.-]{0,30}:)[^<>|\n]*)(?:\|([^<>]*))?>")
 _NOT_A_WORD = re.compile(r"[\W_]+")

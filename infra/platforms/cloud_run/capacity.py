@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from infra.capacity.base import Quota
 from infra.capacity.gcp_quotas import MOST_PAGES, GoogleQuotas
-from infra.clouds.gcp_rest import Json
+from infra.core.records import Json
 
 
 class CloudRunQuotas(GoogleQuotas):

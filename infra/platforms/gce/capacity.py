@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from infra.capacity.base import Quota
 from infra.capacity.gcp_quotas import MOST_PAGES, GoogleQuotas
 from infra.catalog.hardware import Gpu, Hardware
-from infra.clouds.gcp_rest import Json
+from infra.core.records import Json
 from infra.platforms.gce.config import GceDeployment
 
 _HOLDING = ("PROVISIONING", "STAGING", "RUNNING")

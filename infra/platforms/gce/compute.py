@@ -8,9 +8,10 @@ from google.api_core import exceptions as api
 from pydantic import ValidationError
 
 from infra.clouds.gcp import gcp_errors
-from infra.clouds.gcp_rest import GoogleApi, Json
+from infra.clouds.gcp_rest import GoogleApi
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused
+from infra.core.records import Json
 from infra.core.redaction import redact
 from infra.platforms.deployment import ServerState
 from infra.platforms.gce.config import GceDeployment

@@ -6,8 +6,9 @@ from contextlib import suppress
 from google.api_core import exceptions as api
 
 from infra.clouds.gcp import gcp_errors
-from infra.clouds.gcp_rest import GoogleApi, Json
+from infra.clouds.gcp_rest import GoogleApi
 from infra.core.errors import Refused
+from infra.core.records import Json
 from infra.platforms.gce.compute import ROOT
 from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.spec import PORT, digest, instance_name, subnet_path

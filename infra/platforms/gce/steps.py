@@ -8,9 +8,9 @@ from google.api_core import exceptions as api
 
 from infra.catalog.serving import serving_for
 from infra.clouds.gcp import gcp_errors
-from infra.clouds.gcp_rest import Json
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused, Unavailable
+from infra.core.records import Json
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute, Instance, finished

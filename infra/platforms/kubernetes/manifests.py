@@ -7,7 +7,8 @@ import yaml
 
 from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
-from infra.clouds.kubernetes import Json, field
+from infra.clouds.kubernetes import field
+from infra.core.records import Json
 from infra.platforms.kubernetes import names, nodes
 from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import annotation, labels, object_name

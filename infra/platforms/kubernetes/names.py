@@ -1,6 +1,7 @@
 """What our objects are called, and the labels that prove them ours."""
 
-from infra.clouds.kubernetes import MANAGER, Cluster, Json, field
+from infra.clouds.kubernetes import MANAGER, Cluster, field
+from infra.core.records import Json
 from infra.platforms.kubernetes.config import KubernetesDeployment
 
 PORT = 8000

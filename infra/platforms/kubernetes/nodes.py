@@ -4,8 +4,8 @@ import shlex
 
 from infra.catalog.hardware import T4, Hardware
 from infra.catalog.serving import Serving, serving_for
-from infra.clouds.kubernetes import Json
 from infra.core.errors import Refused
+from infra.core.records import Json
 from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import GPU, labels, object_name, pool_name
 

@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from infra.clouds.kubernetes import Cluster, Json, field, name_of, one_line
+from infra.clouds.kubernetes import Cluster, field, name_of, one_line
 from infra.core.errors import Refused
+from infra.core.records import Json
 from infra.platforms.deployment import ServerState
 from infra.platforms.kubernetes.config import KubernetesDeployment
 from infra.platforms.kubernetes.names import is_ours, object_name, selector

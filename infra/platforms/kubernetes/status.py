@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from pydantic import BaseModel
 
-from infra.clouds.kubernetes import Cluster, Json, field, name_of, time_at
+from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.errors import Refused
+from infra.core.records import Json
 from infra.core.redaction import redact
 from infra.platforms.deployment import Observed
 from infra.platforms.kubernetes import names

@@ -2,8 +2,9 @@
 
 import re
 
-from infra.clouds.kubernetes import Cluster, Json, NotFound, field, name_of
+from infra.clouds.kubernetes import Cluster, NotFound, field, name_of
 from infra.core.errors import Refused
+from infra.core.records import Json
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.kubernetes import manifests, names, nodes, plans
 from infra.platforms.kubernetes.config import KubernetesDeployment
