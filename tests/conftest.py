@@ -1,6 +1,7 @@
 """Every test starts from a sealed environment: dummy credentials, and nothing but loopback."""
 
 import os
+import time
 
 import pytest
 import redis
@@ -26,7 +27,9 @@ os.environ.update(
     GEMMA_SRE_GCP_ENDPOINT=NOBODY_LISTENS,
     KUBECONFIG=os.devnull,
     NO_GCE_CHECK="true",
+    TZ="UTC",  # which is the zone of a file's times, where they name none
 )
+time.tzset()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process that a test starts compiles the product
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from operator import itemgetter
 
 from agents.parsing import entries as fields
 from agents.parsing.entries import Entry
@@ -42,7 +41,7 @@ class Batch:
 
     @classmethod
     def of_records(cls, records: list[Entry], timestamps: TimestampParser) -> "Batch":
-        texts = _texts(records)
+        texts = fields.texts_of(records)
         lines = _clean_lines("\n".join(texts).encode(errors="replace"))
         if len(lines) != len(records):
             texts = [text.rstrip("\n") for text in texts]
@@ -82,18 +81,6 @@ class Batch:
         return Batch(
             list(compress(self.lines, wanted)), self.timestamps, records, list(compress(self.times, wanted))
         )
-
-
-def _texts(records: list[Entry]) -> list[str]:
-    for name in fields.TEXT_FIELDS:
-        if name in records[0]:
-            try:
-                texts = list(map(itemgetter(name), records))
-            except KeyError:
-                break
-            if set(map(type, texts)) == {str}:
-                return texts
-    return list(map(fields.text_of, records))
 
 
 def _clean_lines(text: bytes) -> list[bytes]:

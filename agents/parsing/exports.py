@@ -1,4 +1,4 @@
-"""Entries out of the documents that CLIs and consoles export: JSON lines, one large JSON value, or CSV."""
+"""Entries out of what CLIs and consoles export: JSON in any layout, CSV, YAML and journald's fields."""
 
 import csv
 import io
@@ -6,43 +6,137 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import orjson
 
 from agents.parsing.entries import PAYLOAD_FIELDS, TEXT_FIELDS, TIME_FIELDS, Entry, is_envelope, text_of
 from infra.core.errors import SourceUnreadable
+from infra.logsources.entries import json_line
 
 _GROUP = 4096
 _LONGEST_ENTRY = 16 << 20
+_DEEPEST_ENTRY = 100
+_PREAMBLE = rb"(?:\s*(?:```|//|#|\$ |-- ).{0,500}\n){0,5}\s*"  # a code fence, a comment or the command
 _DOCUMENT = re.compile(
-    rb"(?:(?:```|//|#).{0,500}\n){0,5}"  # a paste may open with a code fence or a comment
-    rb'\s*(?:\{[^\[{]{0,2000}?"(?:events|entries|results)"\s*:\s*)?\[\s*(?=\{\s*"|\[\s*\{|\]\s*[,}]|\]\s*\Z)'
+    _PREAMBLE + rb'(?:\{[^\[{]{0,2000}?"(?:events|entries|results)"\s*:\s*)?\[\s*'
+    rb'(?=\{\s*"|\[\s*(?:\{|\d{13},)|"(?:[^"\\\n]|\\.)*+"\s*(?:,\s*"|\]\s*\Z)|\]\s*[,}]|\]\s*\Z)'
 )
 _NEXT_ENTRY = re.compile(r"[\s,]*")
 _NEXT_PAGE = re.compile(r'"(?:events|entries|results)"\s*:\s*\[|^\[', re.MULTILINE)
-_YAML = re.compile(rb"---\r?\n(?:.*\n){0,40}?insertId: ")
+_INDENTED_OBJECT = re.compile(rb"(?m)^\{\r?\n(?:[ \t].*\n)++\}")
+_YAML = re.compile(_PREAMBLE + rb"(?=(?:---\r?\n)?(?:[a-z ].*\n){0,60}?(?:insertId|textPayload): )")
+# `journalctl -o verbose` opens an entry with its time and cursor, and `-o export` with the cursor alone.
+_JOURNAL_ENTRY = re.compile(rb"(?m)^(?:(\S.{15,50}) \[s=[0-9a-f]+;|__CURSOR=).*\n")
+_JOURNAL_FIELD = re.compile(r"(?m)^ {0,4}(\w+)=(.*(?:\n {5}.*)*)")
 _COLUMNS = {
     **{field.lower(): field for field in (*TEXT_FIELDS[::-1], *TIME_FIELDS)},
-    **dict.fromkeys(("msg", "content", "_raw", "line"), "message"),
+    **dict.fromkeys(("msg", "content", "_raw", "line", "_source", "document"), "message"),
     **dict.fromkeys(("date", "datetime", "_time"), "time"),
-    **dict.fromkeys(("level", "severity"), "severity"),
+    **dict.fromkeys(("level", "severity", "log.level"), "severity"),
+    **dict.fromkeys(("kubernetes.pod.name", "kubernetes.pod_name"), "logStreamName"),
+    **dict.fromkeys(("error.stack_trace", "stack_trace", "stacktrace", "exception"), "traceback"),
 }
 
 
-def exported_entries(head: bytes, chunks: Iterator[bytes]) -> Iterator[list[Entry]] | None:
-    """None if this is no export. `chunks` is the whole log, and `head` its start."""
+def unwrapped(chunks: Iterator[bytes]) -> tuple[Iterable[list[Entry]], Iterable[bytes]]:
+    """An export's entries, or else the log's text. The other of the two is empty."""
+    head, chunks = _peek(chunks)
     if opening := _DOCUMENT.match(head):
-        return _grouped(_document(chunks, opening.end()))
-    first_lines = head[:65_536].splitlines()[:12]
-    if sum(is_envelope(_parsed(line)) for line in first_lines) * 2 > sum(
-        map(bool, map(bytes.strip, first_lines))
-    ):
-        return map(_json_lines, chunks)
-    if header := _csv_header(first_lines):
-        return _grouped(_csv_rows(chunks, *header))
-    if _YAML.match(head):
-        raise SourceUnreadable("This export is YAML.", "Run `gcloud logging read` again with --format=json.")
-    return None
+        return _grouped(_document(chunks, opening.end())), ()
+    if opening := _YAML.match(head):
+        documents = _cut_before(b"\n---", itertools.chain([next(chunks)[opening.end() :]], chunks))
+        return _grouped(itertools.chain.from_iterable(map(_yaml_entries, documents))), ()
+    if _JOURNAL_ENTRY.search(head, 0, 8192):
+        return _grouped(_journal_entries(chunks)), ()
+    if sum(map(len, _INDENTED_OBJECT.findall(head, 0, 65_536))) * 3 > len(head[:65_536]):
+        head, chunks = _peek(_INDENTED_OBJECT.sub(_on_one_line, each) for each in _cut_before(b"\n{", chunks))
+    lines = list(filter(bytes.strip, head[:65_536].splitlines()[:50]))
+    objects = [each for each in map(_parsed, lines) if isinstance(each, dict)]
+    if sum(map(is_envelope, objects)) * 2 > len(lines):
+        return map(_json_lines, chunks), ()
+    if len(set(map(tuple, objects))) > 2 * len(set(map(frozenset, objects))):  # keys in no fixed order
+        return (), (b"\n".join(map(_with_sorted_keys, chunk.splitlines())) + b"\n" for chunk in chunks)
+    if header := _csv_header(head[:65_536].splitlines()[:12]):
+        return _grouped(_csv_rows(chunks, *header)), ()
+    return (), chunks
+
+
+def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head = next(chunks, b"")
+    return head, itertools.chain(filter(None, [head]), chunks)
+
+
+def _cut_before(start: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same text, in chunks that end only where an entry does. `start` opens with a newline."""
+    held = b""
+    try:
+        for chunk in chunks:
+            end = chunk.rfind(start) + 1
+            if end or len(held) > _LONGEST_ENTRY:
+                yield held + chunk[:end]
+                held = b""
+            held += chunk[end:]
+    except SourceUnreadable:
+        yield held
+        raise
+    yield held
+
+
+def _on_one_line(found: re.Match[bytes]) -> bytes:
+    value = _parsed(found[0])
+    return (
+        found[0] if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    )
+
+
+def _with_sorted_keys(line: bytes) -> bytes:
+    value = _parsed(line)
+    return json_line(value).encode() if isinstance(value, dict) else line
+
+
+def _journal_entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
+    rest = b""
+    for chunk in itertools.chain(chunks, [b"\n__CURSOR=\n"]):
+        text = rest + chunk.replace(b"\r\n", b"\n")
+        starts = list(_JOURNAL_ENTRY.finditer(text))
+        for start, following in itertools.pairwise(starts):
+            entry = dict(
+                _JOURNAL_FIELD.findall(text[start.end() : following.start()].decode(errors="replace"))
+            )
+            # Further lines of a message stand under its first.
+            entry["MESSAGE"] = entry.get("MESSAGE", "").replace("\n" + " " * len("    MESSAGE="), "\n")
+            yield entry | {"time": start[1].decode(errors="replace")} if start[1] else entry
+        rest = text[starts[-1].start() :][:_LONGEST_ENTRY] if starts else b""
+
+
+def _yaml_entries(documents: bytes) -> Iterator[Entry]:
+    """Built from the parser's events: four times as fast as a loader, and no alias or depth can blow up."""
+    import yaml
+
+    stack: list[list[Any]] = [[]]
+    try:
+        for event in yaml.parse(
+            documents.replace(b"\n```", b"\n"), getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        ):
+            if isinstance(event, yaml.ScalarEvent):
+                number = None if event.style else _parsed(event.value.encode())
+                stack[-1].append(number if isinstance(number, int | float) else event.value)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                stack.append([])
+            elif isinstance(event, yaml.CollectionEndEvent):
+                items = stack.pop()
+                pairs = zip(map(str, items[::2]), items[1::2], strict=False)
+                stack[-1].append(dict(pairs) if isinstance(event, yaml.MappingEndEvent) else items)
+            elif isinstance(event, yaml.DocumentEndEvent):
+                yield from (each for each in stack.pop() if isinstance(each, dict))
+                stack.append([])
+            if len(stack) > _DEEPEST_ENTRY:
+                raise yaml.YAMLError
+    except yaml.YAMLError as error:
+        raise SourceUnreadable(
+            "This YAML export is damaged, or ends too early.", "Export it again."
+        ) from error
 
 
 def _grouped(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -107,13 +201,16 @@ def _document(chunks: Iterator[bytes], start: int) -> Iterator[Entry]:
 
 
 def _as_entry(item: object) -> Entry:
-    if isinstance(item, list):  # a row of Logs Insights
-        return {str(cell.get("field")): cell.get("value") for cell in item if isinstance(cell, dict)}
-    return (
-        item
-        if isinstance(item, dict) and is_envelope(item)
-        else {"message": json.dumps(item, ensure_ascii=False)}
-    )
+    match item:
+        case str():
+            return {"message": item}
+        case [int() as at, *_, str() as text]:  # as `--query 'events[].[timestamp,message]'` gives
+            return {"timestamp": at, "message": text}
+        case list():  # a row of Logs Insights
+            return {str(cell.get("field")): cell.get("value") for cell in item if isinstance(cell, dict)}
+        case dict():
+            return item if is_envelope(item) else {"message": json_line(item)}
+    return {"message": str(item)}
 
 
 def _csv_header(lines: list[bytes]) -> tuple[int, str] | None:
@@ -154,13 +251,15 @@ def _nested(names: list[str], row: list[str], delimiter: str) -> Entry:
         row[len(names) - 1 :] = [delimiter.join(row[len(names) - 1 :])]
     entry: Entry = {}
     for name, cell in zip(names, row, strict=False):
-        if not cell:
+        if not cell or (cell == "-" and name not in TEXT_FIELDS):  # Kibana writes a dash for no value
             continue
-        *path, field = name.split(".")
+        *path, field = name.split(".") if name.startswith((*PAYLOAD_FIELDS, "resource", "labels")) else [name]
         inner = entry
         for step in path:
             if not isinstance(inner.get(step), dict):
                 inner[step] = {}
             inner = inner[step]
         inner[field] = cell
+    if traceback := entry.pop("traceback", None):
+        entry["message"] = f"{entry.get('message', '')}\n{traceback}".lstrip("\n")
     return entry

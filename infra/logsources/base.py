@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from infra.core.environment import Environment
@@ -93,6 +94,10 @@ class StreamedLog(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """Of times written with no zone. None stands for this machine's."""
 
     def chunks(self) -> Iterator[bytes]:
         """The log as UTF-8, each chunk ending at a line's end. Raises SourceError."""

@@ -10,6 +10,8 @@ from infra.logsources.base import LogEvent
 _INSTANCE_LABELS = ("instanceId", "instance_id", "pod_name", "container_name")
 _DOCKER_FIELDS = {"container", "instance"}  # which Docker's gcplogs driver puts around every line
 _REQUEST_FIELDS = ("requestMethod", "requestUrl", "status", "latency")
+_LEADING_KEYS = ("level", "severity", "message", "msg")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
 def event_of(entry: Mapping[str, Any]) -> LogEvent:
@@ -19,19 +21,32 @@ def event_of(entry: Mapping[str, Any]) -> LogEvent:
     level = str(entry.get("severity") or "DEFAULT")
     return LogEvent(
         datetime.fromisoformat(stamp).timestamp() if stamp else None,
-        _text(entry),
+        with_request(entry, _payload(entry)),
         stream,
         "" if level == "DEFAULT" else level,
     )
 
 
-def _text(entry: Mapping[str, Any]) -> str:
+def with_request(entry: Mapping[str, Any], text: str) -> str:
+    """A load balancer's entry has a payload too, which says nothing of the URL or the status."""
+    request = entry.get("httpRequest")
+    if not isinstance(request, dict):
+        return text
+    return " ".join([*(str(request[name]) for name in _REQUEST_FIELDS if name in request), text]).rstrip()
+
+
+def json_line(fields: Mapping[str, Any]) -> str:
+    """The same text whatever the order of the keys, with the level and the message first."""
+    leading = {key: fields[key] for key in _LEADING_KEYS if key in fields}
+    rest = {key: value for key, value in fields.items() if key not in leading}
+    return "{" + ",".join(_ENCODER.encode(part)[1:-1] for part in (leading, rest) if part) + "}"
+
+
+def _payload(entry: Mapping[str, Any]) -> str:
     if "textPayload" in entry:
         return str(entry["textPayload"]).rstrip("\r\n")
     if payload := entry.get("jsonPayload") or entry.get("protoPayload"):
         if payload.keys() - _DOCKER_FIELDS == {"message"}:
             return str(payload["message"]).rstrip("\r\n")
-        return json.dumps(payload, ensure_ascii=False, separators=(",", ":"))
-    if request := entry.get("httpRequest"):
-        return " ".join(str(request[name]) for name in _REQUEST_FIELDS if name in request)
+        return json_line(payload)
     return ""

@@ -8,6 +8,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import IO, cast
 
@@ -34,7 +35,10 @@ def open_log(ref: LogRef, context: SourceContext) -> "FileLog":
 class FileLog:
     """A path, a glob (its files are read oldest first), or `-` for standard input."""
 
-    def __init__(self, path: str | Path, progress: ProgressCallback | None = None) -> None:
+    def __init__(
+        self, path: str | Path, progress: ProgressCallback | None = None, zone: tzinfo | None = None
+    ) -> None:
+        self.zone = zone
         self._path = str(path)
         self._progress = progress or (lambda done, total: None)
 
@@ -85,8 +89,9 @@ class FileLog:
 class BytesLog:
     """A paste or an upload."""
 
-    def __init__(self, name: str, data: bytes) -> None:
+    def __init__(self, name: str, data: bytes, zone: tzinfo = UTC) -> None:
         self.name = name
+        self.zone = zone
         self._data = data
 
     def chunks(self) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ import zipfile
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+import yaml
 from backports import zstd
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,7 +61,62 @@ def gcp(at, text):
     return {"insertId": f"x{at}", "textPayload": text, "timestamp": iso(at)}
 
 
+def journal(at, text):
+    return {"__REALTIME_TIMESTAMP": f"{at * 1e6:.0f}", "PRIORITY": "6", "MESSAGE": text, "_PID": "812"}
+
+
+def journal_verbose(at, text):
+    moment = datetime.fromtimestamp(at, timezone(timedelta(hours=1), "CET"))
+    message = text.replace("\n", "\n            ")
+    return f"{moment:%a %F %T.%f %Z} [s=0a1b;i=2c;b=9f]\n    PRIORITY=6\n    MESSAGE={message}\n    _PID=812"
+
+
+def shuffled(at, text):
+    fields = [("message", text), ("logger", "app"), ("thread", "main"), ("env", "prod"), ("zone", "east")]
+    return dict(random.Random(at).sample(fields, len(fields)))
+
+
+def kibana_time(at):
+    return f"{datetime.fromtimestamp(at, UTC):%b %-d, %Y @ %T.%f}"[:-3]
+
+
 FORMS = {
+    "pretty json": lambda: each(lambda at, text: json.dumps({"time": iso(at), "msg": text}, indent=2)),
+    "pretty json among text": lambda: each(
+        lambda at, text: (
+            f"{iso(at)} {text}" if "GET" in text else json.dumps({"ts": at, "msg": text}, indent=2)
+        )
+    ),
+    "pretty json with crlf": lambda: FORMS["pretty json"]().replace("\n", "\r\n"),
+    "array of strings": lambda: json.dumps(TEXT.splitlines(), indent=4),
+    "array on one line": lambda: json.dumps(TEXT.splitlines()),
+    "array of pairs": lambda: json.dumps([[int(at * 1000), text] for at, text in LOG], indent=4),
+    "journal json-pretty": lambda: each(
+        lambda *pair: json.dumps(journal(*pair), indent="\t", separators=(",", " : "))
+    ),
+    "journal with colours": lambda: each(
+        lambda at, text: json.dumps(journal(at, list(f"\x1b[31m{text}\x1b[0m".encode())))
+    ),
+    "journal verbose": lambda: "-- Logs begin at Sun 2026-02-08 13:00:00 UTC. --\n" + each(journal_verbose),
+    "journal export": lambda: each(
+        lambda *pair: (
+            "__CURSOR=s=0a1b\n" + "".join(f"{key}={value}\n" for key, value in journal(*pair).items())
+        )
+    ),
+    "kibana csv": lambda: table(
+        ["@timestamp", "_id", "log.level", "message", "message.keyword"],
+        [(kibana_time(at), "x1", "-", text, text) for at, text in LOG[::-1]],
+    ),
+    "gcloud yaml": lambda: yaml.safe_dump_all(
+        [gcp(*pair) for pair in LOG[::-1]], explicit_start=True, width=40
+    ),
+    "gcloud yaml after its command": lambda: f"$ gcloud logging read\n{FORMS['gcloud yaml']()}",
+    "payload keys in any order": lambda: each(
+        lambda at, text: json.dumps({"timestamp": iso(at), "jsonPayload": shuffled(at, text)})
+    ),
+    "json keys in any order": lambda: each(lambda at, text: json.dumps({"ts": at} | shuffled(at, text))),
+    "json under compose": lambda: each(lambda at, text: "shop-1  | " + json.dumps({"msg": text, "ts": at})),
+    "a file's name first": lambda: each(lambda at, text: f"shop.log.2026-03-10_23:59:01:{iso(at)} {text}"),
     "crlf": lambda: TEXT.replace("\n", "\r\n"),
     "cr": lambda: TEXT.replace("\n", "\r"),
     "bom": lambda: TEXT.encode("utf-8-sig"),
@@ -213,7 +269,8 @@ def test_events_gives_each_line_in_the_window_with_its_time():
         (lambda: bytes(9000), "is binary"),
         (lambda: FORMS["zip"]()[:9000], "zip file"),
         (lambda: b"\x1f\x8b not gzip at all", "is damaged"),
-        (lambda: b"---\ninsertId: abc\ntextPayload: hello\n", "--format=json"),
+        (lambda: b"---\ninsertId: abc\ntextPayload: 'hello\n", "YAML export is damaged"),
+        (lambda: b"---\ninsertId: abc\njsonPayload: " + b"[" * 99_999, "YAML export is damaged"),
     ],
 )
 def test_what_is_not_a_text_log_is_refused_with_the_reason(make, reason):
@@ -270,6 +327,44 @@ def test_an_old_archive_never_blocks_the_live_log(tmp_path, old):
     assert "shop.log.2.gz" in evidence.coverage.sources[0].note
 
 
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 3\nKeyError: 7'
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        journal_verbose(START, TRACEBACK),
+        yaml.safe_dump(gcp(START, TRACEBACK)),
+        table(["@timestamp", "message", "error.stack_trace"], [(kibana_time(START), "", TRACEBACK)]),
+    ],
+    ids=["journal", "yaml", "kibana"],
+)
+def test_a_message_of_several_lines_keeps_them(export):
+    found = [(event.at, event.text) for event in events(BytesLog("x", export.encode()))]
+    assert found == [(START, line) for line in TRACEBACK.splitlines()]
+
+
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump_all])
+@pytest.mark.parametrize(
+    ("payload", "text"),
+    [
+        ({"textPayload": "no backend"}, "no backend"),
+        ({"jsonPayload": {"tries": 2, "detail": "no backend"}}, '{"detail":"no backend","tries":2}'),
+    ],
+)
+def test_a_request_is_kept_beside_its_payload(dump, payload, text):
+    request = {"requestMethod": "GET", "requestUrl": "https://shop.test/pay", "status": 502}
+    export = dump([{"insertId": "a", "timestamp": iso(START), "httpRequest": request} | payload])
+    assert [event.text for event in events(BytesLog("x", export.encode()))] == [
+        f"GET https://shop.test/pay 502 {text}"
+    ]
+
+
+def test_a_grave_journal_priority_is_the_level():
+    export = "".join(json.dumps(journal(START, "x") | {"PRIORITY": each}) + "\n" for each in "346")
+    assert [event.level for event in events(BytesLog("x", export.encode()))] == ["ERROR", "WARNING", ""]
+
+
 def test_a_glob_reads_every_file_and_reports_progress(tmp_path):
     (tmp_path / "shop.1.log").write_bytes(gzip.compress(as_text(LOG[:900]).encode()))
     (tmp_path / "shop.2.log").write_text(as_text(LOG[900:]))
@@ -311,6 +406,7 @@ def test_any_message_survives_each_export(texts):
         json.dumps({"events": [aws(*pair) for pair in pairs]}),
         json.dumps([gcp(*pair) for pair in reversed(pairs)], indent=2),
         table(["timestamp", "message"], pairs),
+        yaml.safe_dump_all([gcp(*pair) for pair in pairs], explicit_start=True, allow_unicode=True),
     ):
         assert [(event.at, event.text) for event in events(BytesLog("x", export.encode()))] == pairs
 
@@ -341,6 +437,14 @@ FRAGMENTS = [
         "timestamp,message\n",
         '{"events":[',
         "null",
+        "---\ninsertId: ",
+        "\njsonPayload: ",
+        "\nlabels: ",
+        "__CURSOR=\nMESSAGE=",
+        '{\n "MESSAGE": ',
+        "\n}\n",
+        "03/09 ",
+        "00:00:00 ",
     ),
     *(
         '{"textPayload":',

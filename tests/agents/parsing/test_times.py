@@ -1,0 +1,158 @@
+"""Each line gets the time at which it was written, whatever other dates the log mentions."""
+
+import json
+import time
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from agents.parsing import timestamps
+from agents.parsing.reader import LogReader, events
+from infra.logsources import files
+from infra.logsources.base import Window
+from infra.logsources.files import BytesLog, FileLog
+from tests.support.logs import START, iso
+
+BERLIN = ZoneInfo("Europe/Berlin")
+DAY = 86_400
+MOMENTS = [START + 7 * step for step in range(400)]
+
+
+def written(form, moments=MOMENTS, zone=UTC):
+    return [f"{datetime.fromtimestamp(at, zone):{form}} order stored" for at in moments]
+
+
+def log_of(lines, zone=UTC):
+    return BytesLog("shop.log", "\n".join(lines).encode(), zone)
+
+
+def times(log, window=None):
+    return [at for batch in LogReader(log, window) for at in batch.times]
+
+
+def is_guessed(log, window=None):
+    reader = LogReader(log, window)
+    list(reader)
+    return reader.timestamps.guessed_day_order
+
+
+@pytest.fixture(autouse=True)
+def many_chunks(monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK", 8192)
+
+
+@pytest.fixture
+def machine_in_berlin(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "Europe/Berlin")
+        time.tzset()
+        timestamps._local_offsets.cache_clear()
+        yield
+    time.tzset()
+    timestamps._local_offsets.cache_clear()
+
+
+@pytest.mark.parametrize("form", ["%FT%TZ", "10.0.0.1 - - [%d/%b/%Y:%T %z]", "INFO %F %T"])
+@pytest.mark.parametrize("place", [0, 1, 128, 200, 400])
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "-- Logs begin at Sun 2026-02-08 13:00:00 UTC, end at Mon 2026-03-09 14:00:00 UTC. --",
+        "  expires: 2026-03-16 13:00:00",
+        "token valid until 2026-03-09 18:00:00",
+    ],
+)
+def test_a_date_in_a_message_or_a_header_is_not_the_clock(form, place, stray):
+    lines = written(form)
+    lines.insert(place, stray)
+    expected = [*MOMENTS[:place], MOMENTS[max(place - 1, 0)], *MOMENTS[place:]]
+    assert times(log_of(lines)) == expected
+    assert [event.at for event in events(log_of(lines))] == expected
+
+
+@pytest.mark.parametrize("days", [-9, 9])
+def test_a_quoted_line_that_disagrees_with_both_neighbours_is_text(days):
+    lines = written("%FT%TZ")
+    lines.insert(128, f"{iso(START + days * DAY)} a row of a table")
+    assert times(log_of(lines)) == [*MOMENTS[:128], *MOMENTS[127:]]
+
+
+def test_real_pauses_and_logs_end_to_end_keep_their_times():
+    moments = [START - 29 * DAY, *MOMENTS[:90], *MOMENTS[:90:30], START + 3 * DAY]
+    assert times(log_of(written("%FT%TZ", moments))) == moments
+
+
+def test_a_listing_of_dates_has_no_clock():
+    moments = [START - (step * 37 % 100) * DAY for step in range(60)]
+    assert {event.at for event in events(log_of(written("invoice of %F %T", moments)))} == {None}
+
+
+@pytest.mark.parametrize("frames", [20, 150])
+def test_lines_after_a_long_traceback_have_their_own_time(frames):
+    moments = [START + 300 * step for step in range(12)]
+    lines = [line for each in written("%FT%TZ", moments) for line in (each, *["\tat a.b(C)"] * frames)]
+    assert times(log_of(lines)) == [at for at in moments for _ in range(frames + 1)]
+
+
+def test_times_with_no_zone_are_this_machines_in_a_file_and_utc_in_a_paste(machine_in_berlin, tmp_path):
+    lines = written("%F %T", zone=BERLIN)
+    (tmp_path / "shop.log").write_text("\n".join(lines))
+    assert times(FileLog(tmp_path / "shop.log")) == MOMENTS
+    assert times(FileLog(tmp_path / "shop.log", zone=UTC)) == times(log_of(lines))
+    assert times(log_of(lines)) == [at + 3600 for at in MOMENTS]
+
+
+@pytest.mark.parametrize("change", ["2026-03-29T01:00Z", "2025-10-26T01:00Z"])
+def test_time_runs_on_when_the_clocks_change(change):
+    moments = [datetime.fromisoformat(change).timestamp() + 10 * step for step in range(-500, 500)]
+    assert times(log_of(written("%F %T", moments, BERLIN), BERLIN)) == moments
+
+
+def test_an_abbreviation_that_the_zone_uses_means_that_zone():
+    china = ZoneInfo("Asia/Shanghai")
+    assert times(log_of(written("%F %T %Z", zone=china), china)) == MOMENTS
+
+
+def test_logs_insights_is_in_utc_whatever_the_zone():
+    rows = [{"@timestamp": f"{datetime.fromtimestamp(at, UTC):%F %T}.000", "@message": "x"} for at in MOMENTS]
+    assert times(log_of([json.dumps(rows)], BERLIN)) == MOMENTS
+
+
+AMBIGUOUS = ["%d/%m/%Y %T", "%m/%d/%Y %T", "%d/%m/%y %T", "%m/%d/%y %I:%M:%S %p", "%d-%m-%Y %T"]
+
+
+@pytest.mark.parametrize("form", AMBIGUOUS)
+@pytest.mark.parametrize("days", [1, 4])
+def test_a_later_date_settles_whether_the_day_comes_first(form, days):
+    moments = [*MOMENTS, START + days * DAY]
+    assert times(log_of(written(form, moments))) == moments
+    assert not is_guessed(log_of(written(form, moments)))
+
+
+@pytest.mark.parametrize("form", [*AMBIGUOUS, "%d/%m %T", "%m/%d %T"])
+def test_the_window_settles_it_too_and_otherwise_it_is_a_guess(form):
+    log, window = log_of(written(form)), Window(START, START + 3600)
+    assert times(log, window) == MOMENTS
+    assert not is_guessed(log, window)
+    assert is_guessed(log)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "mars 09 %T",
+        "Mär 09 %T",
+        "мар 09 %T",
+        " 3月 09 %T",
+        "9. März 2026 %T",
+        "2026年3月9日 %T",
+        "%Y-%b-%d %T",
+    ],
+)
+def test_a_date_may_be_in_another_language(form):
+    assert times(log_of(written(form)), Window(START, START + DAY)) == MOMENTS
+
+
+def test_a_date_that_is_not_understood_is_not_taken_for_today():
+    assert {event.at for event in events(log_of(written("maalis 09 %T")))} == {None}
