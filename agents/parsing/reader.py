@@ -45,7 +45,8 @@ class LogReader:
 
     def __iter__(self) -> Iterator[Batch]:
         batches = self._batches()
-        opening, probed = [], []
+        opening = []
+        probed: list[float | None] = []
         for batch in itertools.islice(batches, 4):
             opening.append(batch)
             if not batch.records:

@@ -74,6 +74,7 @@ class LogRef:
     region: str | None = None
     role_arn: str | None = None
     project: str | None = None
+    timezone: str | None = None  # of times written with no zone
 
     def __str__(self) -> str:
         return f"{self.scheme}:{self.target}"

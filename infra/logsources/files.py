@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import IO, cast
+from zoneinfo import ZoneInfo
 
 from infra.core.errors import SourceDenied, SourceError, SourceMissing, SourceUnreadable
 from infra.logsources.base import LogRef, ProgressCallback, SourceContext
@@ -29,7 +30,7 @@ _ROTATION = re.compile(r"(?:\.(?P<number>\d{1,3}))?(?P<compressed>\.(?:gz|xz|bz2
 
 
 def open_log(ref: LogRef, context: SourceContext) -> "FileLog":
-    return FileLog(ref.target, context.progress)
+    return FileLog(ref.target, context.progress, ZoneInfo(ref.timezone) if ref.timezone else None)
 
 
 class FileLog:

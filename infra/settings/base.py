@@ -1,6 +1,7 @@
 """The configuration file and the environment, as inert values."""
 
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
@@ -43,6 +44,14 @@ class DiscoverySettings(Section):
     projects: tuple[str, ...] = ()
 
 
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write its IANA name, such as Europe/Berlin") from None
+    return name
+
+
 class ServiceSettings(Section):
     logs: tuple[Annotated[str, AfterValidator(check_address)], ...] = ()
     match: tuple[Annotated[str, Field(min_length=1)], ...] = ()
@@ -50,11 +59,12 @@ class ServiceSettings(Section):
     region: str | None = None
     role_arn: str | None = None
     project: str | None = None
+    timezone: Annotated[str, AfterValidator(_check_zone)] | None = None
 
     def log_refs(self) -> list[LogRef]:
         addresses = (address.partition(":") for address in self.logs)
         return [
-            LogRef(scheme, target, self.region, self.role_arn, self.project)
+            LogRef(scheme, target, self.region, self.role_arn, self.project, self.timezone)
             for scheme, _, target in addresses
         ]
 

@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,6 +13,7 @@ from agents.parsing.reader import LogReader, events
 from infra.logsources import files
 from infra.logsources.base import Window
 from infra.logsources.files import BytesLog, FileLog
+from infra.settings.base import ServiceSettings
 from tests.support.logs import START, iso
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -107,6 +109,19 @@ def test_times_with_no_zone_are_this_machines_in_a_file_and_utc_in_a_paste(machi
 def test_time_runs_on_when_the_clocks_change(change):
     moments = [datetime.fromisoformat(change).timestamp() + 10 * step for step in range(-500, 500)]
     assert times(log_of(written("%F %T", moments, BERLIN), BERLIN)) == moments
+
+
+def test_a_services_timezone_is_that_of_its_files(tmp_path):
+    (tmp_path / "shop.log").write_text("\n".join(written("%F %T", zone=BERLIN)))
+    service = ServiceSettings(logs=[f"file:{tmp_path}/shop.log"], timezone="Europe/Berlin")
+    (ref,) = service.log_refs()
+    assert times(files.open_log(ref, SimpleNamespace(progress=None))) == MOMENTS
+
+
+@pytest.mark.parametrize("name", ["Berlin", "Europe", "+01:00", "../x", ""])
+def test_an_unknown_timezone_is_refused_with_an_example(name):
+    with pytest.raises(ValueError, match="such as Europe/Berlin"):
+        ServiceSettings(timezone=name)
 
 
 def test_an_abbreviation_that_the_zone_uses_means_that_zone():
