@@ -1,14 +1,18 @@
-"""Every command, in the order that `help` lists them."""
+"""The command table, in the order that `help` lists it. Only this module imports every feature."""
 
 from jobs.benchmark.command import BENCHMARK
 from jobs.benchmark.compare import COMPARE, COMPARE_ANSWERS
+from jobs.benchmark.control import cancel_run
 from jobs.capacity.cost import COST
 from jobs.capacity.fit import FIT
-from jobs.capacity.quota import QUOTA, QUOTA_REQUEST
+from jobs.capacity.quota import QUOTA
+from jobs.capacity.quota_filing import FILE_WHEN_DUE
+from jobs.capacity.quota_record import migrate_requests
+from jobs.capacity.quota_request import QUOTA_REQUEST, approve_request, cancel_request, reject_request
 from jobs.capacity.token import TOKEN, TOKEN_EXPOSED
 from jobs.capacity.weights import MODELS, MODELS_COPY
 from jobs.deployments.commands import CONFIG, HEALTH, METRICS
-from jobs.deployments.status import STATUS
+from jobs.deployments.status import status_command
 from jobs.incidents.alerts import ALERT
 from jobs.incidents.fixes import AFTER_OPERATION, FIX
 from jobs.incidents.home import HOME
@@ -18,10 +22,11 @@ from jobs.incidents.mute import MUTE
 from jobs.incidents.recovery import CHECK_AGAIN, VERIFY
 from jobs.incidents.reports import HELPFUL, INCIDENTS, REPORT, WRONG
 from jobs.operations.auto_stop import CHECK_LIMITS, KEEP
-from jobs.operations.commands import CHANGES
+from jobs.operations.commands import APPROVE, CANCEL, CHANGES, REJECT
 from jobs.operations.driver import ADVANCE_WHEN_DUE
 from jobs.operations.follow_up import CONCLUDE_WHEN_DUE
 from jobs.operations.message import ANNOUNCE_WHEN_DUE
+from jobs.operations.views.operations import pending_changes
 from jobs.questions.ask import ASK
 from jobs.questions.thread import QUESTION
 from jobs.runtime.audit import AUDIT
@@ -36,10 +41,13 @@ _ROWS = (
     INCIDENTS,
     REPORT,
     MUTE,
-    STATUS,
+    status_command(pending_changes),
     HEALTH,
     METRICS,
     *CHANGES,
+    APPROVE.after(approve_request),
+    REJECT.after(reject_request),
+    CANCEL.after(cancel_run).after(cancel_request),
     CONFIG,
     BENCHMARK,
     COMPARE,
@@ -74,6 +82,10 @@ _ROWS = (
     KEEP,
     COMPARE_ANSWERS,
     TOKEN_EXPOSED,
+    FILE_WHEN_DUE,
 )
 
 COMMANDS = {command.name: command for command in _ROWS}
+
+# Each `serve` runs these once, before its clock starts.
+MIGRATIONS = (migrate_requests,)

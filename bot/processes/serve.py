@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -14,8 +14,9 @@ from bot.processes.pool import DRAIN_SECONDS, pool_process
 from bot.processes.supervisor import StopSignal, Supervisor
 from bot.wiring import ListenerWiring
 from infra.core.environment import Environment
-from infra.core.errors import ConfigError, Unavailable
+from infra.core.errors import ConfigError, NewerFormat, Unavailable
 from infra.settings.base import Settings
+from jobs.registry import MIGRATIONS
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +69,10 @@ def _serve_slack(connected: Connected, mode: Mode, with_workers: bool) -> None:
     # In this order so that, on the way out, nothing new is accepted while the workers drain.
     with ExitStack() as running:
         supervisor = running.enter_context(Supervisor(pools, DRAIN_SECONDS + 2, stop))
-        upkeep = _Maintenance(connected, wiring, supervisor)
+        maintenance = _Maintenance(connected, wiring, supervisor)
         running.enter_context(slack_server(wiring, connected, socket_mode=mode == "socket"))
         while not stop:
-            upkeep.run()
+            maintenance.run()
         log.info("stopping")
 
 
@@ -86,10 +87,10 @@ def _serve_terminal(connected: Connected) -> None:
     stop, wiring = StopSignal(), ListenerWiring(settings)
     pool = partial(pool_process, replace(connected, settings=settings), log_file, _TERMINAL_DRAIN_SECONDS)
     with Supervisor([pool], _TERMINAL_DRAIN_SECONDS + 2, stop) as supervisor:
-        upkeep, session = _Maintenance(connected, wiring, supervisor), TerminalSession(wiring)
+        maintenance, session = _Maintenance(connected, wiring, supervisor), TerminalSession(wiring)
         session.open()
         while not stop and session.step():
-            upkeep.run(pause=_TICK_SECONDS / 4)
+            maintenance.run(pause=_TICK_SECONDS / 4)
 
 
 class _Maintenance:
@@ -98,12 +99,17 @@ class _Maintenance:
         self._wiring = wiring
         self._supervisor = supervisor
         self._redis_was_up = True
+        self._migrations = list(MIGRATIONS)
 
     def run(self, pause: float = _TICK_SECONDS) -> None:
         self._supervisor.revive()
         try:
             if not self._redis_was_up:
                 self._connected.revive()
+            while self._migrations:
+                with suppress(NewerFormat):  # a later release has been here, and has run it
+                    self._migrations[0](self._wiring.store)
+                del self._migrations[0]
             tick(self._wiring)
             self._redis_was_up = True
         except Unavailable as error:

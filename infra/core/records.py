@@ -34,6 +34,16 @@ class Record(BaseModel):
         return cls.model_validate(cls.readable(text))
 
     @classmethod
+    def read(cls, text: str | bytes | None) -> Self | None:
+        """What a store found under this kind's key."""
+        return cls.model_validate(fields) if text and cls.is_this_kind(fields := cls.readable(text)) else None
+
+    @classmethod
+    def is_this_kind(cls, fields: dict[str, Any]) -> bool:
+        """False for what an earlier release stored as this kind, and a migration moves to another."""
+        return True
+
+    @classmethod
     def readable(cls, text: str | bytes) -> dict[str, Any]:
         """The stored fields, unless a later release wrote them."""
         fields: dict[str, Any] = json.loads(text)

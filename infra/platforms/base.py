@@ -11,7 +11,6 @@ from infra.model.base import Endpoint
 from infra.platforms.deployment import Deployment, Observed
 
 Verb = Literal["deploy", "start", "stop", "restart", "scale", "rollback", "destroy"]
-Errand = Literal["quota request"]  # approved like a change, but done beside a deployment, not to it
 
 D = TypeVar("D", bound=Deployment)
 
@@ -25,7 +24,7 @@ class Step(BaseModel):
 class Plan(BaseModel):
     """The same inputs give an equal plan, which is how a stale approval is noticed."""
 
-    verb: Verb | Errand
+    verb: Verb
     target: SerializeAsAny[Deployment]  # with its hardware chosen
     changes: list[str]  # what will be made or changed
     steps: list[Step]  # none if things are already as asked

@@ -88,7 +88,7 @@ class RedisStore:
     def get(self, kind: type[R], record_id: str) -> R | None:
         with redis_errors():
             stored = self._redis.get(_key(kind, record_id))
-        return kind.loads(stored) if stored else None
+        return kind.read(stored)
 
     def put(self, record: Record, keep_seconds: int | None = None) -> None:
         self.transact(lambda transaction: transaction.put(record, keep_seconds))
@@ -118,7 +118,7 @@ class RedisStore:
         with redis_errors():
             ids = self._redis.zrevrange(_index(kind), 0, limit - 1)
             stored = self._redis.mget([_key(kind, each.decode()) for each in ids]) if ids else []
-        return [kind.loads(each) for each in stored if each]
+        return [record for each in stored if (record := kind.read(each))]
 
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         with redis_errors():
@@ -141,7 +141,7 @@ class _RedisTransaction:
 
     def get(self, kind: type[R], record_id: str) -> R | None:
         stored = self._read(_key(kind, record_id))
-        return kind.loads(stored) if stored else None
+        return kind.read(stored)
 
     def put(self, record: Record, keep_seconds: int | None = None) -> None:
         kind, text = type(record), record.dumps()

@@ -7,11 +7,12 @@ from infra.core.errors import Refused
 from infra.core.records import DAY, Record
 from infra.store.base import Store, Transaction
 from jobs.benchmark.views.report import cancelling_card
+from jobs.operations.commands import CancelArgs, id_to_cancel
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Result
 from jobs.runtime.context import Context
 
-_CLAIM_SECONDS = 15
+_LOCK_SECONDS = 15
 
 
 class BenchmarkLock(Record):
@@ -42,7 +43,7 @@ def acquire(store: Store, run: Run) -> None:
                 f"Benchmark {held.run} is already loading {run.deployment}.",
                 f"Wait for it, or stop it with `cancel {held.run}`.",
             )
-        transaction.put(BenchmarkLock(id=run.deployment, run=run.id, until=now + _CLAIM_SECONDS))
+        transaction.put(BenchmarkLock(id=run.deployment, run=run.id, until=now + _LOCK_SECONDS))
 
     store.transact(take)
 
@@ -64,8 +65,9 @@ def runs_in_progress(store: Store) -> dict[str, str]:
     }
 
 
-def cancel_run(ctx: Context, run_id: str) -> Result | None:
-    """None if that is not the id of a run."""
+def cancel_run(ctx: Context, args: CancelArgs) -> Result | None:
+    """None if what is to be cancelled is no run."""
+    run_id = id_to_cancel(ctx, args.id, runs_in_progress(ctx.store))
     if (run := ctx.store.get(Run, run_id.lower())) is None:
         return None
     if run.state != "running":

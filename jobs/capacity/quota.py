@@ -1,10 +1,8 @@
-"""`quota` and `quota request`"""
+"""`quota`"""
 
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from infra.capacity.base import UNLIMITED
 from infra.catalog.hardware import Hardware
@@ -14,11 +12,9 @@ from infra.platforms.registry import platform_config, platforms_with_quotas
 from jobs.capacity.locations import Project, Region, google_places, is_on_aws
 from jobs.capacity.quota_usage import QuotaScope, QuotaUsage, read_usage
 from jobs.capacity.views.quota import quota_card
-from jobs.deployments.inventory import DeploymentName, all_deployments, find_deployment
+from jobs.deployments.inventory import all_deployments
 from jobs.deployments.state import load_state
-from jobs.operations.commands import DryRun, InstanceType, request_approval
-from jobs.operations.record import ChangeRequest
-from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.runtime.parallel import in_parallel
 
@@ -26,22 +22,6 @@ from jobs.runtime.parallel import in_parallel
 class QuotaArgs(Args):
     region: Region = None
     project: Project = None
-
-
-class QuotaRequestArgs(Args):
-    name: DeploymentName = None
-    instances: Annotated[int | None, Syntax("N")] = Field(
-        None, ge=1, le=1000, description="How many must fit. Default: as many as the deployment runs."
-    )
-    instance_type: InstanceType = None
-    gpu: Annotated[str | None, Syntax("G")] = Field(None, description="A GPU, such as l4.")
-    spot: bool | None = Field(None, description="Ask for spot capacity, which has its own quota.")
-    email: Annotated[str | None, Syntax("ADDRESS")] = Field(
-        None,
-        pattern=r"^[!-?A-~]{1,64}@[A-Za-z0-9.-]{3,190}$",
-        description="Whom Google Cloud may write to about it.",
-    )
-    dry_run: DryRun = False
 
 
 def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
@@ -62,14 +42,6 @@ def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
     )
     document = {"quotas": [_described(each) for readings in found.values() for each in readings]}
     return Result(quota_card(found, failures), document | {"failures": failures}, ok=bool(found))
-
-
-def request_quota(ctx: Context, args: QuotaRequestArgs) -> Result:
-    asked = args.model_dump(exclude={"name", "dry_run"}, exclude_none=True)
-    change = ChangeRequest(
-        verb="quota request", deployment=find_deployment(ctx, args.name).name, overrides=asked
-    )
-    return request_approval(ctx, change, dry_run=args.dry_run)
 
 
 def _deployed(ctx: Context) -> dict[QuotaScope, list[Hardware]]:
@@ -118,13 +90,4 @@ QUOTA = Command(
     "Show GPU quotas, and their use.",
     "quota --region us-west-2",
     needs_redis=False,
-)
-QUOTA_REQUEST = Command(
-    "quota request",
-    request_quota,
-    QuotaRequestArgs,
-    "ops",
-    "Ask the cloud for the quota that a deployment needs.",
-    "quota request prod --instance-type g6e.xlarge --instances 2",
-    effect="adds",
 )

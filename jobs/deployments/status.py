@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,16 +14,18 @@ from infra.core.redaction import redact
 from infra.core.times import iso_time
 from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.registry import BUILT_IN
+from infra.store.base import Store
 from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
 from jobs.deployments.state import AutoStop, load_state, record_observed
-from jobs.deployments.views.status import DeploymentStatus, status_card
-from jobs.operations.record import recent_operations
+from jobs.deployments.views.status import DeploymentStatus, PendingChange, status_card
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
+
+ListPending = Callable[[Store, str], list[PendingChange]]  # from jobs.operations, which imports this package
 
 
 class StatusArgs(Args):
@@ -30,18 +34,18 @@ class StatusArgs(Args):
     )
 
 
-def status(ctx: Context, args: StatusArgs) -> Result:
+def status(pending: ListPending, ctx: Context, args: StatusArgs) -> Result:
     wanted = [find_deployment(ctx, args.name)] if args.name else list(all_deployments(ctx).values())
-    found, now = statuses(ctx, wanted), time.time()
+    found, now = statuses(ctx, wanted, pending), time.time()
     if args.name is None and all(each.name != BUILT_IN for each in wanted):
         # No file describes it, so an emptied Redis would forget it.
-        (local,) = statuses(ctx, [find_deployment(ctx, BUILT_IN)])
+        (local,) = statuses(ctx, [find_deployment(ctx, BUILT_IN)], pending)
         found += [local] if local.observed and local.observed.state != "absent" else []
     document = {"deployments": [_document(each, now) for each in found]}
     return Result(status_card(found, now), document, ok=not found or any(each.observed for each in found))
 
 
-def statuses(ctx: Context, deployments: list[Deployment]) -> list[DeploymentStatus]:
+def statuses(ctx: Context, deployments: list[Deployment], pending: ListPending) -> list[DeploymentStatus]:
     """A platform that fails costs only its own deployment's entry."""
     platforms = {each.platform: ctx.adapters.platform(each.platform) for each in deployments}
 
@@ -56,10 +60,12 @@ def statuses(ctx: Context, deployments: list[Deployment]) -> list[DeploymentStat
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         seen = list(pool.map(observe, deployments))
-    return [_status(ctx, *pair) for pair in zip(deployments, seen, strict=True)]
+    return [_status(ctx, *pair, pending) for pair in zip(deployments, seen, strict=True)]
 
 
-def _status(ctx: Context, deployment: Deployment, seen: Observed | str) -> DeploymentStatus:
+def _status(
+    ctx: Context, deployment: Deployment, seen: Observed | str, pending: ListPending
+) -> DeploymentStatus:
     store, name = ctx.store, deployment.name
     observed, problem = (None, seen) if isinstance(seen, str) else (seen, "")
     if observed:
@@ -72,7 +78,7 @@ def _status(ctx: Context, deployment: Deployment, seen: Observed | str) -> Deplo
         state=load_state(store, name),
         stray=is_orphaned(ctx, name),
         stop_at=watch.since + deployment.ttl if watch and deployment.ttl else None,
-        open=[each for each in recent_operations(store, name, among=50) if each.active or each.waiting],
+        open=pending(store, name),
     )
 
 
@@ -90,18 +96,12 @@ def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
         "hourly_usd": ledger.hourly_usd if ledger.running_since else 0,
         "spend_usd": round(ledger.usd(now), 4),
         "stop_at": iso_time(status.stop_at),
-        "operations": [
-            {"id": each.id, "verb": each.change.verb, "state": each.state} for each in status.open
-        ],
+        "operations": [{"id": each.id, "verb": each.verb, "state": each.state} for each in status.open],
     }
 
 
-STATUS = Command(
-    "status",
-    status,
-    StatusArgs,
-    "ops",
-    "What is running, and what it has cost.",
-    "status prod",
-    needs_redis=False,
-)
+def status_command(pending: ListPending) -> Command:
+    summary = "What is running, and what it has cost."
+    return Command(
+        "status", partial(status, pending), StatusArgs, "ops", summary, "status prod", needs_redis=False
+    )

@@ -8,6 +8,7 @@ from jobs.deployments.inventory import all_deployments, is_unmonitored
 from jobs.deployments.status import statuses
 from jobs.deployments.views.status import DeploymentStatus, spend, status_headline
 from jobs.incidents.views.incidents import incident_row
+from jobs.operations.views.operations import pending_changes
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.runtime.views.text import counted, with_code
@@ -16,7 +17,7 @@ from jobs.triage.incident import Incident
 
 def home(ctx: Context, _: Args) -> Result:
     deployments = all_deployments(ctx).values()
-    seen = statuses(ctx, [each for each in deployments if not is_unmonitored(each)])
+    seen = statuses(ctx, [each for each in deployments if not is_unmonitored(each)], pending_changes)
     unasked = [each.name for each in deployments if is_unmonitored(each)]
     incidents = [each for each in ctx.store.recent(Incident, Incident.LISTED) if each.state == "open"]
     return Result(home_card(incidents, seen, unasked, time.time()))
@@ -70,10 +71,7 @@ def _deployment(status: DeploymentStatus, now: float) -> list[Span]:
         status.problem,
         spend(status, now),
         status.stray and "no longer in gemma-sre.toml",
-        *(
-            f"{each.change.verb} {'is under way' if each.active else 'awaits approval'}"
-            for each in status.open
-        ),
+        *(f"{each.verb} {'is under way' if each.stage else 'awaits approval'}" for each in status.open),
     ]
     return [Bold(status_headline(status)), *(f" · {each}" for each in details if each)]
 

@@ -59,7 +59,7 @@ def monitor_deployments(ctx: Context, args: Args) -> Result:
 
 def _check(ctx: Context, deployment: Deployment) -> None:
     history = ctx.store.get(HealthHistory, deployment.name) or HealthHistory(id=deployment.name)
-    changes = (each for each in recent_operations(ctx.store, deployment.name) if not each.change.is_errand)
+    changes = recent_operations(ctx.store, deployment.name)
     latest = next((each for each in changes if each.began_at or each.active), None)
     if latest and latest.active:
         return

@@ -1,5 +1,6 @@
 """The commands that change a deployment, and those that decide on a change."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Self
@@ -9,7 +10,6 @@ from pydantic import Field, model_validator
 from infra.core.errors import Refused, UsageError
 from infra.core.times import Duration
 from infra.platforms.base import Verb
-from jobs.benchmark.control import cancel_run, runs_in_progress
 from jobs.deployments.inventory import DeploymentName, find_deployment
 from jobs.operations import decisions
 from jobs.operations.foreground import confirm_and_run, is_abandoned, run_in_foreground, shell_card
@@ -19,8 +19,9 @@ from jobs.operations.proposals import NothingToChange, propose
 from jobs.operations.record import STOP_VERBS, ChangeRequest, Operation, load, recent_operations
 from jobs.operations.transitions import owner_of
 from jobs.operations.views.json import draft_document, operation_document
-from jobs.operations.views.operations import decided_card, unapproved_card
+from jobs.operations.views.operations import decided_card
 from jobs.operations.views.plans import dry_run_card, nothing_to_do_card
+from jobs.runtime.approval import unapproved_card
 from jobs.runtime.command import Args, Command, Effect, Result, Syntax
 from jobs.runtime.context import Context
 
@@ -81,11 +82,7 @@ def make_change(verb: Verb, ctx: Context, args: ChangeArgs | DeployArgs | ScaleA
     reset = overrides.pop("reset", False)
     name = find_deployment(ctx, args.name).name
     change = ChangeRequest(verb=verb, deployment=name, overrides=overrides, reset=reset)
-    return request_approval(ctx, change, dry_run=args.dry_run)
-
-
-def request_approval(ctx: Context, change: ChangeRequest, *, dry_run: bool) -> Result:
-    if dry_run:
+    if args.dry_run:
         return _dry_run(ctx, change)
     if ctx.ui.can_prompt:
         _finish_abandoned(ctx, change)
@@ -122,8 +119,7 @@ def reject(ctx: Context, args: DecisionArgs) -> Result:
 
 
 def cancel(ctx: Context, args: CancelArgs) -> Result:
-    chosen = _to_cancel(ctx, args.id)
-    return cancel_run(ctx, chosen) or _acknowledge(ctx, decisions.cancel(ctx, chosen))
+    return _acknowledge(ctx, decisions.cancel(ctx, id_to_cancel(ctx, args.id, runs={})))
 
 
 def _dry_run(ctx: Context, change: ChangeRequest) -> Result:
@@ -151,7 +147,7 @@ def _finish_abandoned(ctx: Context, change: ChangeRequest) -> None:
 def _outcome(ctx: Context, operation: Operation) -> Result:
     card = shell_card(operation)
     if operation.state == "proposed":
-        card = unapproved_card(operation, needs_another=operation.policy.second_approver)
+        card = unapproved_card(operation)
     return Result(card, operation_document(operation), ok=operation.state == "succeeded")
 
 
@@ -166,8 +162,8 @@ def _acknowledge(ctx: Context, operation: Operation) -> Result:
     return Result(decided_card(operation), private=True)
 
 
-def _to_cancel(ctx: Context, named: str | None) -> str:
-    runs = runs_in_progress(ctx.store)
+def id_to_cancel(ctx: Context, named: str | None, runs: Mapping[str, str]) -> str:
+    """`runs` has the id of each benchmark in progress, by its deployment."""
     if named is not None:
         owner = owner_of(ctx.store, named.lower())
         return owner.id if owner else runs.get(named.lower(), named)
@@ -196,7 +192,9 @@ CHANGES = (
     _change("scale", ScaleArgs, "Change a server's size or number.", "scale prod --instance-type g6e.xlarge"),
     _change("rollback", ChangeArgs, "Go back to the last version that worked.", "rollback prod"),
     _change("destroy", DestroyArgs, "Delete a server.", "destroy prod"),
-    _decision("approve", approve, DecisionArgs, summary="Carry out a plan.", example="approve k3f7q2ab"),
-    _decision("reject", reject, DecisionArgs, summary="Turn a plan down.", example="reject k3f7q2ab"),
-    _decision("cancel", cancel, CancelArgs, summary="Stop a change or a benchmark.", example="cancel prod"),
+)
+APPROVE = _decision("approve", approve, DecisionArgs, summary="Carry out a plan.", example="approve k3f7q2ab")
+REJECT = _decision("reject", reject, DecisionArgs, summary="Turn a plan down.", example="reject k3f7q2ab")
+CANCEL = _decision(
+    "cancel", cancel, CancelArgs, summary="Stop a change or a benchmark.", example="cancel prod"
 )

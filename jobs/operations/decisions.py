@@ -3,7 +3,6 @@
 import time
 
 from infra.core.errors import Refused
-from infra.core.request import SHELL, TERMINAL_PREFIX, Place, Request
 from infra.store.base import Timer, Transaction
 from jobs.deployments.inventory import find_deployment, policy_for
 from jobs.operations import transitions
@@ -25,7 +24,8 @@ def approve(ctx: Context, operation_id: str) -> Operation:
         if operation.decided_in == request.id and operation.state != "proposed":
             return operation
         _require_waiting(operation)
-        operation.decided_in, operation.place = request.id, _best_place(operation, request)
+        operation.decide(request)
+        operation.follow_at(request.place)
         return transitions.approve(transaction, operation, request.actor, foreground=ctx.ui.can_prompt)
 
     return ctx.store.transact(decide)
@@ -40,7 +40,7 @@ def reject(ctx: Context, operation_id: str) -> Operation:
         if operation.decided_in == request.id:
             return operation
         _require_waiting(operation)
-        operation.decider, operation.decided_at, operation.decided_in = request.actor, time.time(), request.id
+        operation.decide(request)
         return transitions.end(transaction, operation, "rejected", by=request.actor)
 
     return ctx.store.transact(decide)
@@ -72,11 +72,7 @@ def _up_to_date(ctx: Context, operation_id: str) -> Operation:
 def _check_policy(ctx: Context, operation: Operation) -> None:
     policy = policy_for(ctx, operation.change.deployment).and_also(operation.policy)
     try:
-        if policy.second_approver and operation.proposer.id == ctx.request.actor.id:
-            raise Refused(
-                "You proposed this change, and second_approver is set, so another operator must approve it.",
-                f"Ask one to click Approve, or to run `approve {operation.id}`.",
-            )
+        operation.check_approver(ctx.request.actor, policy)
         check_price(ctx, operation.plan, policy)
     except Refused as refusal:
         audit(ctx, "was refused", f"approve {operation.id} ({operation.change})", refusal.cause)
@@ -97,13 +93,3 @@ def _too_late(operation: Operation) -> Refused:
     if operation.state in ("proposed", "expired"):
         return Refused(f"{subject} has expired.", f"Run `{operation.change}` again for a fresh one.")
     return Refused(f"{subject} is already over: {operation.state}.")
-
-
-def _best_place(operation: Operation, request: Request) -> Place:
-    """A plan made in a shell or a terminal is followed where it is approved."""
-    old, new = operation.place, request.place
-    if new != SHELL and (not operation.in_chat or old.channel.startswith(TERMINAL_PREFIX)):
-        return new
-    if old.response_url and new.response_url and old.channel == new.channel:
-        return old.model_copy(update={"response_url": new.response_url})  # good for five more messages
-    return old

@@ -13,7 +13,6 @@ from infra.core.times import format_duration
 from infra.platforms.base import Done, Failed, StepCall, Wait
 from infra.platforms.deployment import Observed
 from infra.store.base import Timer, Transaction
-from jobs.capacity.quota_request import file_request
 from jobs.operations import transitions
 from jobs.operations.planning import check_price, draft_for
 from jobs.operations.record import ADVANCE, Draft, Operation, OperationState, load, publish
@@ -84,10 +83,8 @@ class Driver:
             check_price(ctx, draft.plan)
             return draft
         if operation.state == "verifying":
-            return Verified(None) if operation.change.is_errand else verify(ctx, operation)
+            return verify(ctx, operation)
         step = plan.steps[len(operation.step_seconds)]
-        if operation.change.is_errand:
-            return file_request(ctx, operation, step)
         return ctx.adapters.platform(plan.target.platform).advance(
             StepCall(operation.id, plan, step.name, operation.memo)
         )

@@ -30,13 +30,12 @@ def conclude(ctx: Context, args: IdArgs) -> Result:
             if operation.has_logs_to_read and not operation.evidence:
                 evidence = _start_up_evidence(ctx, operation)
                 lease.transact(lambda transaction: _keep(transaction, args.id, evidence))
-            for name in () if operation.change.is_errand else FOLLOW_UPS:
+            for name in FOLLOW_UPS:
                 # The key starts with the channel, since a terminal chat waits for its own jobs.
                 place, key = operation.thread or operation.place, f"{operation.place.channel}-{operation.id}"
                 ctx.start_job(name, args, place, key)
             lease.transact(lambda transaction: _mark_concluded(transaction, args.id))
-            if operation.change.verb != "quota request":
-                ctx.adapters.meter.operation_ended(operation.change.verb, operation.state)
+            ctx.adapters.meter.operation_ended(operation.change.verb, operation.state)
         ctx.store.clear_timer(timer)
     return Result()
 

@@ -7,7 +7,6 @@ from infra.core.errors import Refused
 from infra.core.times import format_duration
 from infra.platforms.base import Plan, Platform, Reviewer, Verb
 from infra.platforms.deployment import Deployment, Observed
-from jobs.capacity.quota_request import draft_request
 from jobs.deployments.failover import model_deployments
 from jobs.deployments.inventory import as_configured, find_deployment, with_overrides
 from jobs.deployments.state import (
@@ -29,8 +28,6 @@ from jobs.runtime.context import Context
 
 def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False) -> Draft:
     """Raises Refused for what the platform cannot do. Check quotas only for a plan that a person reads."""
-    if change.verb == "quota request":
-        return draft_request(ctx, change)
     current = find_deployment(ctx, change.deployment)
     state = load_state(ctx.store, current.name)
     if change.verb in STOP_VERBS:

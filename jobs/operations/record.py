@@ -10,13 +10,13 @@ from pydantic import BaseModel
 
 from infra.core.errors import UsageError
 from infra.core.evidence import Evidence
-from infra.core.records import DAY, MINUTE, Record
+from infra.core.records import DAY, Record
 from infra.core.request import Actor, Place
-from infra.platforms.base import Errand, Plan, Verb
+from infra.platforms.base import Plan, Verb
 from infra.platforms.deployment import Observed
 from infra.store.base import Store, Timer, Transaction
 from jobs.deployments.state import WITHOUT_DEFAULTS
-from jobs.runtime.approval import Policy
+from jobs.runtime.approval import Proposal
 from jobs.runtime.audit import AuditEntry
 
 OperationState = Literal[
@@ -24,7 +24,6 @@ OperationState = Literal[
 ]
 ACTIVE = ("approved", "running", "verifying")
 STOP_VERBS = ("stop", "destroy")
-PLAN_SECONDS = 15 * MINUTE
 
 # The commands that an operation's timers run.
 ADVANCE, ANNOUNCE, CONCLUDE = "advance", "announce", "conclude"
@@ -33,15 +32,10 @@ ADVANCE, ANNOUNCE, CONCLUDE = "advance", "announce", "conclude"
 class ChangeRequest(BaseModel):
     """What was asked for."""
 
-    verb: Verb | Errand
+    verb: Verb
     deployment: str
     overrides: dict[str, Any] = {}  # keys of a deployment, to lay over those approved before
     reset: bool = False  # drop those approved before
-
-    @property
-    def is_errand(self) -> bool:
-        """Such a change leaves the server alone, so it neither owns the deployment nor waits for it."""
-        return self.verb in get_args(Errand)
 
     def __str__(self) -> str:
         return f"{self.verb} {self.deployment}"
@@ -72,7 +66,7 @@ class Draft(BaseModel):
         return self.model_dump(exclude=remarks) == other.model_dump(exclude=remarks)
 
 
-class Operation(Record):
+class Operation(Proposal, Record):
     """`id` is also the key of its message."""
 
     KIND = "operation"
@@ -83,12 +77,6 @@ class Operation(Record):
     draft: Draft
     origin: str = ""  # the proposing code's own note, such as an incident's id
     state: OperationState = "proposed"
-    proposer: Actor
-    proposed_at: float
-    policy: Policy = Policy()  # in force when it was proposed
-    decider: Actor | None = None
-    decided_at: float | None = None
-    decided_in: str | None = None  # the request, so that its repeat is recognised
     automatic: str = ""  # why it needed nobody's approval
     canceller: Actor | None = None
 
@@ -112,10 +100,13 @@ class Operation(Record):
     concluded: bool = False  # all that follows its end has been done
 
     # The message
-    place: Place
     thread: Place | None = None  # where replies to it go, once it is shown
     version: int = 0
     shown_version: int = 0
+
+    @classmethod
+    def is_this_kind(cls, fields: dict[str, Any]) -> bool:
+        return fields["change"]["verb"] in get_args(Verb)  # 0.1.0 also stored quota requests here
 
     @property
     def plan(self) -> Plan:
@@ -124,10 +115,6 @@ class Operation(Record):
     @property
     def active(self) -> bool:
         return self.state in ACTIVE
-
-    @property
-    def expires_at(self) -> float:
-        return self.proposed_at + PLAN_SECONDS
 
     @property
     def waiting(self) -> bool:

@@ -40,7 +40,7 @@ def require_idle(reader: Transaction, change: ChangeRequest, *, foreground: bool
 
     Only in the `foreground`: wherever there is a chat, there are workers to carry the owner on.
     """
-    owner = None if change.is_errand else owner_of(reader, change.deployment)
+    owner = owner_of(reader, change.deployment)
     if owner is None:
         return None
     overdue = time.time() > next_heartbeat(reader, owner) + LATE_SECONDS
@@ -73,10 +73,9 @@ def approve(
         abandoned.canceller = approver
         cause = f"Its process had died, and `{operation.change}` ({operation.id}) took over."
         end(transaction, abandoned, "cancelled", cause, by=approver)
-    if not operation.change.is_errand:
-        server = load_state(transaction, operation.change.deployment)
-        server.owner = operation.id
-        transaction.put(server)
+    server = load_state(transaction, operation.change.deployment)
+    server.owner = operation.id
+    transaction.put(server)
     now = time.time()
     operation.state, operation.decider = "approved", approver
     operation.decided_at = operation.stage_began_at = operation.due = now
@@ -91,7 +90,7 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
     plan, now = operation.plan, time.time()
     operation.state, operation.note = "running", ""
     operation.began_at = operation.stage_began_at = now
-    if plan.verb not in STOP_VERBS and not operation.change.is_errand:
+    if plan.verb not in STOP_VERBS:
         server = load_state(transaction, plan.target.name)
         if plan.verb == "deploy" and server.applied and server.applied.location != plan.target.location:
             server.forget_server()

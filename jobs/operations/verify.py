@@ -18,7 +18,7 @@ _STALE_READ_SECONDS = 60  # a cloud may go on showing a server that was just sta
 
 @dataclass(frozen=True)
 class Verified:
-    found: Observed | None
+    found: Observed
     answer_seconds: float | None = None
 
 

@@ -16,6 +16,7 @@ from jobs.deployments.commands import read_metrics
 from jobs.deployments.inventory import all_deployments, find_deployment
 from jobs.deployments.status import statuses
 from jobs.incidents.reports import search_incidents
+from jobs.operations.views.operations import pending_changes
 from jobs.runtime.context import Context
 from jobs.triage.changes import changes_in
 from jobs.triage.record import Triage
@@ -156,7 +157,7 @@ def _status(ctx: Context, _: str) -> str:
             if each.observed
             else each.problem
         )
-        for each in statuses(ctx, list(all_deployments(ctx).values()))
+        for each in statuses(ctx, list(all_deployments(ctx).values()), pending_changes)
     )
 
 

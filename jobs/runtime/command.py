@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -66,3 +66,7 @@ class Command:
     timeout: int = 180
     on_button: bool = False
     needs_redis: bool = True  # False if it must also work in a shell with no Redis
+
+    def after(self, handler: Callable[[Context, Any], Result | None]) -> Command:
+        """The same command, which first offers its arguments to another feature's handler."""
+        return replace(self, run=lambda ctx, args: handler(ctx, args) or self.run(ctx, args))

@@ -61,7 +61,7 @@ def _operations(ctx: Context, service: str, window: Window) -> list[Change]:
     began = [
         each
         for each in recent_operations(ctx.store)
-        if each.began_at and window.start <= each.began_at <= window.end and not each.change.is_errand
+        if each.began_at and window.start <= each.began_at <= window.end
     ]
     return [
         Change(

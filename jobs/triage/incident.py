@@ -1,4 +1,7 @@
-"""An incident as it is stored, and the pointers that find one again."""
+"""An incident as it is stored, and the index that finds one again.
+
+`jobs.incidents` opens and closes it. It is defined here because a triage shows it, and recalls past ones.
+"""
 
 import time
 from collections.abc import Callable

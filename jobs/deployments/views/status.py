@@ -24,11 +24,17 @@ from infra.model.base import Completion
 from infra.platforms.deployment import Deployment, Observed
 from jobs.deployments.state import DeploymentState, is_off
 from jobs.deployments.views.settings import settings_text
-from jobs.operations.record import Operation
-from jobs.operations.views.operations import stage_label
 from jobs.runtime.views.text import with_code
 
 _TONES: dict[str, Tone] = {"running": "good", "failed": "bad"}
+
+
+@dataclass(frozen=True)
+class PendingChange:
+    id: str
+    verb: str
+    state: str
+    stage: str | None  # None while it waits for approval
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class DeploymentStatus:
     state: DeploymentState
     stray: bool
     stop_at: float | None
-    open: list[Operation]  # waiting or under way
+    open: list[PendingChange]
 
 
 def status_card(statuses: list[DeploymentStatus], now: float) -> Card:
@@ -87,7 +93,7 @@ def _details(status: DeploymentStatus, now: float) -> list[Block]:
         blocks.append(Facts(known))
     if observed and observed.arguments:
         blocks.append(Preformatted(redact(shlex.join(observed.arguments))))
-    return blocks + [Note(_open_line(each)) for each in status.open]
+    return blocks + [Note(_open_line(name, each)) for each in status.open]
 
 
 def _seen(observed: Observed) -> dict[str, Line | None]:
@@ -127,6 +133,6 @@ def spend(status: DeploymentStatus, now: float) -> str:
     return text
 
 
-def _open_line(operation: Operation) -> list[Span]:
-    stage = f"is under way: {stage_label(operation)}" if operation.active else "waits for approval"
-    return [Code(operation.id), f" {operation.change} {stage}."]
+def _open_line(name: str, change: PendingChange) -> list[Span]:
+    stage = f"is under way: {change.stage}" if change.stage else "waits for approval"
+    return [Code(change.id), f" {change.verb} {name} {stage}."]

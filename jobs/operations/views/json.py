@@ -30,6 +30,5 @@ def operation_document(operation: Operation) -> dict[str, Any]:
         "proposed_at": iso_time(operation.proposed_at),
         "expires_at": iso_time(operation.expires_at) if operation.state == "proposed" else None,
         "ended_at": iso_time(operation.ended_at),
-        **({"filed": operation.memo} if operation.change.is_errand else {}),
         "found": found and found.model_dump(mode="json", exclude={"facts"}),
     }

@@ -1,12 +1,15 @@
 """An operation's one message, at each stage."""
 
-from infra.core.card import Block, Button, Buttons, Card, Code, Facts, Line, Note, Paragraph, Span, Time
+from infra.core.card import Block, Button, Buttons, Card, Code, Facts, Line, Note, Paragraph
 from infra.core.redaction import redact
-from infra.core.times import format_duration, utc_datetime
+from infra.core.times import format_duration
+from infra.store.base import Store
 from jobs.deployments.state import is_off
 from jobs.deployments.views.settings import settings_text
-from jobs.operations.record import STOP_VERBS, Operation
+from jobs.deployments.views.status import PendingChange
+from jobs.operations.record import STOP_VERBS, Operation, recent_operations
 from jobs.operations.views.plans import billing_blocks, headline, plan_blocks, price_text
+from jobs.runtime.approval import approval_buttons, proposal_footer, signature
 from jobs.runtime.views.evidence import coverage_blocks, finding_blocks
 from jobs.runtime.views.text import who, with_code
 
@@ -18,7 +21,6 @@ _WORDS = {
     "scale": ("Scaling", "Scaled"),
     "rollback": ("Rolling back", "Rolled back"),
     "destroy": ("Destroying", "Destroyed"),
-    "quota request": ("Asking for quota for", "Asked for quota for"),
 }
 
 
@@ -27,8 +29,6 @@ def operation_card(operation: Operation, now: float, *, buttons: bool = True) ->
         return _proposal(operation, buttons)
     if operation.active:
         return _progress(operation, now, buttons)
-    if operation.change.is_errand and operation.state in ("succeeded", "failed", "cancelled"):
-        return _errand_ended(operation)
     if operation.state == "succeeded":
         return _success(operation)
     if operation.state in ("failed", "cancelled"):
@@ -47,16 +47,18 @@ def stage_label(operation: Operation) -> str:
     return "Wait for a real completion" if plan.serves else "Wait for the platform to confirm"
 
 
+def pending_changes(store: Store, deployment: str) -> list[PendingChange]:
+    """As `status` lists them."""
+    return [
+        PendingChange(each.id, each.change.verb, each.state, stage_label(each) if each.active else None)
+        for each in recent_operations(store, deployment, among=50)
+        if each.active or each.waiting
+    ]
+
+
 def decided_card(operation: Operation) -> Card:
     decision = "Cancelling" if operation.canceller else operation.state.capitalize()
     return Card(f"{decision}: {operation.change}. Its own message shows what follows.")
-
-
-def unapproved_card(operation: Operation, *, needs_another: bool) -> Card:
-    whom = "second_approver is set, so another operator must" if needs_another else "To carry it out,"
-    how: list[Span] = [f"{whom} run ", Code(f"gemma-sre approve {operation.id}"), " or "]
-    how += [Code(f"/gemma approve {operation.id}"), " before ", Time(utc_datetime(operation.expires_at)), "."]
-    return Card("Proposed, and not approved. Nothing was changed.", [Paragraph(how)], "warning")
 
 
 def left_running_card(operation: Operation) -> Card:
@@ -69,20 +71,11 @@ def left_running_card(operation: Operation) -> Card:
 
 
 def _proposal(operation: Operation, buttons: bool) -> Card:
-    footer: list[Span] = ["Plan ", Code(operation.id), " · proposed by ", who(operation.proposer)]
-    footer += [" · an operator can approve it until ", Time(utc_datetime(operation.expires_at))]
-    blocks = [*plan_blocks(operation.draft), Note(footer)]
-    target = operation.plan.target
-    if (
-        not operation.in_chat
-        and (target.ttl or target.idle_stop)
-        and operation.change.verb not in STOP_VERBS
-        and not operation.change.is_errand
-    ):
+    blocks, target = [*plan_blocks(operation.draft), proposal_footer(operation)], operation.plan.target
+    if not operation.in_chat and (target.ttl or target.idle_stop) and operation.change.verb not in STOP_VERBS:
         blocks.append(Note(with_code("It is stopped on time only while `gemma-sre serve` runs.")))
     if buttons:
-        approve = Button("Approve", "approve", operation.id, "primary")
-        blocks.append(Buttons([approve, Button("Reject", "reject", operation.id, "danger")]))
+        blocks.append(approval_buttons(operation))
     return Card(f"Plan: {headline(operation.plan)}", blocks)
 
 
@@ -130,20 +123,6 @@ def _failure(operation: Operation) -> Card:
     return Card(title, blocks, "bad" if operation.state == "failed" else "warning")
 
 
-def _errand_ended(operation: Operation) -> Card:
-    filed: list[Block] = [
-        Note([f"✓ {step.label} · ", Code(operation.memo[step.name])])
-        for step in operation.plan.steps[: len(operation.step_seconds)]
-    ]
-    if operation.state == "succeeded":
-        title = f"{_WORDS[operation.change.verb][1]} {operation.change.deployment}."
-        wait = "The cloud decides in minutes or in days. `quota` shows the limit once it is granted."
-        return Card(title, [Paragraph(with_code(wait)), *filed, _signature(operation)], "good")
-    why = [Paragraph(with_code(each)) for each in (operation.cause, operation.fix) if each]
-    title = f"{operation.state.capitalize()}: {operation.change}. The server was not touched."
-    return Card(title, [*why, *filed, _signature(operation)], "bad" if why else "warning")
-
-
 def _what_is_left(operation: Operation) -> str:
     name, found = operation.change.deployment, operation.found
     how = f"`stop {name}` stops it, and `destroy {name}` deletes it."
@@ -181,13 +160,9 @@ def _steps_done(operation: Operation) -> list[Block]:
 
 
 def _signature(operation: Operation) -> Note:
+    line = signature(operation, rejected=operation.state == "rejected")
     if operation.automatic:
-        line: list[Span] = [Code(operation.id), f" · automatic: {operation.automatic}"]
-    else:
-        line = [Code(operation.id), " · proposed by ", who(operation.proposer)]
-        if operation.decider:
-            decision = "rejected" if operation.state == "rejected" else "approved"
-            line += [f" · {decision} by ", who(operation.decider)]
+        line = [Code(operation.id), f" · automatic: {operation.automatic}"]
     if operation.canceller:
         line += [" · interrupted by ", who(operation.canceller)]
     return Note(line)

@@ -18,8 +18,6 @@ def nothing_to_do_card(draft: Draft) -> Card:
     reasons = {"stop": "is already stopped", "destroy": "does not exist", "start": "is already running"}
     if draft.absent:
         reasons["stop"] = "has no server to stop"
-    if plan.verb == "quota request":
-        return Card(f"Nothing to ask for: {name} has enough quota.", [Note("--instances N asks for more.")])
     title = f"Nothing to do: {name} {reasons.get(plan.verb, 'is already as asked')}."
     check = [] if plan.verb in STOP_VERBS else [Note([Code(f"health {name}"), " checks that it answers."])]
     return Card(title, [*billing_blocks(plan, "Still billing"), *check])

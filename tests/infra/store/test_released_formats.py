@@ -21,6 +21,7 @@ def record_kinds():
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             importlib.import_module(module.name)
     ours = (kind for kind in Record.__subclasses__() if not kind.__module__.startswith("tests"))
+    ours = (kind for kind in ours if not kind.__name__.startswith("_"))  # those only read, by a migration
     return {kind.KIND: kind for kind in ours}
 
 

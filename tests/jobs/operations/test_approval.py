@@ -8,7 +8,8 @@ from infra.core.card import Card
 from infra.core.errors import Refused
 from infra.core.request import Place
 from jobs.operations.proposals import propose
-from jobs.operations.record import PLAN_SECONDS, ChangeRequest, Operation, recent_operations
+from jobs.operations.record import ChangeRequest, Operation, recent_operations
+from jobs.runtime.approval import APPROVAL_SECONDS
 from jobs.runtime.dispatch import handle_request, run_command
 from tests.standins.slack_api import ALERTS, OPERATOR, READER, SECOND_OPERATOR
 
@@ -83,7 +84,7 @@ def test_a_rejected_plan_cannot_be_approved(runner):
 @pytest.mark.parametrize("noticed_by", ["the clock", "a click"])
 def test_a_plan_expires(runner, noticed_by):
     message = runner.say("deploy")
-    runner.rewind(Operation, runner.latest().id, PLAN_SECONDS, "proposed_at")
+    runner.rewind(Operation, runner.latest().id, APPROVAL_SECONDS, "proposed_at")
     runner.fire("advance") if noticed_by == "the clock" else runner.click(message, "Approve")
 
     assert (runner.settle().state, runner.rig.existing(), message.buttons) == ("expired", 0, {})
