@@ -1,11 +1,11 @@
 """How often the evidence shows the cause of an incident, and how often a healthy log is called failing.
 
-python -m benchmarks.evidence_accuracy [--lines 100000] [--seeds 1 2 3]
+python -m benchmarks.evidence_accuracy [--lines 100000] [--seeds 1 2 3] [--recorded-only]
 """
 
 import argparse
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import product
 
@@ -14,6 +14,7 @@ from agents.ranking.engine import analyse
 from infra.core.evidence import Evidence
 from infra.logsources.files import BytesLog
 from tests.support.incidents import CASES, events
+from tests.support.recorded import recordings
 
 ROOM = 8000  # characters that any method may show
 
@@ -22,11 +23,52 @@ def triage(lines: Iterable[str], alert: str) -> Evidence:
     return analyse([BytesLog("incident", "\n".join(lines).encode())], alert=alert)
 
 
+def score_recorded() -> dict[str, dict[str, bool]]:
+    """For each measure, whether each recording was right, under the weights that are in force."""
+    scores: dict[str, dict[str, bool]] = defaultdict(dict)
+    for case in recordings():
+        evidence = case.triage()
+        scores["right state"][case.name] = evidence.state in case.states
+        if case.cause:
+            shown = [finding.text for finding in evidence.findings]
+            headlines = [finding.headline for finding in evidence.findings]
+            scores["cause in the top five"][case.name] = case.has_cause("\n".join(shown)[:ROOM])
+            scores["cause first"][case.name] = case.has_cause("".join(shown[:1]))
+            scores["cause in the first headline"][case.name] = case.has_cause("".join(headlines[:1]))
+    return scores
+
+
+def score_recorded_baselines() -> dict[str, dict[str, bool]]:
+    scores: dict[str, dict[str, bool]] = defaultdict(dict)
+    for case in recordings():
+        if case.cause:
+            lines = case.log.decode(errors="replace").splitlines()
+            errors = "\n".join(filter(reports_trouble, lines))
+            scores["cause in the last lines"][case.name] = case.has_cause("\n".join(lines)[-ROOM:])
+            scores["cause in the last errors"][case.name] = case.has_cause(errors[-ROOM:])
+            scores["cause in the last error"][case.name] = case.has_cause(errors.rpartition("\n")[2])
+    return scores
+
+
+def row(measure: str, score: int, runs: int) -> str:
+    return f"{measure:28}{score:4} of {runs}  {score / runs:4.0%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=100_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--recorded-only", action="store_true")
     args = parser.parse_args()
+    print("Recordings of real programs")
+    for measure, cases in score_recorded().items():
+        missed = [name for name, right in cases.items() if not right]
+        print(row(measure, sum(cases.values()), len(cases)), "missed:" * bool(missed), *missed)
+    for measure, cases in score_recorded_baselines().items():
+        print(row(measure, sum(cases.values()), len(cases)))
+    if args.recorded_only:
+        return
+    print("\nGenerated incidents")
     scores: Counter[str] = Counter()
     for path, seed in product(CASES, args.seeds):
         case = json.loads(path.read_text())
@@ -42,7 +84,7 @@ def main() -> None:
         scores["healthy log given a cause"] += any(finding.role == "cause" for finding in healthy.findings)
     runs = len(CASES) * len(args.seeds)
     for name, score in scores.items():
-        print(f"{name:28}{score:4} of {runs}  {score / runs:4.0%}")
+        print(row(name, score, runs))
 
 
 if __name__ == "__main__":
