@@ -1,6 +1,6 @@
 """The bot under load, on loopback, against Slack's stand-in with its rate limits off.
 
-.venv/bin/python -m benchmarks.under_load [acks evidence workers soak]
+.venv/bin/python -m benchmarks.under_load [acks evidence workers storm soak]
 """
 
 import argparse
@@ -11,10 +11,11 @@ import http.client
 import io
 import json
 import multiprocessing
+import re
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,9 +27,9 @@ from slack_sdk import WebClient
 
 import tests.conftest  # noqa: F401 (dummy credentials, and no metadata look-ups)
 from infra.store.redis_queue import RedisQueue
-from infra.store.redis_store import connect
+from infra.store.redis_store import RedisStore, connect
 from tests.standins.slack import SlackStandin
-from tests.standins.slack_api import ALERTS, BOT_TOKEN, SIGNING_SECRET, TEAM
+from tests.standins.slack_api import ALERTS, BOT_TOKEN, OPERATOR, SIGNING_SECRET, TEAM
 from tests.standins.vllm import Vllm
 from tests.support import incidents
 from tests.support.bot import SLACK_CONFIG, Process
@@ -39,8 +40,10 @@ SERVICES = 500
 
 
 class UnlimitedSlack(SlackStandin):
-    def _throttle(self, method, args):
-        return 0
+    limited: Collection[str] = ()
+
+    def _throttle(self, method, channel):
+        return super()._throttle(method, channel) if method in self.limited else 0
 
     def announce(self, event):
         """Echoes of the bot's own posts would add to the load being measured."""
@@ -152,6 +155,25 @@ def workers(bench: Bench) -> str:
     return f"workers: {one:.2f} triages a second with one, {two:.2f} with two = {two / one:.2f}x"
 
 
+def storm(bench: Bench) -> str:
+    """500 alerts, each fired twice, while Slack limits edits as it really does."""
+    bench.slack.limited = {"chat.update"}
+    with bench.workers() as pool, ThreadPoolExecutor(1) as sender:
+        alerts = [bench.event(f"small{number % SERVICES:03}") for number in range(2 * SERVICES)]
+        sender.map(lambda body: deliver(bench.port, body), alerts)
+        for text in ["stop default", "cancel default", "approve k3f7q2ab"] * 10:
+            time.sleep(3)
+            bench.slack.slash(text, OPERATOR)
+        pattern = r"(?:stop|cancel|approve) slash-\S+ waited ([\d.]+) s"
+        wait_for(lambda: len(re.findall(pattern, pool.log)) == 30, "the commands", 300)
+        waits = [float(each) for each in re.findall(pattern, pool.log)]
+        redraws = len(RedisStore(bench.redis).timers_due("redraw", time.time() + 60))
+    return (
+        f"storm: stop, cancel and approve waited {statistics.median(waits):.2f} s at the median and "
+        f"{max(waits):.2f} s at most = {max(waits) / 2:.2f} of 2 s, with {redraws} redraws still to do"
+    )
+
+
 def soak(bench: Bench) -> str:
     megabytes = []
     with bench.workers() as pool:
@@ -172,7 +194,7 @@ def soak(bench: Bench) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (acks, evidence, workers, soak)}
+    parts = {part.__name__: part for part in (acks, evidence, workers, storm, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     for name in parser.parse_args().parts or parts:

@@ -33,7 +33,7 @@ from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
 from jobs.triage.commands import LOGS, UPLOADS
-from jobs.triage.pipeline import DIAGNOSE
+from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
 _ROWS = (
     LOGS,
@@ -63,6 +63,7 @@ _ROWS = (
     # Sent by events, buttons and timers
     ALERT,
     DIAGNOSE,
+    OVERDUE,
     QUESTION,
     UPLOADS,
     HOME,

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from bot.wiring import Wiring
 from infra.core.errors import ConfigError, Unavailable
+from infra.core.request import Request
 from infra.settings.base import Settings
 from infra.store.base import Store
 from infra.store.memory_store import MemoryStore
 from jobs.registry import COMMANDS
-from jobs.runtime.command import Command
 from jobs.runtime.jobs import InlineJobs
 from jobs.runtime.ui import Ui
 
@@ -20,10 +20,10 @@ from jobs.runtime.ui import Ui
 class InlineWiring(Wiring):
     redis_retry_seconds = 0.25
 
-    def __init__(self, settings: Settings, command: Command, cleanup: ExitStack) -> None:
+    def __init__(self, settings: Settings, request: Request, cleanup: ExitStack) -> None:
         super().__init__(settings)
         self.jobs = InlineJobs(COMMANDS, self, settings.slack.queue_limit)
-        self._command, self._cleanup = command, cleanup
+        self._request, self._cleanup = request, cleanup
 
     def _redis_url(self) -> str:
         if self.settings.env.redis_url:
@@ -34,8 +34,11 @@ class InlineWiring(Wiring):
 
     def _make_store(self) -> Store:
         """A command that can do without Redis still uses it if it is there, to know of deployments."""
-        if self._command.needs_redis:
+        command = COMMANDS[self._request.command]
+        if command.needs_redis:
             return super()._make_store()
+        if command.is_offline and command.is_offline(self.settings, self._request.args):
+            return MemoryStore()
         env = self.settings.env
         if env.redis_url or (env.gemma_sre_home / "redis").exists():
             from infra.store.redis_store import redis_errors

@@ -7,7 +7,7 @@ import select
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import SecretStr
@@ -94,11 +94,11 @@ def run_in_shell(settings: Settings, command: Command, args: dict[str, Any], opt
         id=f"shell-{os.urandom(6).hex()}", actor=actor, place=SHELL, command=command.name, args=args
     )
     with ExitStack() as cleanup:
-        wiring, bar = InlineWiring(settings, command, cleanup), ProgressBar("Reading", sys.stderr)
+        wiring, bar = InlineWiring(settings, request, cleanup), ProgressBar("Reading", sys.stderr)
         wiring.file_progress = cleanup.enter_context(bar).update
         ui = ShellUi(wiring, request, options, bar)
         result = run_command(wiring.context(request, ui))
-    ui.reply(result)
+    ui.reply(replace(result, files=()) if options.json and command.effect == "reads" else result)
     return 0 if result.ok else 1
 
 

@@ -87,11 +87,10 @@ def call_tool(
         id=f"mcp-{os.urandom(6).hex()}", actor=_CLIENT, place=SHELL, command=name, args=arguments
     )
     try:
-        command = _tool_named(name)
-        request.command = command.name
+        request.command = _tool_named(name).name
         _refuse_file(request)
         with ExitStack() as cleanup:
-            wiring = InlineWiring(load_settings(config), command, cleanup)
+            wiring = InlineWiring(load_settings(config), request, cleanup)
             ui = _McpUi(wiring, request, progress)
             return _answer(request, run_command(wiring.context(request, ui)), ui.transcript)
     except GemmaError as error:

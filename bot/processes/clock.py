@@ -5,6 +5,7 @@ import time
 from bot.wiring import Wiring
 from infra.core.request import NOWHERE, SYSTEM, Request
 from infra.settings.base import Settings
+from infra.store.base import Timer
 from jobs.incidents.monitor import MONITOR
 from jobs.runtime.command import Command
 
@@ -14,10 +15,13 @@ _PRESUMED_LOST_SECONDS = 20
 
 def tick(wiring: Wiring) -> None:
     now = time.time()
+    due: dict[tuple[Command, str], Timer] = {}
     for timer in wiring.store.claim_due(now, _AGAIN_AFTER_SECONDS):
         if command := wiring.jobs.commands.get(timer.command):  # or else a newer release's clock will run it
-            # The queue ignores an id that is still waiting or running; a lost job's id ages out.
-            _send(wiring, command, f"{timer.id}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
+            due.setdefault((command, "all" if command.one_at_a_time else timer.id), timer)
+    for (command, key), timer in due.items():
+        # The queue ignores an id that is still waiting or running; a lost job's id ages out.
+        _send(wiring, command, f"{key}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
     wiring.meter.clock_ticked()
     if _monitors(wiring.settings) and not wiring.store.rate_limit(
         "patrol", 1, wiring.settings.incidents.watch_every

@@ -16,6 +16,7 @@ from waitress.server import create_server
 from bot.processes.connections import Connected
 from bot.slack.app import build_app
 from bot.slack.catch_up import catching_up
+from bot.slack.channels import alert_channels
 from bot.wiring import ListenerWiring
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Unavailable
@@ -32,7 +33,7 @@ Wsgi = Callable[[dict[str, Any], Any], Iterable[bytes]]
 def slack_server(wiring: ListenerWiring, connected: Connected, *, socket_mode: bool) -> Iterator[None]:
     env = wiring.settings.env
     with _sign_in_errors("SLACK_BOT_TOKEN"):
-        channels = _alert_channels(wiring)
+        channels = alert_channels(wiring)
         app = build_app(wiring, channels, verify_signatures=not socket_mode)
     checks = [connected.check]
     with ExitStack() as running:
@@ -45,13 +46,6 @@ def slack_server(wiring: ListenerWiring, connected: Connected, *, socket_mode: b
             "ready, in %s", "Socket Mode" if socket_mode else f"HTTP mode on port {env.port or _DEFAULT_PORT}"
         )
         yield
-
-
-def _alert_channels(wiring: ListenerWiring) -> frozenset[str]:
-    names = wiring.settings.slack.alert_channels
-    if not names:
-        log.warning("no alert will be triaged: set alert_channels under [slack] in gemma-sre.toml")
-    return frozenset(wiring.slack_without_redis().channel_id(name) for name in names)
 
 
 @contextmanager

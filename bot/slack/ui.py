@@ -1,12 +1,17 @@
 """How a job talks to a person in Slack."""
 
 import time
+from contextlib import suppress
 from datetime import UTC, tzinfo
 from zoneinfo import ZoneInfo
 
+from infra.core.card import Card
+from infra.core.errors import GemmaError
+from infra.core.request import Place
 from jobs.runtime.ui import Ui
 
 _PROGRESS_EVERY = 3  # Slack allows about 50 edits a minute
+_MOVED = Card("This channel is shared with another organisation, so I will answer in a direct message.")
 
 
 class SlackUi(Ui):
@@ -17,6 +22,15 @@ class SlackUi(Ui):
     wide = False
     is_local = False
     _progress_at = float("-inf")
+
+    def choose_audience(self) -> None:
+        """A reply can hold logs, configuration or endpoints, which another company must not read."""
+        request, place = self._request, self._request.place
+        if not self.chat.is_shared(place.channel) or place.channel in self._alert_channels():
+            return
+        with suppress(GemmaError):
+            self.chat.show_ephemeral(place, request.actor.id, _MOVED)
+        request.place = Place(channel=request.actor.id, response_url=place.response_url)
 
     def time_zone(self) -> tzinfo:
         try:

@@ -62,5 +62,8 @@ class Chat(Protocol):
 
     def group_members(self, group: str) -> frozenset[str]: ...
 
+    def is_shared(self, channel: str) -> bool:
+        """Whether people of another organisation can read what is posted there."""
+
     def channel_id(self, name: str) -> str:
         """The id of a channel given as `#name` or as an id."""

@@ -54,6 +54,9 @@ class SilentChat:
     def group_members(self, group: str) -> frozenset[str]:
         return frozenset()
 
+    def is_shared(self, channel: str) -> bool:
+        return False
+
     def channel_id(self, name: str) -> str:
         return name
 

@@ -106,8 +106,11 @@ class ClosedLoop:
                         request.url, response.status, await response.content.read(_ERROR_BYTES)
                     )
                 decode, read = ServerSentEvents().feed, response.content.readany
+                room = request.max_reply_bytes
                 while received := await read():
-                    now = time.perf_counter()
+                    now, room = time.perf_counter(), room - len(received)
+                    if room < 0:
+                        raise failures.too_large(request.max_reply_bytes)
                     for event in decode(received):
                         self._last_activity = now
                         timer.record(event, now)
@@ -121,7 +124,7 @@ class ClosedLoop:
 async def _send(
     http: aiohttp.ClientSession, request: HttpRequest, timer: RequestTimer
 ) -> aiohttp.ClientResponse:
-    url, headers, body = request
+    url, headers, body, _ = request
     while True:
         timer.reused = False
         try:

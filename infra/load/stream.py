@@ -89,6 +89,7 @@ def _count(fields: object, key: str) -> int | None:
 
 
 _MAX_LINE_BYTES = 1_000_000
+_MAX_BYTES_A_TOKEN = 4000  # vLLM sends about 250
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}  # gzip would hold tokens back
 
 
@@ -96,6 +97,7 @@ class HttpRequest(NamedTuple):
     url: str
     headers: Mapping[str, str]
     body: bytes
+    max_reply_bytes: int
 
 
 class RequestBuilder:
@@ -105,7 +107,9 @@ class RequestBuilder:
 
     def build(self, body: dict[str, Any]) -> HttpRequest:
         path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
-        return HttpRequest(self.url + path, {**_HEADERS, **self._endpoint.headers()}, orjson.dumps(body))
+        headers = {**_HEADERS, **self._endpoint.headers()}
+        limit = _MAX_LINE_BYTES + _MAX_BYTES_A_TOKEN * body["max_tokens"]
+        return HttpRequest(self.url + path, headers, orjson.dumps(body), limit)
 
 
 class ServerSentEvents:

@@ -4,7 +4,7 @@ import functools
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
@@ -15,6 +15,9 @@ from infra.model import failures
 from infra.model.base import Endpoint
 
 CONNECT_SECONDS = 10
+MAX_COMPLETION_BYTES = 2_000_000  # ten times our longest, streamed a token at a time
+MAX_DOCUMENT_BYTES = 16_000_000  # metrics, or a list of models
+UNCOMPRESSED = {"Accept-Encoding": "identity"}  # so that a limit on bytes is one on memory
 
 T = TypeVar("T")
 
@@ -69,11 +72,36 @@ def _client(endpoint: Endpoint, deadline: Deadline) -> httpx.Client:
         base_url=endpoint.url.rstrip("/").removesuffix("/v1"),
         # Half, so that a host that never accepts is reported as unreachable rather than slow.
         timeout=httpx.Timeout(deadline.left(), connect=min(CONNECT_SECONDS, deadline.seconds / 2)),
+        headers=UNCOMPRESSED,
         follow_redirects=False,
         trust_env=secure,  # a proxy may tunnel TLS, but is never handed logs in the clear
         verify=_certificates(),
-        event_hooks={"request": [authorise], "response": [_require_success]},
+        event_hooks={"request": [authorise], "response": [limit_size, _require_success]},
     )
+
+
+class _LimitedStream(httpx.SyncByteStream):
+    def __init__(self, stream: httpx.SyncByteStream, limit: int) -> None:
+        self._stream, self._limit = stream, limit
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._stream:
+            if (size := size + len(chunk)) > self._limit:
+                raise failures.too_large(self._limit)
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def limit_size(response: httpx.Response) -> None:
+    """A response hook, for a client that sends UNCOMPRESSED."""
+    if response.headers.get("Content-Encoding", "identity") != "identity":
+        raise failures.not_understood()
+    assert isinstance(response.stream, httpx.SyncByteStream)
+    limit = MAX_COMPLETION_BYTES if response.request.method == "POST" else MAX_DOCUMENT_BYTES
+    response.stream = _LimitedStream(response.stream, limit)
 
 
 def _require_success(response: httpx.Response) -> None:

@@ -150,3 +150,10 @@ def _detail(body: str) -> str:
 def _one_line(text: str) -> str:
     line = " ".join(redact(text).split()).rstrip(".")
     return line if len(line) <= MAX_DETAIL_CHARS else line[: MAX_DETAIL_CHARS - 1] + "…"
+
+
+def too_large(limit: int) -> ModelBadReply:
+    return ModelBadReply(
+        f"The model server's reply went on past {limit / 1e6:.0f} MB, so I stopped reading it.",
+        "Check that the address is an OpenAI-compatible server's, and that it honours max_tokens.",
+    )

@@ -1,9 +1,10 @@
 """Loads the settings, and explains what is wrong with them."""
 
+import fnmatch
 import os
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,6 +19,11 @@ from infra.settings.base import Config, Settings
 
 DEFAULT_CONFIG = "gemma-sre.toml"
 _SECRET_WORDS = ("token", "secret", "password", "api_key")
+_DOCUMENTED = (
+    *map(str.upper, Environment.model_fields),
+    *("GEMMA_SRE_CONFIG", "AWS_*", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"),
+    *("HF_HOME", "HF_HUB_CACHE", "LLAMA_ARG_*", "HTTPS_PROXY", "NO_PROXY"),
+)
 
 
 def load_settings(config_path: str | None = None) -> Settings:
@@ -35,22 +41,24 @@ def load_settings(config_path: str | None = None) -> Settings:
 
 def config_file(config_path: str | None = None) -> Path:
     """Loads .env first, which may name it."""
-    _load_dotenv()
+    _load_dotenv(_DOCUMENTED)
     named = config_path or os.environ.get("GEMMA_SRE_CONFIG") or DEFAULT_CONFIG
     return Path(os.path.expanduser(named))  # noqa: PTH111 (Path's own raises on an unknown ~user)
 
 
-def _load_dotenv() -> None:
-    """Into the real environment, where the clouds' SDKs look too."""
-    if Path(".env").is_file():
-        from dotenv import load_dotenv
+def _load_dotenv(patterns: Iterable[str]) -> None:
+    """Into the real environment, where the clouds' SDKs look too. The rest may be another program's."""
+    if not Path(".env").is_file():
+        return
+    from dotenv import dotenv_values
 
-        try:
-            load_dotenv(".env", encoding="utf-8-sig", interpolate=False)
-        except (OSError, UnicodeError) as error:
-            raise ConfigError(
-                f".env cannot be read: {error}.", "Save it as UTF-8, readable by you."
-            ) from error
+    try:
+        values = dotenv_values(".env", encoding="utf-8-sig", interpolate=False)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f".env cannot be read: {error}.", "Save it as UTF-8, readable by you.") from error
+    for name in (name for pattern in patterns for name in fnmatch.filter(values, pattern)):
+        if (value := values[name]) is not None:
+            os.environ.setdefault(name, value)
 
 
 def _environment() -> Environment:

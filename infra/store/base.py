@@ -44,6 +44,9 @@ class Store(Transaction, Protocol):
     def recent(self, kind: type[R], limit: int) -> list[R]:
         """The newest records of a LISTED kind, by their first write."""
 
+    def timers_due(self, command: str, by: float) -> list[Timer]:
+        """One command's timers, oldest first. It claims none."""
+
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         """The timers that are due, each given to one caller and put off by `again_after` seconds."""
 
@@ -75,6 +78,7 @@ class Queue(Protocol):
         *,
         remember: bool = True,
         limit: int | None = None,
+        at_front: bool = False,
     ) -> None:
         """Does nothing if that attempt is waiting or running, or has run with `remember` in the last day.
 

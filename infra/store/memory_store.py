@@ -38,6 +38,9 @@ class MemoryStore:
     def clear_timer(self, timer: Timer) -> None:
         pass
 
+    def timers_due(self, command: str, by: float) -> list[Timer]:
+        return []
+
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         return []
 

@@ -53,6 +53,7 @@ class RedisQueue:
         *,
         remember: bool = True,
         limit: int | None = None,
+        at_front: bool = False,
     ) -> None:
         job_id = _job_id(f"{request.id}-try-{request.attempt}" if request.attempt else request.id)
         with redis_errors(), suppress(DuplicateJobError):
@@ -67,6 +68,7 @@ class RedisQueue:
                 job_id=job_id,
                 description=request.command,
                 unique=True,
+                at_front=at_front,
                 timeout=timeout,
                 retry=rq.Retry(max=_RETRIES),
                 result_ttl=DAY if remember else 0,  # Slack may redeliver an event for 24 hours

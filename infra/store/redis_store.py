@@ -81,6 +81,10 @@ def _index(kind: type[Record]) -> str:
     return f"{PREFIX}:index:{kind.KIND}"
 
 
+def _timer(member: bytes) -> Timer:
+    return Timer(*member.decode().split(" ", 1))
+
+
 class RedisStore:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis  # redis-py types every reply as "a value or an awaitable"
@@ -120,10 +124,15 @@ class RedisStore:
             stored = self._redis.mget([_key(kind, each.decode()) for each in ids]) if ids else []
         return [record for each in stored if (record := kind.read(each))]
 
+    def timers_due(self, command: str, by: float) -> list[Timer]:
+        with redis_errors():
+            due = self._redis.zrangebyscore(_TIMERS, "-inf", by)
+        return [timer for timer in map(_timer, due) if timer.command == command]
+
     def claim_due(self, now: float, again_after: float) -> list[Timer]:
         with redis_errors():
             due = self._redis.eval(_CLAIM_DUE, 1, _TIMERS, now, now + again_after)
-        return [Timer(*each.decode().split(" ", 1)) for each in due]
+        return [_timer(each) for each in due]
 
     def rate_limit(self, name: str, limit: int, seconds: float) -> float:
         key, period = f"{PREFIX}:turns:{name}", math.ceil(seconds * 1000)

@@ -27,6 +27,7 @@ from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.runtime.roles import is_operator
+from jobs.runtime.views.errors import died_card
 
 _LONGEST_RUN = 2 * HOUR
 _FEWEST_TOKENS = 8
@@ -96,6 +97,13 @@ def benchmark(ctx: Context, args: BenchmarkArgs) -> Result:
         if error and not any(cell.num_prompts for cell in run.results):
             raise error
     return _report(ctx, run)
+
+
+def abandon(ctx: Context, args: BenchmarkArgs) -> Result:
+    if (run := ctx.store.get(Run, short_id(ctx.request.id, "benchmark"))) and run.state == "running":
+        run.state, run.problem = "failed", "Each worker that ran it died."
+        save_run(ctx, run)
+    return Result(died_card(ctx.request))  # in place of the progress and its button
 
 
 def _new_run(run_id: str, deployment: Deployment, args: BenchmarkArgs) -> Run:
@@ -192,4 +200,5 @@ BENCHMARK = Command(
     effect="loads",
     timeout=_LONGEST_RUN + LONGEST_PAUSES + 10 * MINUTE,
     needs_redis=False,
+    give_up=abandon,
 )

@@ -8,6 +8,7 @@ from infra.core.errors import GemmaError, ModelCold, ModelDown, ModelError, Mode
 from infra.core.records import HOUR, MINUTE, Record
 from infra.model.base import Model, Prompt
 from infra.platforms.deployment import Deployment
+from infra.platforms.registry import BUILT_IN
 from infra.store.base import Transaction
 from jobs.deployments.in_use import using
 from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
@@ -55,7 +56,7 @@ def with_model(ctx: Context, work: Callable[[Model], T], *, on: str | None = Non
         return _work_on(ctx, find_deployment(ctx, on), work)
     candidates = [
         (each, ctx.store.get(CircuitBreaker, each.name) or CircuitBreaker(id=each.name))
-        for each in model_deployments(ctx)
+        for each in model_deployments(ctx) or _running_built_in(ctx)
     ]
     failures: dict[str, GemmaError] = {}
     # One that has just been failing goes last, and is left alone if failing took a whole time-out.
@@ -70,6 +71,14 @@ def with_model(ctx: Context, work: Callable[[Model], T], *, on: str | None = Non
         except GemmaError as error:
             failures[deployment.name] = error
     raise _summed_up(failures)
+
+
+def _running_built_in(ctx: Context) -> list[Deployment]:
+    """No file describes it, so without Redis only a look can find it."""
+    order, deployment = ctx.settings.model.deployments, find_deployment(ctx, BUILT_IN)
+    if order is not None and BUILT_IN not in order:
+        return []
+    return [deployment] if ctx.adapters.platform(BUILT_IN).observe(deployment).state == "running" else []
 
 
 def _attempt(ctx: Context, deployment: Deployment, breaker: CircuitBreaker, work: Callable[[Model], T]) -> T:

@@ -5,7 +5,7 @@ import time
 from agents.known_failures.matching import recognise_text
 from infra.core.alert import Alert
 from infra.core.errors import GemmaError
-from infra.core.records import HOUR
+from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Window
 from jobs.incidents.message import show_incident
 from jobs.incidents.mute import is_muted
@@ -15,9 +15,11 @@ from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, update_incident
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
-from jobs.triage.record import set_topic
+from jobs.triage.record import Triage, set_topic
 from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, discovered_subject, service_for, service_subject
+
+_REREADS_A_MINUTE = 3  # a storm must not spend the log service's quota on a source that is down
 
 
 class AlertArgs(Args):
@@ -39,7 +41,21 @@ def on_alert(ctx: Context, args: AlertArgs) -> Result:
     set_topic(ctx, place, triage_id=incident.triage_id, incident_id=incident.id)
     if firing.kind == "new":
         _investigate(ctx, incident, args, service)
+    elif unread := _still_unread(ctx, incident):
+        _investigate(ctx, unread, args, service)
     return Result(reminder_card(incident) if firing.kind == "reminder" and place != incident.place else None)
+
+
+def _still_unread(ctx: Context, incident: Incident) -> Incident | None:
+    """The incident whose analysis this one shows, if that got no log lines and is worth another try."""
+    owner = ctx.store.get(Incident, incident.triage_id or incident.id) or incident
+    record = ctx.store.get(Triage, owner.id)
+    failed = not (record.evidence.coverage.lines or record.operation_id) if record else owner.unmapped
+    return (
+        owner
+        if failed and not ctx.store.rate_limit(f"reread-{owner.id}", _REREADS_A_MINUTE, MINUTE)
+        else None
+    )
 
 
 def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str | None) -> None:
@@ -52,8 +68,9 @@ def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str
 
     def annotate(stored: Incident) -> None:
         stored.link = link
-        if subject is None:
-            stored.unmapped, stored.recognised = why_not, recognise_text(alert.text)
+        stored.unmapped, stored.recognised = (
+            (None, None) if subject else (why_not, recognise_text(alert.text))
+        )
 
     update_incident(ctx, incident.id, annotate)
     triage_id = claim_analysis(ctx, incident, subject.name, may_share=not args.ours) if subject else None
@@ -63,8 +80,9 @@ def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str
         return
     # A late alert is read from when it fired, unless it is so old that its time must be wrong.
     now = time.time()
-    fired = alert.at if now - 6 * HOUR < alert.at < now else now
+    fired = incident.opened_at if now - 6 * HOUR < incident.opened_at < now else now
     record = subject.new_triage(ctx.request, Window(fired - HOUR, now), alert.text, incident.id)
+    record.place = incident.place
     triage(ctx, TriageRun(record, subject.sources, suspected=args.suspected))
 
 

@@ -1,15 +1,26 @@
 """An incident's one message: its triage, or else why it has none."""
 
+import logging
+import time
+from contextlib import suppress
 from functools import partial
 
 from infra.core.card import Card
+from infra.core.errors import Refused, Unavailable
 from infra.core.request import Place
-from infra.store.base import Store, Timer
+from infra.store.base import Store, Timer, Transaction
 from jobs.incidents.views.incidents import shared_card, unmapped_card
 from jobs.runtime.command import Command, IdArgs, Result
 from jobs.runtime.context import Context
+from jobs.runtime.lease import Lease, LeaseLost
 from jobs.triage.incident import Incident
 from jobs.triage.message import show_latest, show_triage
+
+log = logging.getLogger(__name__)
+
+_JOB_SECONDS = 1  # after this, other jobs get the worker
+_CLAIMED_SECONDS = 2  # the clock puts off a timer that is due by this much
+_RETRY_SECONDS = 10
 
 
 def show_incident(ctx: Context, incident_id: str) -> None:
@@ -18,10 +29,33 @@ def show_incident(ctx: Context, incident_id: str) -> None:
 
 
 def redraw(ctx: Context, args: IdArgs) -> Result:
-    """The timer goes first, since a repeat that comes during the edit must set it again."""
-    ctx.store.clear_timer(Timer(REDRAW.name, args.id))
-    show_incident(ctx, args.id)
+    """Slack limits edits, so in a storm this waits. The lease keeps that to one worker."""
+    with suppress(LeaseLost), Lease(ctx.store, REDRAW.name):
+        stop_at = time.time() + _JOB_SECONDS
+        own = Timer(REDRAW.name, args.id)
+        for timer in dict.fromkeys([own, *ctx.store.timers_due(REDRAW.name, time.time() + _CLAIMED_SECONDS)]):
+            _redraw(ctx, timer)
+            if time.time() > stop_at:
+                break
     return Result()
+
+
+def _redraw(ctx: Context, timer: Timer) -> None:
+    ctx.store.set_timer(timer, time.time() + _RETRY_SECONDS)  # in case Slack fails, or this job dies
+    shown = ctx.store.get(Incident, timer.id)
+
+    def finish(transaction: Transaction) -> None:
+        if transaction.get(Incident, timer.id) == shown:  # or else a repeat came during the edit
+            transaction.clear_timer(timer)
+
+    try:
+        show_incident(ctx, timer.id)
+    except Unavailable as error:
+        log.warning("incident %s will be redrawn later: %s", timer.id, error)
+        return
+    except Refused as refusal:
+        log.error("incident %s cannot be shown: %s", timer.id, refusal)
+    ctx.store.transact(finish)
 
 
 def _without_triage(store: Store, incident_id: str) -> tuple[Card, Place] | None:
@@ -34,4 +68,4 @@ def _without_triage(store: Store, incident_id: str) -> tuple[Card, Place] | None
     return None  # its triage is still reading
 
 
-REDRAW = Command("redraw", redraw, IdArgs, "ops", role="system")
+REDRAW = Command("redraw", redraw, IdArgs, "ops", role="system", one_at_a_time=True)

@@ -173,5 +173,5 @@ def _entry(name: str, notice: StopWarning, action: str, actor: Actor = SYSTEM) -
     )
 
 
-CHECK_LIMITS = Command(WATCH, check_limits, IdArgs, "ops", role="system")
-KEEP = Command("keep", keep, IdArgs, "ops", role="operator", on_button=True)
+CHECK_LIMITS = Command(WATCH, check_limits, IdArgs, "ops", role="system", urgent=True)
+KEEP = Command("keep", keep, IdArgs, "ops", role="operator", on_button=True, urgent=True)

@@ -179,10 +179,19 @@ def id_to_cancel(ctx: Context, named: str | None, runs: Mapping[str, str]) -> st
 
 def _change(verb: Verb, args: type[Args], summary: str, example: str) -> Command:
     effect: Effect = "adds" if verb == "start" else "destroys"
-    return Command(verb, partial(make_change, verb), args, "ops", summary, example, effect=effect)
+    return Command(
+        verb,
+        partial(make_change, verb),
+        args,
+        "ops",
+        summary,
+        example,
+        effect=effect,
+        urgent=verb in STOP_VERBS,
+    )
 
 
-_decision = partial(Command, queue="ops", role="operator", effect="destroys", on_button=True)
+_decision = partial(Command, queue="ops", role="operator", effect="destroys", on_button=True, urgent=True)
 
 CHANGES = (
     _change("deploy", DeployArgs, "Create or update a model server.", "deploy prod --context 16384 --ttl 4h"),

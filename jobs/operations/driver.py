@@ -201,4 +201,4 @@ def _needs_a_turn(transaction: Transaction, operation_id: str) -> bool:
     return bool(operation and operation.active)
 
 
-ADVANCE_WHEN_DUE = Command(ADVANCE, advance, IdArgs, "ops", role="system", timeout=10 * MINUTE)
+ADVANCE_WHEN_DUE = Command(ADVANCE, advance, IdArgs, "ops", role="system", timeout=10 * MINUTE, urgent=True)

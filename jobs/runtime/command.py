@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +13,7 @@ from infra.core.card import Card
 from infra.core.request import QueueName
 
 if TYPE_CHECKING:
+    from infra.settings.base import Settings
     from jobs.runtime.context import Context
 
 Role = Literal["reader", "operator", "system"]
@@ -66,6 +67,12 @@ class Command:
     timeout: int = 180
     on_button: bool = False
     needs_redis: bool = True  # False if it must also work in a shell with no Redis
+    is_offline: Callable[[Settings, Mapping[str, Any]], bool] | None = (
+        None  # if so, a shell leaves Redis alone
+    )
+    urgent: bool = False  # goes to the front of its queue
+    one_at_a_time: bool = False  # one job takes all of its timers, so that they cannot crowd the queue
+    give_up: Callable[[Context, Any], Result] | None = None  # ends its placeholder, if it kills each worker
 
     def after(self, handler: Callable[[Context, Any], Result | None]) -> Command:
         """The same command, which first offers its arguments to another feature's handler."""

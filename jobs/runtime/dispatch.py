@@ -29,6 +29,7 @@ def run_command(ctx: Context) -> Result:
     command = _command(ctx.jobs.commands, request.command)
     refuse_token(command.name, " ".join(map(str, request.args.values())))
     authorise(ctx, role_needed(command, request.actor))
+    ctx.ui.choose_audience()
     return command.run(ctx, validate(command, _masked(request.args)))
 
 
@@ -45,7 +46,12 @@ def handle_request(ctx: Context) -> None:
 def give_up(ctx: Context) -> None:
     """For a request that has killed every worker that tried it."""
     log.error("%s keeps dying; reference %s", ctx.request.command, ctx.request.id)
-    ctx.ui.show(died_card(ctx.request), key=f"{ctx.request.id}-crash")
+    command = _command(ctx.jobs.commands, ctx.request.command)
+    if command.give_up:
+        ctx.ui.choose_audience()
+        ctx.ui.reply(command.give_up(ctx, validate(command, ctx.request.args)))
+    else:
+        ctx.ui.reply_crash(died_card(ctx.request))
 
 
 def handle_once(ctx: Context) -> None:
@@ -62,7 +68,7 @@ def handle_once(ctx: Context) -> None:
         ctx.ui.reply_error(error)
     except Exception:
         log.exception("%s crashed; reference %s", request.command, request.id)
-        ctx.ui.show(crash_card(request), key=f"{request.id}-crash")
+        ctx.ui.reply_crash(crash_card(request))
     else:
         ctx.ui.reply(result)
 

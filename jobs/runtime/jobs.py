@@ -21,8 +21,11 @@ class Jobs:
 
     def enqueue(self, request: Request, *, remember: bool = True, limited: bool = False) -> None:
         """See `Queue.put`. Only new work is `limited`, so a full queue strands no work in progress."""
-        command, limit = self.commands[request.command], self._queue_limit if limited else None
-        self._adapters.queue.put(request, command.queue, command.timeout, remember=remember, limit=limit)
+        command = self.commands[request.command]
+        limit = self._queue_limit if limited and not command.urgent else None
+        self._adapters.queue.put(
+            request, command.queue, command.timeout, remember=remember, limit=limit, at_front=command.urgent
+        )
 
     def start(self, ctx: Context, request: Request) -> Result:
         self.enqueue(request)

@@ -1,7 +1,7 @@
 """How a job talks to whoever asked. This one suits any chat; each front end in `bot/` overrides a little."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import tzinfo
@@ -51,6 +51,9 @@ class Ui:
         """Where to save results as well, for a caller that may have no Redis."""
         return None
 
+    def choose_audience(self) -> None:
+        """Called before the command runs. It may move the request to where only the right people read."""
+
     def chat_at(self, place: Place) -> Chat:
         return self._adapters.chat_at(place)
 
@@ -77,6 +80,9 @@ class Ui:
             self._show_privately(result.card)
         elif (card := self.attach(self.show(result.card), result)) and card != result.card:
             self.show(card)
+
+    def reply_crash(self, card: Card) -> None:
+        self.show(card, None if self._showed_progress else f"{self._request.id}-crash")
 
     def reply_error(self, error: GemmaError) -> None:
         card = error_card(error)
@@ -113,9 +119,9 @@ class Ui:
 
     def alert_channel(self) -> Place:
         """Where the bot speaks unasked. Raises Refused if there is no such channel."""
-        if not (names := self._settings.slack.alert_channels):
-            raise Refused("There is no alert channel.", "Set alert_channels under [slack] in gemma-sre.toml.")
-        return Place(channel=self.chat_at(Place(channel=names[0])).channel_id(names[0]))
+        if channel := next(self._alert_channels(), None):
+            return Place(channel=channel)
+        raise Refused("There is no alert channel.", "Set alert_channels under [slack] in gemma-sre.toml.")
 
     def approval_place(self) -> Place:
         """Where a plan is put to a person."""
@@ -125,6 +131,11 @@ class Ui:
         listing = Bullets([[Code(name), f" {summary}"] for name, summary in summaries])
         title = "I triage alerts from their logs, and run Gemma."
         return Card(title, [listing, Paragraph(self.question_hint), more])
+
+    def _alert_channels(self) -> Iterator[str]:
+        for name in self._settings.slack.alert_channels:
+            with suppress(Refused):  # renamed or archived
+                yield self.chat_at(Place(channel=name)).channel_id(name)
 
     def _is_time_for_progress(self, doing: str) -> bool:
         return False

@@ -1,8 +1,9 @@
 """`logs`: triage a service, a file, a paste or an attachment."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from infra.core.records import HOUR
 from infra.core.suggest import suggest
 from infra.core.times import TimeText, parse_duration, parse_time
 from infra.logsources.base import LogRef, Window
+from infra.settings.base import Settings
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
@@ -62,6 +64,19 @@ def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
     return triage(ctx, TriageRun(record, subject.sources, use_model=not args.no_model))
 
 
+def _is_file_or_paste(settings: Settings, args: Mapping[str, Any]) -> bool:
+    """Its folder may be an application's, whose .env names that application's Redis."""
+    name = args.get("service")
+    return args.get("text") is not None or (
+        isinstance(name, str) and name not in settings.services and _is_file(name)
+    )
+
+
+def _is_file(name: str) -> bool:
+    # Path's own methods raise on a name that is too long.
+    return name == "-" or (os.path.exists(name) and not os.path.isdir(name))  # noqa: PTH110, PTH112
+
+
 def _subject(ctx: Context, args: LogsArgs) -> Subject:
     if args.text is not None:
         if args.service:
@@ -82,14 +97,13 @@ def _subject(ctx: Context, args: LogsArgs) -> Subject:
 
 
 def _file_or_service(ctx: Context, name: str) -> Subject:
-    path, exists = Path(name), os.path.exists(name)  # noqa: PTH110 (Path.exists raises on a name too long)
-    if name == "-" or (exists and not path.is_dir()):
-        label = "Standard input" if name == "-" else path.name
+    if _is_file(name):
+        label = "Standard input" if name == "-" else Path(name).name
         return Subject(label, [ctx.adapters.log(LogRef("file", name))], is_service=False)
     known = service_names(ctx)
     if name.lower() in map(str.lower, known):
         return service_subject(ctx, name)
-    if exists:
+    if os.path.isdir(name):  # noqa: PTH112
         raise UsageError(f"{name} is a folder.", "Name one log file in it.")
     raise UsageError(
         f"There is no file or service {name[:200]!r}.",
@@ -125,5 +139,6 @@ LOGS = Command(
     "logs checkout --since 30m",
     timeout=TRIAGE_TIMEOUT,
     needs_redis=False,
+    is_offline=_is_file_or_paste,
 )
 UPLOADS = Command("uploads", triage_uploads, UploadsArgs, "triage", timeout=TRIAGE_TIMEOUT)

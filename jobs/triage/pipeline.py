@@ -1,10 +1,13 @@
 """A triage, from logs to a diagnosis. Slack, the shell and MCP all run this one list."""
 
+from functools import partial
+
+from infra.store.base import Timer
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT
 from jobs.runtime.command import Command, IdArgs, Result
 from jobs.runtime.context import Context
 from jobs.triage import stages
-from jobs.triage.record import Triage, load_triage
+from jobs.triage.record import NoDiagnosis, Triage, load_triage
 from jobs.triage.stages import TriageRun
 
 TRIAGE_TIMEOUT = 600
@@ -25,7 +28,8 @@ STAGES = (
 
 
 def triage(ctx: Context, run: TriageRun) -> Result:
-    if stored := ctx.ui.store.get(Triage, run.triage.id):  # this job ran before, and died
+    stored = ctx.ui.store.get(Triage, run.triage.id)
+    if stored and (stored.evidence.coverage.lines or not run.sources):  # this job ran before, and died
         run = TriageRun.resume(stored)
     _run_stages(ctx, run, "triage")
     if run.triage.diagnosing:
@@ -40,10 +44,38 @@ def add_diagnosis(ctx: Context, args: IdArgs) -> Result:
     return Result()
 
 
+def abandon_diagnosis(cause: str, ctx: Context, args: IdArgs) -> Result:
+    ctx.store.clear_timer(Timer(stages.DIAGNOSIS_OVERDUE, args.id))  # if Slack fails, the job is retried
+    if stored := ctx.store.get(Triage, args.id):
+        run = TriageRun.resume(stored)
+        if stored.diagnosing:
+            run.triage.diagnosing, run.triage.no_diagnosis = (
+                False,
+                NoDiagnosis(cause=cause, fix=stages.ASK_INSTEAD),
+            )
+        stages.post(ctx, run)
+    return Result()
+
+
 def _run_stages(ctx: Context, run: TriageRun, queue: str) -> None:
     for stage_queue, stage in STAGES:
         if stage_queue == queue:
             stage(ctx, run)
 
 
-DIAGNOSE = Command("diagnose", add_diagnosis, IdArgs, "model", role="system", timeout=MODEL_JOB_TIMEOUT)
+DIAGNOSE = Command(
+    "diagnose",
+    add_diagnosis,
+    IdArgs,
+    "model",
+    role="system",
+    timeout=MODEL_JOB_TIMEOUT,
+    give_up=partial(abandon_diagnosis, "Each worker that asked the model died."),
+)
+OVERDUE = Command(
+    stages.DIAGNOSIS_OVERDUE,
+    partial(abandon_diagnosis, "No worker got an answer from the model in time."),
+    IdArgs,
+    "triage",
+    role="system",
+)

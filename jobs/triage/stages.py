@@ -15,7 +15,7 @@ from infra.core.records import MINUTE
 from infra.core.request import Place
 from infra.core.times import format_duration
 from infra.logsources.base import LogSource
-from infra.store.base import Transaction
+from infra.store.base import Timer, Transaction
 from jobs.deployments.failover import with_model
 from jobs.deployments.inventory import all_deployments
 from jobs.runtime.context import Context
@@ -26,6 +26,9 @@ from jobs.triage.message import show_triage
 from jobs.triage.record import NoDiagnosis, Triage, retention, set_topic, topic_of
 
 log = logging.getLogger(__name__)
+
+DIAGNOSIS_OVERDUE = "diagnosis-overdue"  # the command that ends the wait, if no worker does
+ASK_INSTEAD = "Ask me here instead."
 
 _LONGEST_WAIT = 10 * MINUTE  # after a storm, the newest incident must not queue behind stale ones
 
@@ -84,11 +87,15 @@ def post(ctx: Context, run: TriageRun) -> None:
 
     def save(transaction: Transaction) -> None:
         stored = transaction.get(Triage, run.triage.id) or run.triage
-        transaction.put(stored.model_copy(update=changed), retention(ctx))
+        transaction.put(stored := stored.model_copy(update=changed), retention(ctx))
+        if stored.diagnosing:
+            transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _LONGEST_WAIT)
 
     ctx.ui.store.transact(save)
     run.saved = run.triage.model_copy()
     run.thread = show_triage(ctx, run.triage.id) or run.triage.place
+    if not run.triage.diagnosing and run.triage.evidence.findings:
+        ctx.ui.store.clear_timer(Timer(DIAGNOSIS_OVERDUE, run.triage.id))
 
 
 def link_thread(ctx: Context, run: TriageRun) -> None:
@@ -128,9 +135,7 @@ def diagnose(ctx: Context, run: TriageRun) -> None:
 
 def _ask_model(ctx: Context, triage: Triage) -> None:
     if (waited := time.time() - triage.at) > _LONGEST_WAIT:
-        raise ModelSlow(
-            f"The model was busy with others for {format_duration(waited)}.", "Ask me here instead."
-        )
+        raise ModelSlow(f"The model was busy with others for {format_duration(waited)}.", ASK_INSTEAD)
     menu = action_menu(ctx, triage)
     ask = partial(
         diagnosis.diagnose,

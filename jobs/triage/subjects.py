@@ -9,6 +9,7 @@ from infra.core.request import Request
 from infra.core.suggest import listed, suggest
 from infra.logsources.base import LogRef, LogSource, Window
 from jobs.deployments.inventory import all_deployments
+from jobs.runtime.audit import audit
 from jobs.runtime.context import Context
 from jobs.triage.record import Triage
 
@@ -60,6 +61,7 @@ def service_subject(ctx: Context, name: str) -> Subject:
             f"I know of no logs for {name}.", f"Set logs under [services.{name}] in gemma-sre.toml."
         )
     configured = ctx.settings.services.get(name)
+    _audit_reading(ctx, name)
     return Subject(
         name, [ctx.adapters.log(ref) for ref in refs], runbook=configured.runbook if configured else None
     )
@@ -67,7 +69,13 @@ def service_subject(ctx: Context, name: str) -> Subject:
 
 def discovered_subject(ctx: Context, name: str, refs: list[LogRef]) -> Subject:
     """Logs that an alert led to, with no mapping."""
+    _audit_reading(ctx, name)
     return Subject(name, [ctx.adapters.log(ref) for ref in refs], discovered=refs)
+
+
+def _audit_reading(ctx: Context, service: str) -> None:
+    if not ctx.request.actor.is_system:
+        audit(ctx, "read logs", service)
 
 
 def subject_of(ctx: Context, triage: Triage) -> Subject:

@@ -56,6 +56,8 @@ class Channel:
     name: str
     kind: str = "channel"  # or group (private), or im
     joined: bool = True
+    shared: bool = False  # with another organisation
+    archived: bool = False
 
 
 @dataclass(eq=False)
@@ -296,7 +298,11 @@ class SlackWebApi(Standin):
         return {**names, "team_id": TEAM, "user_id": BOT_USER, "bot_id": BOT_ID}
 
     def _chat_postmessage(self, args):
-        self._channel(args.get("channel"))
+        if (user := args.get("channel")) in self.users:  # a person's id stands for the bot's chat with them
+            args["channel"] = "D" + user[1:]
+            self.channels.setdefault(args["channel"], Channel(user, "im"))
+        if self._channel(args.get("channel")).archived:
+            raise Rejected("is_archived")
         rules.check_message(args.get("text", ""), args.get("blocks", []))
         message = self._keep(args["channel"], args)
         return {"channel": message.channel, "ts": message.ts, "message": message.body}
@@ -342,7 +348,14 @@ class SlackWebApi(Standin):
     def _described(self, channel_id):
         channel = self.channels[channel_id]
         private = channel.kind != "channel"
-        return {"id": channel_id, "name": channel.name, "is_member": channel.joined, "is_private": private}
+        return {
+            "id": channel_id,
+            "name": channel.name,
+            "is_member": channel.joined,
+            "is_private": private,
+            "is_ext_shared": channel.shared,
+            "is_archived": channel.archived,
+        }
 
     def _conversations_info(self, args):
         self._channel(args.get("channel"), "read", joined=False)
@@ -356,6 +369,8 @@ class SlackWebApi(Standin):
         listed = (
             i for i, c in self.channels.items() if c.kind in kinds and (c.joined or c.kind == "channel")
         )
+        if args.get("exclude_archived") in (True, "1", "true"):
+            listed = (each for each in listed if not self.channels[each].archived)
         return self._page("channels", [self._described(each) for each in listed], args)
 
     def _users_info(self, args):

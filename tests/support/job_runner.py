@@ -5,6 +5,9 @@ import os
 import sys
 import time
 
+import rq
+from rq.serializers import JSONSerializer
+
 from bot.cli.progress import ProgressBar
 from bot.cli.shell import ShellOptions, ShellUi
 from bot.wiring import Wiring
@@ -81,6 +84,10 @@ class JobRunner:
 
     def latest(self):
         return recent_operations(self.store)[0]
+
+    def queued(self, queue):
+        jobs = rq.Queue(f"{PREFIX}-{queue}", connection=self.redis, serializer=JSONSerializer).jobs
+        return [Request.loads(job.args[0]) for job in jobs]
 
     def timers(self):
         found = self.redis.zrange(f"{PREFIX}:timers", 0, -1, withscores=True)

@@ -1,11 +1,13 @@
 """Calls to Slack, with its failures in our terms."""
 
+import logging
 import random
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from http.client import HTTPException
 from typing import Any, TypeVar
+from urllib.error import URLError
 
 import httpx
 from slack_sdk import WebClient
@@ -26,6 +28,8 @@ from tenacity import (
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Interrupted, Refused, Unavailable
 from infra.core.records import Json
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -68,6 +72,10 @@ class NoAnswer(Interrupted):
         super().__init__(f"Slack did not answer ({detail}).", "Try again, or see slack-status.com.")
 
 
+class ReplyLost(NoAnswer):
+    """The request was sent whole, and then its reply timed out or broke off."""
+
+
 class Throttled(Interrupted):
     def __init__(self, retry_after: object) -> None:
         self.seconds = max(int(str(retry_after)), 1) if str(retry_after).isdecimal() else 1
@@ -106,6 +114,14 @@ def with_retries(attempt: Callable[[], T], sleep: Callable[[float], None] = time
     return if_throttled(lambda: if_failed(attempt))
 
 
+def at_most_once(call: Callable[..., object], *arguments: Any, **keywords: Any) -> None:
+    """For an ephemeral message. It cannot be looked for, and a slow Slack has nearly always shown it."""
+    try:
+        call(*arguments, **keywords)
+    except ReplyLost as error:
+        log.warning("a private reply was not confirmed, and is not sent again: %s", error.cause)
+
+
 def _retry_after(state: Any) -> float:
     """With jitter, so that workers do not return together."""
     return float(state.outcome.exception().seconds) + random.uniform(0, 0.25)
@@ -134,8 +150,10 @@ class SlackApi:
             return getattr(self.client, method.replace(".", "_"))(**arguments)
         except SlackApiError as error:
             raise _explained(method, error.response) from error
+        except URLError as error:  # urllib wraps only what fails before the request has been sent
+            raise NoAnswer(str(error)) from error
         except (OSError, HTTPException) as error:
-            raise NoAnswer(str(error) or type(error).__name__) from error
+            raise ReplyLost(str(error) or type(error).__name__) from error
 
     def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Json]:
         cursor = None
@@ -149,7 +167,10 @@ class SlackApi:
 def send(url: str, **body: Any) -> None:
     """POST to an address that Slack gave out. It is a secret itself, and needs no token."""
     try:
-        reply = httpx.post(url, timeout=TIMEOUT, **body)
+        with httpx.stream("POST", url, timeout=TIMEOUT, **body) as reply:
+            pass  # the status says it all, so the body is not read
+    except (httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError) as error:
+        raise ReplyLost(type(error).__name__) from None
     except httpx.HTTPError as error:
         raise NoAnswer(type(error).__name__) from None
     raise_if_busy(reply)

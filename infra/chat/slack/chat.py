@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import files as slack_files
-from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, web_client, with_retries
+from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, at_most_once, web_client, with_retries
 from infra.chat.slack.blocks import render
 from infra.chat.slack.messages import MessageLock, MessageWriter, respond
 from infra.chat.slack.text import message_text
@@ -48,8 +48,10 @@ class SlackChat:
             with suppress(SlackRefused):  # used up, or expired
                 return with_retries(lambda: respond(url, place, card))
         where = {"channel": place.channel, "thread_ts": place.thread, "user": user}
-        self._api.call("chat.postEphemeral", parse="none", **where, **render(card, datetime.now(UTC)))
-        return None
+        message = render(card, datetime.now(UTC))
+        return with_retries(
+            lambda: at_most_once(self._api.once, "chat.postEphemeral", parse="none", **where, **message)
+        )
 
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
         with MessageLock(self._store, f"files:{key}", place) as lock:
@@ -118,12 +120,24 @@ class SlackChat:
 
         return frozenset(self._cached(f"group:{group}", ACCESS_TTL, ask)["users"])
 
+    def is_shared(self, channel: str) -> bool:
+        if not channel.startswith(("C", "G")):
+            return False  # a direct message that the bot can post in has one reader
+        return bool(self._cached(f"shared:{channel}", ACCESS_TTL, lambda: self._sharing(channel))["shared"])
+
     def channel_id(self, name: str) -> str:
         if re.fullmatch(r"[CGD][A-Z0-9]+", name):
             return name
         name = name.removeprefix("#").lower()
         found = self._cached(f"channel:{name}", NAMES_TTL, lambda: self._find_channel(name))
         return str(found["id"])
+
+    def _sharing(self, channel: str) -> Json:
+        try:
+            found = self._api.call("conversations.info", channel=channel).get("channel", {})
+        except SlackRefused as error:  # where it cannot see, it cannot post; any other doubt counts as shared
+            return {"shared": error.code != "channel_not_found"}
+        return {"shared": bool(found.get("is_ext_shared") or found.get("is_pending_ext_shared"))}
 
     def _find_channel(self, name: str) -> Json:
         for kind in ("public_channel", "private_channel"):  # apart, as each needs a scope of its own

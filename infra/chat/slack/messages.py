@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from infra.chat.slack.api import TIMEOUT, SlackApi, SlackRefused, Throttled, send, with_retries
+from infra.chat.slack.api import TIMEOUT, SlackApi, SlackRefused, Throttled, at_most_once, send, with_retries
 from infra.chat.slack.blocks import render
 from infra.core.card import Card, Code, Note
 from infra.core.errors import Interrupted
@@ -180,7 +180,7 @@ def respond(url: str, place: Place, card: Card) -> None:
     options = {"response_type": "ephemeral", "replace_original": False}
     thread = {"thread_ts": place.thread} if place.thread else {}
     quiet = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
-    send(url, json={**render(card, datetime.now(UTC)), **options, **thread, **quiet})
+    at_most_once(send, url, json={**render(card, datetime.now(UTC)), **options, **thread, **quiet})
 
 
 def _tag_of(message: Json) -> str:

@@ -5,10 +5,11 @@ from urllib.parse import urlsplit
 import httpx
 
 from infra.core.environment import Environment
-from infra.core.errors import ConfigError, Refused
+from infra.core.errors import ConfigError, ModelError, Refused
 from infra.core.redaction import redact
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.model.connection import UNCOMPRESSED, limit_size
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.external.config import ExternalDeployment
@@ -25,8 +26,9 @@ class ExternalPlatform:
         url = _base_url(deployment)
         known = {"address": redact(url), "model": deployment.model}
         try:
-            reply = httpx.get(f"{url}/v1/models", headers=self._headers, timeout=PROBE_SECONDS)
-        except httpx.HTTPError as error:
+            with httpx.Client(headers=UNCOMPRESSED, event_hooks={"response": [limit_size]}) as http:
+                reply = http.get(f"{url}/v1/models", headers=self._headers, timeout=PROBE_SECONDS)
+        except (httpx.HTTPError, ModelError) as error:
             return Observed(state="failed", detail=redact(f"It does not answer: {error}"), **known)
         if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE:
             return Observed(

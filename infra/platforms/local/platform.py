@@ -130,10 +130,11 @@ def _state_of(record: ProcessInfo) -> ServerState:
         return "stopping"
     try:
         # Plain HTTP on loopback: there is no proxy to honour, and no certificate worth loading.
-        reply = httpx.get(f"{record.url}/health", timeout=PROBE_SECONDS, trust_env=False, verify=False)
+        url = f"{record.url}/health"
+        with httpx.stream("GET", url, timeout=PROBE_SECONDS, trust_env=False, verify=False) as reply:
+            return "running" if reply.is_success else "starting"
     except httpx.HTTPError:
         return "starting"
-    return "running" if reply.is_success else "starting"
 
 
 def _why_it_ended(server: ServerProcess) -> Failed:

@@ -10,6 +10,7 @@ from urllib3.exceptions import HTTPError
 
 from infra.clouds.aws import BAD_CREDENTIALS, DENIED, THROTTLED, aws_client, error_code, error_message
 from infra.core.redaction import redact
+from infra.model.connection import MAX_COMPLETION_BYTES
 
 READ_SECONDS = 70  # SageMaker itself gives a container 60
 CONNECTIONS = 1024  # kept open between requests, so that no benchmark pays for handshakes
@@ -44,6 +45,8 @@ class Invoker:
                     ready, end, held = (held + event.get("PayloadPart", {}).get("Bytes", b"")).rpartition(
                         b"\n"
                     )
+                    if len(held) > MAX_COMPLETION_BYTES:
+                        return  # a line with no end
                     if end:
                         yield ready + end
         if held:
