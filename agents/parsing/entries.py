@@ -9,7 +9,7 @@ from infra.logsources.entries import event_of, json_line, with_request
 Entry = dict[str, Any]
 
 TEXT_FIELDS = ("message", "textPayload", "log", "@message", "MESSAGE")
-TIME_FIELDS = ("timestamp", "time", "@timestamp", "__REALTIME_TIMESTAMP", "receiveTimestamp")
+TIME_FIELDS = ("@timestamp", "timestamp", "time", "__REALTIME_TIMESTAMP", "receiveTimestamp")
 _STREAM_FIELDS = ("logStreamName", "logStream", "@logStream", "_SYSTEMD_UNIT")
 PAYLOAD_FIELDS = ("jsonPayload", "protoPayload", "httpRequest")
 _PLATFORM_FIELDS = {*_STREAM_FIELDS, *PAYLOAD_FIELDS, "textPayload", "@message", "MESSAGE", "ingestionTime"}
@@ -43,6 +43,8 @@ def text_of(entry: Entry) -> str:
                 return with_request(entry, text)
             case dict(fields) if fields:  # Logs Insights exports a line of JSON already parsed
                 return json_line(fields)
+            case None if field == "MESSAGE" and field in entry:
+                return "(a long message, which journalctl leaves out unless given --all)"
             case [int(), *_] as codes:  # journald gives a message with colours in it as bytes
                 return bytes(code % 256 for code in codes if isinstance(code, int)).decode(errors="replace")
     return event_of({field: _inner(entry, field) for field in PAYLOAD_FIELDS}).text
@@ -66,7 +68,7 @@ def stream_of(entry: Entry) -> str:
 
 
 def level_of(entry: Entry) -> str:
-    return str(entry.get("severity") or _PRIORITIES.get(str(entry.get("PRIORITY")), ""))
+    return str(entry.get("severity") or _PRIORITIES.get(str(entry.get("PRIORITY")), "")).strip()
 
 
 def _inner(entry: Entry, field: str) -> Entry:

@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -26,9 +27,8 @@ _NEXT_ENTRY = re.compile(r"[\s,]*")
 _NEXT_PAGE = re.compile(r'"(?:events|entries|results)"\s*:\s*\[|^\[', re.MULTILINE)
 _INDENTED_OBJECT = re.compile(rb"(?m)^\{\r?\n(?:[ \t].*\n)++\}")
 _YAML = re.compile(_PREAMBLE + rb"(?=(?:---\r?\n)?(?:[a-z ].*\n){0,60}?(?:insertId|textPayload): )")
-# `journalctl -o verbose` opens an entry with its time and cursor, and `-o export` with the cursor alone.
-_JOURNAL_ENTRY = re.compile(rb"(?m)^(?:(\S.{15,50}) \[s=[0-9a-f]+;|__CURSOR=).*\n")
-_JOURNAL_FIELD = re.compile(r"(?m)^ {0,4}(\w+)=(.*(?:\n {5}.*)*)")
+_JOURNAL_ENTRY = re.compile(rb"(?m)^(\S.{15,50}) \[s=[0-9a-f]+;.*\n")  # its time and its cursor
+_JOURNAL_FIELD = re.compile(r"(?m)^ {4}(\w+)=(.*(?:\n {5}.*)*)")
 _COLUMNS = {
     **{field.lower(): field for field in (*TEXT_FIELDS[::-1], *TIME_FIELDS)},
     **dict.fromkeys(("msg", "content", "_raw", "line", "_source", "document"), "message"),
@@ -37,11 +37,17 @@ _COLUMNS = {
     **dict.fromkeys(("kubernetes.pod.name", "kubernetes.pod_name"), "logStreamName"),
     **dict.fromkeys(("error.stack_trace", "stack_trace", "stacktrace", "exception"), "traceback"),
 }
+_DETAILS = (
+    *("method", "url", "url.path", "url.original", "status", "statuscode", "error", "error.message"),
+    *("duration", "durationms", "latency", "latencyms", "responsetime"),
+)
 
 
 def unwrapped(chunks: Iterator[bytes]) -> tuple[Iterable[list[Entry]], Iterable[bytes]]:
     """An export's entries, or else the log's text. The other of the two is empty."""
     head, chunks = _peek(chunks)
+    if b"\r" in head and b"\n" not in head:
+        head, chunks = _peek(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for chunk in chunks)
     if opening := _DOCUMENT.match(head):
         return _grouped(_document(chunks, opening.end())), ()
     if opening := _YAML.match(head):
@@ -96,18 +102,23 @@ def _with_sorted_keys(line: bytes) -> bytes:
 
 
 def _journal_entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
-    rest = b""
-    for chunk in itertools.chain(chunks, [b"\n__CURSOR=\n"]):
-        text = rest + chunk.replace(b"\r\n", b"\n")
-        starts = list(_JOURNAL_ENTRY.finditer(text))
-        for start, following in itertools.pairwise(starts):
-            entry = dict(
-                _JOURNAL_FIELD.findall(text[start.end() : following.start()].decode(errors="replace"))
-            )
-            # Further lines of a message stand under its first.
-            entry["MESSAGE"] = entry.get("MESSAGE", "").replace("\n" + " " * len("    MESSAGE="), "\n")
-            yield entry | {"time": start[1].decode(errors="replace")} if start[1] else entry
-        rest = text[starts[-1].start() :][:_LONGEST_ENTRY] if starts else b""
+    """From `journalctl -o verbose`."""
+    stamp, fields = b"", b""
+    for chunk in chunks:
+        rest, *parts = _JOURNAL_ENTRY.split(chunk.replace(b"\r\n", b"\n"))
+        fields = (fields + rest)[:_LONGEST_ENTRY]
+        for following in zip(parts[::2], parts[1::2], strict=True):
+            if stamp:
+                yield _journal_entry(stamp, fields)
+            stamp, fields = following
+    yield _journal_entry(stamp, fields)
+
+
+def _journal_entry(stamp: bytes, fields: bytes) -> Entry:
+    entry = dict(_JOURNAL_FIELD.findall(fields.decode(errors="replace")))
+    # Further lines of a message stand under its first.
+    message = entry.get("MESSAGE", "").replace("\n" + " " * len("    MESSAGE="), "\n")
+    return entry | {"MESSAGE": message, "time": stamp.decode(errors="replace")}
 
 
 def _yaml_entries(documents: bytes) -> Iterator[Entry]:
@@ -171,7 +182,7 @@ def _json_lines(chunk: bytes) -> list[Entry]:
 
 def _json_line(line: str) -> Entry:
     try:
-        entry = json.loads(line)  # more lenient than orjson, as about half a surrogate pair
+        entry = json.loads(line.rstrip(", "))  # more lenient than orjson, as about half a surrogate pair
     except (ValueError, RecursionError):
         entry = None
     return entry if isinstance(entry, dict) else {"message": line}
@@ -235,7 +246,10 @@ def _csv_rows(chunks: Iterator[bytes], header_line: int, delimiter: str) -> Iter
     padded = f"{delimiter} " in header
     rows = csv.reader(itertools.chain([header], lines), delimiter=delimiter, skipinitialspace=padded)
     try:
-        names = [_column(cell) for cell in next(rows, [])]
+        cells = next(rows, [])
+        names = [_column(cell) for cell in cells]
+        if "message" in cells:  # then a column such as `line` is not another name for it
+            names = [cell if name == "message" else name for cell, name in zip(cells, names, strict=True)]
         for row in rows:
             if any(row):
                 yield _nested(names, row, delimiter)
@@ -243,6 +257,12 @@ def _csv_rows(chunks: Iterator[bytes], header_line: int, delimiter: str) -> Iter
         raise SourceUnreadable(
             f"Row {rows.line_num:,} of this CSV is damaged.", "Export it again."
         ) from error
+
+
+@lru_cache(maxsize=1024)
+def _is_detail(column: str) -> bool:
+    """A structured log's message may be just "request completed", with the rest in other columns."""
+    return column.lower().replace("_", "").endswith(_DETAILS)
 
 
 def _nested(names: list[str], row: list[str], delimiter: str) -> Entry:
@@ -260,6 +280,9 @@ def _nested(names: list[str], row: list[str], delimiter: str) -> Entry:
                 inner[step] = {}
             inner = inner[step]
         inner[field] = cell
+    if "message" in entry:
+        details = (f"{name}={cell}" for name, cell in entry.items() if _is_detail(name))
+        entry["message"] = " ".join([entry["message"], *details])
     if traceback := entry.pop("traceback", None):
         entry["message"] = f"{entry.get('message', '')}\n{traceback}".lstrip("\n")
     return entry

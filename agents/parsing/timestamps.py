@@ -25,7 +25,7 @@ _ZONES = (
 _ZONE_HOURS = {name: float(hours) for name, hours in re.findall(rb"(\w+)=(\S+)", _ZONES.encode())}
 _TIME_OF_DAY = re.compile(
     rb"(?<!\d)([0-2]?\d):([0-5]\d):([0-6]\d)(?:(?:[.,]|:(?=\d{3}\b))(\d{1,9}))?(?: ?([APap][Mm])\b)?"
-    rb"(?: ?(?:UTC|GMT)?([+-](?:[01]\d:?[0-5]\d|(?<=\d.)[01]\d|(?<=\d .)[01]\d(?= \[)))\b| ?(%b)\b)?"
+    rb"(?: ?(?:UTC|GMT)?([+-](?:[01]\d:?[0-5]\d|(?<=\d.)[01]\d|0\d(?= |$)|1[0-4](?= \[|$)))\b| ?(%b)\b)?"
     rb"(?: (20\d\d)(?=[\]:]| [A-Z\[]|$))?" % b"|".join(_ZONE_HOURS)
 )
 _TIME_FIELD = re.compile(

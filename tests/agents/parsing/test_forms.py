@@ -66,7 +66,7 @@ def journal(at, text):
 
 
 def journal_verbose(at, text):
-    moment = datetime.fromtimestamp(at, timezone(timedelta(hours=1), "CET"))
+    moment = datetime.fromtimestamp(at, timezone(timedelta(hours=-3), "-03"))
     message = text.replace("\n", "\n            ")
     return f"{moment:%a %F %T.%f %Z} [s=0a1b;i=2c;b=9f]\n    PRIORITY=6\n    MESSAGE={message}\n    _PID=812"
 
@@ -98,11 +98,7 @@ FORMS = {
         lambda at, text: json.dumps(journal(at, list(f"\x1b[31m{text}\x1b[0m".encode())))
     ),
     "journal verbose": lambda: "-- Logs begin at Sun 2026-02-08 13:00:00 UTC. --\n" + each(journal_verbose),
-    "journal export": lambda: each(
-        lambda *pair: (
-            "__CURSOR=s=0a1b\n" + "".join(f"{key}={value}\n" for key, value in journal(*pair).items())
-        )
-    ),
+    "journal verbose with cr": lambda: FORMS["journal verbose"]().replace("\n", "\r"),
     "kibana csv": lambda: table(
         ["@timestamp", "_id", "log.level", "message", "message.keyword"],
         [(kibana_time(at), "x1", "-", text, text) for at, text in LOG[::-1]],
@@ -360,6 +356,19 @@ def test_a_request_is_kept_beside_its_payload(dump, payload, text):
     ]
 
 
+def test_a_csv_keeps_the_columns_that_say_how_a_request_went():
+    header = ["@timestamp", "message", "line", "time", "host.name", "url.path", "http.response.status_code"]
+    export = table(header, [(kibana_time(START), "request completed", "88", "12", "web1", "/pay", "502")])
+    assert list(events(BytesLog("x", export.encode()))) == [
+        LogEvent(START, "request completed url.path=/pay http.response.status_code=502")
+    ]
+
+
+def test_a_message_that_journalctl_left_out_says_so():
+    (event,) = events(BytesLog("x", json.dumps(journal(START, None)).encode()))
+    assert "--all" in event.text
+
+
 def test_a_grave_journal_priority_is_the_level():
     export = "".join(json.dumps(journal(START, "x") | {"PRIORITY": each}) + "\n" for each in "346")
     assert [event.level for event in events(BytesLog("x", export.encode()))] == ["ERROR", "WARNING", ""]
@@ -440,7 +449,7 @@ FRAGMENTS = [
         "---\ninsertId: ",
         "\njsonPayload: ",
         "\nlabels: ",
-        "__CURSOR=\nMESSAGE=",
+        "\nMon 2026-03-09 13:00:00 UTC [s=0a;]\n    MESSAGE=",
         '{\n "MESSAGE": ',
         "\n}\n",
         "03/09 ",
