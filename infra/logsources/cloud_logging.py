@@ -41,6 +41,8 @@ PAGE_ENTRIES = 1000
 FILTER_CHARS = 20_000
 REQUESTS_A_MINUTE = 56  # of a project's 60; the rest is for people with gcloud
 
+# An entry with no request, such as all of a program's output, is compared as if its status were 0.
+_SUCCESSFUL_REQUEST = "httpRequest.status>=100 AND httpRequest.status<400 AND severity<WARNING"
 _SEARCH_CHARS = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -117,7 +119,7 @@ class CloudLoggingLog:
         text = f'{self._selection(query.containing)} AND timestamp>="{_stamp(start)}"'
         text += f' AND timestamp<"{_stamp(end + 1e-6)}"'
         if query.excluding and self._has_request_log:
-            text += " AND NOT httpRequest.status<400"  # these entries have no text for a phrase to match
+            text += f" AND NOT ({_SUCCESSFUL_REQUEST})"  # these have no text for a phrase to match
         for phrase in filter(QUOTABLE.fullmatch, query.excluding):
             if len(longer := f'{text} AND NOT "{phrase}"') <= FILTER_CHARS:
                 text = longer

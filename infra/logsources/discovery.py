@@ -63,10 +63,24 @@ def _logs_in_project(labels: Mapping[str, str], projects: tuple[str, ...]) -> li
             continue
         if (project := _checked(labels, "gcp_project")) not in projects:
             raise _not_allowed("projects", projects, [project])
-        given = [label for label in (naming, *narrowing) if label in labels]
-        clauses = [f'resource.labels.{label}="{_checked(labels, label)}"' for label in given]
-        return [LogRef("gcp", " AND ".join([f'resource.type="{kind}"', *clauses]), project=project)]
+        given = {label: _checked(labels, label) for label in (naming, *narrowing) if label in labels}
+        selection = _selection(kind, given)
+        if kind == "cloud_function":
+            selection = f"({selection}) OR ({_second_generation(given)})"
+        return [LogRef("gcp", selection, project=project)]
     return []
+
+
+def _selection(kind: str, labels: Mapping[str, str]) -> str:
+    clauses = [f'resource.labels.{label}="{value}"' for label, value in labels.items()]
+    return " AND ".join([f'resource.type="{kind}"', *clauses])
+
+
+def _second_generation(function: Mapping[str, str]) -> str:
+    """Its metrics are a function's, but it logs as the Cloud Run service behind it."""
+    service = {"service_name": function["function_name"].lower().replace("_", "-")}
+    place = {"location": function["region"]} if "region" in function else {}
+    return _selection("cloud_run_revision", service | place)
 
 
 def _checked(labels: Mapping[str, str], label: str) -> str:

@@ -29,6 +29,9 @@ FAULTS = {
 }
 FIELDS = {"resource", "labels", "logName", "severity", "timestamp", "textPayload", "jsonPayload"}
 FIELDS |= {"protoPayload", "httpRequest"}
+# An absent field of LogEntry is compared as its default. An absent label or field of a payload never matches.
+DEFAULTS = {"textPayload": "", "logName": "", "httpRequest.status": 0}
+DEFAULTS |= {f"httpRequest.{name}": "" for name in ("requestMethod", "requestUrl", "userAgent", "remoteIp")}
 COMPARISONS = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -206,7 +209,7 @@ def comparison(path, compare, wanted):
             )
         for name in path:
             value = value.get(name) if isinstance(value, dict) else None
-        if value is None:
+        if value is None and (value := DEFAULTS.get(".".join(path))) is None:
             return False
         return (
             compare(value, int(wanted))

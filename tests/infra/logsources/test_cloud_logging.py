@@ -54,6 +54,22 @@ def test_successful_requests_are_excluded_along_with_routine_lines(google):
     ]
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "plain output, with no request",
+        {"jsonPayload": {"message": "not answered yet"}, "httpRequest": {"requestMethod": "GET"}},
+        {"jsonPayload": {"message": "answered, but not saved"}, "severity": "ERROR"} | request(200),
+        request(0),  # a load balancer's, when the client gave up
+    ],
+)
+def test_excluding_successful_requests_keeps_everything_else(google, entry):
+    google.load([(START, request(200)), (START + 1, request(304)), (START + 2, entry)])
+    log = google.log()
+    assert len(fetch(log)) == 3
+    assert [event.at for event in fetch(log, excluding=("routine",))] == [START + 2]
+
+
 def test_the_configured_filter_selects_and_cannot_escape_the_window(google):
     for service in ("checkout", "cart", "other"):
         google.add([(START - 5, "too early"), (START, service)], service=service)

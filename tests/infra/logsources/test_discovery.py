@@ -207,6 +207,25 @@ def test_a_cloud_run_incident_leads_to_every_revision_of_its_service():
     assert [event.text for event in page.events] == ["from gemma-vision"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "naming", "name", "placing"),
+    [
+        ("cloud_function", "function_name", "Resize_Image", "region"),
+        ("cloud_run_revision", "service_name", "resize-image", "location"),
+    ],
+)
+def test_a_function_of_either_generation_leads_to_its_logs(kind, naming, name, placing):
+    labels = {"gcp_project": "example-inference", "function_name": "Resize_Image", "region": "us-east4"}
+    (ref,) = logs_for_alert(alert(**labels), ANYWHERE)
+    with CloudLogging("example-inference") as cloud:
+        for each, place in ((name, "us-east4"), (name, "us-west1"), ("other", "us-east4")):
+            resource = {"type": kind, "labels": {naming: each, placing: place}}
+            cloud.add([(50, f"{each} in {place}")], resource=resource)
+        log = CloudLoggingLog(ref, Environment(gemma_sre_home=Path(), gemma_sre_gcp_endpoint=cloud.url), None)
+        page = log.fetch(LogQuery(Window(0, 100)), Budget(1, 60))
+    assert [event.text for event in page.events] == [f"{name} in us-east4"]
+
+
 def test_a_container_leads_to_all_of_its_pods():
     labels = {"container_name": "web", "pod_name": "web-6c9f", "namespace_name": "shop"}
     (ref,) = logs_for_alert(alert(gcp_project="example-inference", **labels), ANYWHERE)
