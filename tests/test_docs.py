@@ -78,3 +78,11 @@ def test_the_platform_table_refuses_what_the_contract_test_expects_to_be_refused
         for verb in heading.split(",")
     }
     assert refused & set(get_args(Verb)) == rig_for(platform, tmp_path).refuses
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_every_path_in_the_repository_that_a_page_names_exists(path):
+    named = re.findall(
+        r"(?<![\w/.-])(?:agents|bot|handlers|infra|jobs|tests|benchmarks|scripts)/[\w/.-]*[\w/]", PAGES[path]
+    )
+    assert [each for each in named if not (ROOT / each).exists()] == []

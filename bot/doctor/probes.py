@@ -37,7 +37,7 @@ class Check(NamedTuple):
 
 def run_all(probes: Sequence[Probe], seconds: float) -> list[Check]:
     """In the order given, each followed by those that it led to."""
-    turns, deadline = threading.Semaphore(_AT_ONCE), time.monotonic() + seconds
+    slots, deadline = threading.Semaphore(_AT_ONCE), time.monotonic() + seconds
     late = ProbeResult(
         "failed",
         f"There was no answer within {seconds:.0f} s.",
@@ -50,15 +50,15 @@ def run_all(probes: Sequence[Probe], seconds: float) -> list[Check]:
             yield Check(run.name, run.verdict or late)
             yield from collect(run.followers)
 
-    return list(collect([_Run(probe, turns) for probe in probes]))
+    return list(collect([_Run(probe, slots) for probe in probes]))
 
 
 class _Run(threading.Thread):
     """A daemon, unlike an executor's threads, so that one that hangs cannot keep the process alive."""
 
-    def __init__(self, probe: Probe, turns: threading.Semaphore) -> None:
+    def __init__(self, probe: Probe, slots: threading.Semaphore) -> None:
         super().__init__(name=probe.name, daemon=True)
-        self._look, self._turns = probe.look, turns
+        self._look, self._turns = probe.look, slots
         self.verdict: ProbeResult | None = None
         self.followers: list[_Run] = []
         self.start()

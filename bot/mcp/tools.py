@@ -27,7 +27,6 @@ from jobs.runtime.views.errors import crash_card, error_card
 
 log = logging.getLogger(__name__)
 
-ProgressCallback = Callable[[float, str], None]
 
 _CLIENT = Actor(id=local_user(), via="mcp")
 _USER_COMMANDS = {name.replace(" ", "_"): command for name, command in user_commands(COMMANDS).items()}
@@ -60,7 +59,7 @@ class _Transcript(SilentChat):
 
 
 class _McpUi(InlineUi):
-    def __init__(self, wiring: Wiring, request: Request, progress: ProgressCallback) -> None:
+    def __init__(self, wiring: Wiring, request: Request, progress: Callable[[float, str], None]) -> None:
         super().__init__(wiring.settings, request, wiring)
         self.transcript = _Transcript()
         self._progress = progress
@@ -80,7 +79,7 @@ class _McpUi(InlineUi):
 
 
 def call_tool(
-    config: str | None, name: str, arguments: dict[str, Any], progress: ProgressCallback
+    config: str | None, name: str, arguments: dict[str, Any], progress: Callable[[float, str], None]
 ) -> ToolResult:
     """The configuration is read afresh, as it is by each shell command."""
     request = Request(

@@ -64,11 +64,11 @@ def _try(wiring: ListenerWiring, api: SlackApi, channel: str) -> Exception | Non
 
 
 def _catch_up(wiring: ListenerWiring, api: SlackApi, channel: str) -> None:
-    now, bookmark = time.time(), wiring.store.get(Checkpoint, channel)
-    if bookmark is None:  # a first start, or an emptied Redis, which no longer knows what was answered
+    now, checkpoint = time.time(), wiring.store.get(Checkpoint, channel)
+    if checkpoint is None:  # a first start, or an emptied Redis, which no longer knows what was answered
         wiring.store.put(Checkpoint(id=channel, since=now, at=now))
         return
-    oldest = max(bookmark.at - _OVERLAP, bookmark.since, now - wiring.settings.slack.catch_up)
+    oldest = max(checkpoint.at - _OVERLAP, checkpoint.since, now - wiring.settings.slack.catch_up)
     newest_first = list(
         api.pages("conversations.history", "messages", channel=channel, oldest=f"{oldest:.6f}", limit=200)
     )
@@ -76,4 +76,4 @@ def _catch_up(wiring: ListenerWiring, api: SlackApi, channel: str) -> None:
     for message in reversed(newest_first):
         if request := read_missed_message(message, channel, {us.get("bot_id"), us.get("user_id")}):
             submit(wiring.jobs, request)
-    wiring.store.put(bookmark.model_copy(update={"at": now}))
+    wiring.store.put(checkpoint.model_copy(update={"at": now}))

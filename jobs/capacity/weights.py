@@ -56,16 +56,16 @@ def list_weights(ctx: Context, args: ModelsArgs) -> Result:
             "--region is for Vertex AI's registry.", "For S3, give the bucket: models s3://NAME."
         )
     weights = ctx.adapters.weights()
-    looks: dict[str, Callable[[], Listing]] = {
+    calls: dict[str, Callable[[], Listing]] = {
         url: partial(weights.in_bucket, url) for url in _folders(ctx, args.bucket)
     }
     for project, region in google_places(ctx, args.project, args.region):
-        looks[f"Vertex AI's registry in {region} of {project}"] = partial(
+        calls[f"Vertex AI's registry in {region} of {project}"] = partial(
             weights.in_registry, project, region
         )
     if ctx.ui.is_local:  # a worker's cache is of no use to anyone
-        looks["This machine's hub cache"] = weights.in_hub_cache
-    found, failures = in_parallel(looks)
+        calls["This machine's hub cache"] = weights.in_hub_cache
+    found, failures = in_parallel(calls)
     document = {
         "catalog": [
             {"alias": each.alias, "hub_id": each.hub_id, "precision": each.precision, "gib": each.gib}

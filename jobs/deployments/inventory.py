@@ -62,7 +62,7 @@ def is_orphaned(ctx: Context, name: str) -> bool:
 
 
 def policy_for(ctx: Context, name: str) -> Policy:
-    """The file's, and for a stray deployment also the one that it was last changed under."""
+    """The file's, and for an orphaned deployment also the one that it was last changed under."""
     access, state = ctx.settings.access, load_state(ctx.store, name)
     policy = Policy(second_approver=access.second_approver, max_hourly_usd=access.max_hourly_usd)
     return policy if as_configured(ctx, state) else policy.and_also(state.policy)

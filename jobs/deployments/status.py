@@ -76,7 +76,7 @@ def _status(
         observed=observed,
         problem=problem,
         state=load_state(store, name),
-        stray=is_orphaned(ctx, name),
+        orphaned=is_orphaned(ctx, name),
         stop_at=watch.since + deployment.ttl if watch and deployment.ttl else None,
         open=pending(store, name),
     )
@@ -92,7 +92,7 @@ def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
         "endpoint": observed.address,
         "arguments": [redact(each) for each in observed.arguments],
         "overrides": status.state.overrides,
-        "configured": not status.stray,
+        "configured": not status.orphaned,
         "hourly_usd": ledger.hourly_usd if ledger.running_since else 0,
         "spend_usd": round(ledger.usd(now), 4),
         "stop_at": iso_time(status.stop_at),

@@ -41,9 +41,9 @@ def propose_fix(ctx: Context, args: IdArgs) -> Result:
 
 def after_operation(ctx: Context, args: IdArgs) -> Result:
     operation = load(ctx.store, args.id)
-    triage = _triage_behind(ctx, operation)
+    triage = _related_triage(ctx, operation)
     if triage and triage.incident_id:
-        update_incident(ctx, triage.incident_id, lambda incident: _note(incident, operation))
+        update_incident(ctx, triage.incident_id, lambda incident: _add_to_timeline(incident, operation))
     if operation.state == "succeeded" and operation.change.verb not in STOP_VERBS and triage:
         remember_fix(ctx, triage)
         verify_later(ctx, operation, triage)
@@ -52,7 +52,7 @@ def after_operation(ctx: Context, args: IdArgs) -> Result:
     return Result()
 
 
-def _triage_behind(ctx: Context, operation: Operation) -> Triage | None:
+def _related_triage(ctx: Context, operation: Operation) -> Triage | None:
     """The one whose button proposed it, or else that of the deployment's open incident."""
     if operation.origin:
         return ctx.store.get(Triage, operation.origin)
@@ -67,13 +67,13 @@ def _triage_behind(ctx: Context, operation: Operation) -> Triage | None:
     return None
 
 
-def _note(incident: Incident, operation: Operation) -> None:
+def _add_to_timeline(incident: Incident, operation: Operation) -> None:
     change = operation.change
     text = command_text(change.verb, change.deployment, change.overrides)
-    moments = [("proposed", operation.proposed_at, operation.proposer)]
+    events = [("proposed", operation.proposed_at, operation.proposer)]
     if operation.began_at and operation.decided_at and operation.decider:
-        moments.append(("approved", operation.decided_at, operation.decider))
-    for word, at, actor in moments:
+        events.append(("approved", operation.decided_at, operation.decider))
+    for word, at, actor in events:
         incident.note(TimelineEntry(id=f"{operation.id}-{word}", at=at, text=f"{word} `{text}`", actor=actor))
     outcome = f"`{text}`: {operation.state}. {operation.cause}".strip()
     incident.note(TimelineEntry(id=operation.id, at=operation.ended_at or time.time(), text=outcome))
@@ -119,7 +119,7 @@ def _incident_for(ctx: Context, operation: Operation, triage_id: str) -> Inciden
                 opened_at=at,
                 fired_at=at,
             )
-            _note(incident, operation)
+            _add_to_timeline(incident, operation)
             transaction.put(IncidentIndex(id=service_key(name), incident_id=incident.id), DAY)
         incident.triage_id, incident.fired_at = triage_id, at
         transaction.put(incident, retention(ctx))

@@ -70,7 +70,7 @@ def _deployment(status: DeploymentStatus, now: float) -> list[Span]:
         observed and observed.hardware,
         status.problem,
         spend(status, now),
-        status.stray and "no longer in gemma-sre.toml",
+        status.orphaned and "no longer in gemma-sre.toml",
         *(f"{each.verb} {'is under way' if each.stage else 'awaits approval'}" for each in status.open),
     ]
     return [Bold(status_headline(status)), *(f" · {each}" for each in details if each)]

@@ -24,7 +24,7 @@ from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
-_LOOKS_KEPT = 15
+_CHECKS_KEPT = 15
 _PROBE_SECONDS = 10
 
 
@@ -39,7 +39,7 @@ class HealthHistory(Record):
     KIND = "vitals"
     KEEP_SECONDS = 7 * DAY
 
-    operation_id: str | None = None  # the latest to have changed it; earlier looks say nothing of it now
+    operation_id: str | None = None  # the latest to have changed it; earlier checks say nothing of it now
     expected_up: bool = False
     looks: list[HealthCheck] = []
     raised: dict[str, OpenAlert] = {}  # by title: each kind of trouble once, until all is well again
@@ -49,7 +49,7 @@ def monitor_deployments(ctx: Context, args: Args) -> Result:
     for deployment in all_deployments(ctx).values():
         if deployment.watched:
             try:
-                _check(ctx, deployment)
+                _monitor(ctx, deployment)
             except (
                 GemmaError
             ) as error:  # a platform that cannot be read is no sign of trouble with the server
@@ -57,7 +57,7 @@ def monitor_deployments(ctx: Context, args: Args) -> Result:
     return Result()
 
 
-def _check(ctx: Context, deployment: Deployment) -> None:
+def _monitor(ctx: Context, deployment: Deployment) -> None:
     history = ctx.store.get(HealthHistory, deployment.name) or HealthHistory(id=deployment.name)
     changes = recent_operations(ctx.store, deployment.name)
     latest = next((each for each in changes if each.began_at or each.active), None)
@@ -68,60 +68,60 @@ def _check(ctx: Context, deployment: Deployment) -> None:
             latest.state == "succeeded" and latest.plan.serves and latest.change.verb not in STOP_VERBS
         )
         history.operation_id, history.looks, history.expected_up = latest.id, [], meant_to_run
-    look = _look(ctx, deployment)
+    check = _health_check(ctx, deployment)
     if any(each.active for each in recent_operations(ctx.store, deployment.name, among=20)):
         return  # what was seen may be that operation's doing
-    history.looks = [*history.looks, look][-_LOOKS_KEPT:]
-    history.expected_up |= look.healthy
-    trouble = problem_in(history.looks) if history.expected_up else None
-    if trouble is None and (look.healthy or not history.expected_up):
+    history.looks = [*history.looks, check][-_CHECKS_KEPT:]
+    history.expected_up |= check.healthy
+    problem = problem_in(history.looks) if history.expected_up else None
+    if problem is None and (check.healthy or not history.expected_up):
         for raised in history.raised.values():
             resolved = raised.alert.model_copy(update={"state": "resolved", "at": time.time()})
             ctx.start_job(ALERT.name, AlertArgs(alert=resolved), raised.thread, f"{raised.alert.at}-resolved")
         history.raised = {}
-    elif trouble and trouble.title not in history.raised:
-        _raise(ctx, deployment, trouble, history)
+    elif problem and problem.title not in history.raised:
+        _raise(ctx, deployment, problem, history)
     ctx.store.put(history)
 
 
-def _look(ctx: Context, deployment: Deployment) -> HealthCheck:
+def _health_check(ctx: Context, deployment: Deployment) -> HealthCheck:
     platform = ctx.adapters.platform(deployment.platform)
     observed = platform.observe(deployment)
-    look = HealthCheck(at=time.time(), state=observed.state, detail=redact(observed.detail))
+    check = HealthCheck(at=time.time(), state=observed.state, detail=redact(observed.detail))
     if observed.state != "running":
-        return look
+        return check
     try:
         model = ctx.adapters.model(platform.endpoint(deployment), _PROBE_SECONDS)
         model.check_health()
     except ModelError as error:
-        return look.model_copy(update={"answers": False, "detail": error.cause})
+        return check.model_copy(update={"answers": False, "detail": error.cause})
     with suppress(ModelError):  # not every server publishes metrics
         load = digest(model.metrics())
-        look.waiting = load.waiting
-        look.tokens = load.tokens if observed.instances <= 1 else None  # each instance counts for itself
-    return look
+        check.waiting = load.waiting
+        check.tokens = load.tokens if observed.instances <= 1 else None  # each instance counts for itself
+    return check
 
 
-def _raise(ctx: Context, deployment: Deployment, trouble: HealthProblem, history: HealthHistory) -> None:
-    name = f"{deployment.name} {trouble.title}"
-    key = f"patrol/{deployment.name}/{trouble.title}"
+def _raise(ctx: Context, deployment: Deployment, problem: HealthProblem, history: HealthHistory) -> None:
+    name = f"{deployment.name} {problem.title}"
+    key = f"patrol/{deployment.name}/{problem.title}"
     alert = Alert(
         state="firing",
         name=name,
         key=key,
-        text=f"{name}. {trouble.detail}",
+        text=f"{name}. {problem.detail}",
         at=time.time(),
         service=deployment.name,
     )
     if is_muted(ctx, alert, deployment.name):
         return
-    # Keyed by the last look that was stored, so that a repeated job posts once.
+    # Keyed by the last check that was stored, so that a repeated job posts once.
     message = f"{key}/{history.looks[-2].at if len(history.looks) > 1 else history.operation_id}"
-    thread = ctx.ui.show(own_alert_card(name, trouble.detail), message, ctx.ui.alert_channel())
+    thread = ctx.ui.show(own_alert_card(name, problem.detail), message, ctx.ui.alert_channel())
     ctx.start_job(
-        ALERT.name, AlertArgs(alert=alert, ours=True, suspected=trouble.known_failure), thread, message
+        ALERT.name, AlertArgs(alert=alert, ours=True, suspected=problem.known_failure), thread, message
     )
-    history.raised[trouble.title] = OpenAlert(alert=alert, thread=thread)
+    history.raised[problem.title] = OpenAlert(alert=alert, thread=thread)
 
 
 MONITOR = Command("patrol", monitor_deployments, Args, "ops", role="system", timeout=300)

@@ -21,7 +21,7 @@ from jobs.triage.record import Triage, load_triage
 from jobs.triage.subjects import subject_of
 
 _RECENT = 5 * MINUTE
-_MOST_LOOKS = 4  # after a fix, while there is too little to judge by
+_MAX_CHECKS = 4  # after a fix, while there is too little to judge by
 _PROBE_SECONDS = 20
 
 
@@ -50,9 +50,9 @@ def verify_fix(ctx: Context, args: IdArgs) -> Result:
         store.clear_timer(timer)
         return Result()
     store.set_timer(timer, time.time() + MINUTE)  # in case this job dies
-    outcome = _look(ctx, triage, Window(pending.since, time.time()), after_fix=True)
+    outcome = _recheck(ctx, triage, Window(pending.since, time.time()), after_fix=True)
     pending.looks += 1
-    again = outcome.verdict in ("silent", "too_soon") and pending.looks < _MOST_LOOKS
+    again = outcome.verdict in ("silent", "too_soon") and pending.looks < _MAX_CHECKS
     ctx.ui.show(recheck_card(triage, outcome, again=again), f"verify-{pending.id}", pending.place)
     if again:
         store.transact(lambda transaction: _schedule(ctx, transaction, pending))
@@ -68,7 +68,7 @@ def check_again(ctx: Context, args: IdArgs) -> Result:
     fix = ctx.store.get(Operation, incident.fix.operation_id) if incident and incident.fix else None
     read_until = triage.evidence.coverage.end.timestamp() if triage.evidence.coverage.end else triage.at
     since = max(read_until + 0.001, now - _RECENT, (fix.ended_at or 0) if fix else 0)
-    outcome = _look(ctx, triage, Window(min(since, now), now), after_fix=fix is not None)
+    outcome = _recheck(ctx, triage, Window(min(since, now), now), after_fix=fix is not None)
     _record(ctx, triage, outcome, ctx.request.id)
     return Result(recheck_card(triage, outcome))
 
@@ -79,7 +79,7 @@ def _schedule(ctx: Context, transaction: Transaction, pending: Verification) -> 
     transaction.set_timer(Timer(VERIFY.name, pending.id), time.time() + wait)
 
 
-def _look(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -> Recheck:
+def _recheck(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -> Recheck:
     try:
         outcome = recheck(subject_of(ctx, triage).sources, triage.evidence, window)
     except UsageError as error:  # it has no logs
@@ -92,8 +92,8 @@ def _look(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -> R
     if outcome.verdict in ("worse", "unchanged"):
         return outcome
     # An answer disproves a failed start. Other trouble may have let small requests through all along.
-    vouched = triage.operation_id or (after_fix and outcome.verdict != "unreadable")
-    outcome.verdict = "silent" if not answers else "recovered" if vouched else outcome.verdict
+    confirmed = triage.operation_id or (after_fix and outcome.verdict != "unreadable")
+    outcome.verdict = "silent" if not answers else "recovered" if confirmed else outcome.verdict
     return outcome
 
 

@@ -1,4 +1,4 @@
-"""`incidents`, `report`, and people's opinions of a triage."""
+"""`incidents`, `report`, and feedback on a triage."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -74,13 +74,13 @@ def write_report(ctx: Context, args: ReportArgs) -> Result:
     )
 
 
-def give_feedback(opinion: Feedback, ctx: Context, args: IdArgs) -> Result:
+def give_feedback(feedback: Feedback, ctx: Context, args: IdArgs) -> Result:
     request = ctx.request
-    triage = update_triage(ctx, args.id, lambda stored: stored.opinions.update({request.actor.id: opinion}))
+    triage = update_triage(ctx, args.id, lambda stored: stored.opinions.update({request.actor.id: feedback}))
     entry = TimelineEntry(
-        id=f"{opinion}-{request.actor.id}",
+        id=f"{feedback}-{request.actor.id}",
         at=request.at,
-        text=f"marked the triage {opinion}",
+        text=f"marked the triage {feedback}",
         actor=request.actor,
     )
     update_incident(ctx, triage.incident_id, lambda incident: incident.note(entry))

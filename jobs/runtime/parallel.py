@@ -1,4 +1,4 @@
-"""Looks in several places at once, so that one that fails costs a line and no more."""
+"""Makes several calls at once, so that one that fails costs a line and no more."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -14,11 +14,11 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 
-def in_parallel(looks: Mapping[K, Callable[[], T]]) -> tuple[dict[K, T], list[str]]:
+def in_parallel(calls: Mapping[K, Callable[[], T]]) -> tuple[dict[K, T], list[str]]:
     """What was found, and a line for each failure, which begins with its key."""
     found, failures = {}, []
     with ThreadPoolExecutor(8) as pool:
-        for key, future in {key: pool.submit(look) for key, look in looks.items()}.items():
+        for key, future in {key: pool.submit(call) for key, call in calls.items()}.items():
             try:
                 found[key] = future.result()
             except GemmaError as error:

@@ -75,10 +75,10 @@ class Incident(Record):
             return at - self.fired_at < LAPSES_AFTER
         return at - self.resolved_at < FLAPS_WITHIN
 
-    def note(self, happening: TimelineEntry) -> None:
+    def note(self, entry: TimelineEntry) -> None:
         """Keeps the first and the latest."""
-        if all(each.id != happening.id for each in self.timeline):
-            self.timeline.append(happening)
+        if all(each.id != entry.id for each in self.timeline):
+            self.timeline.append(entry)
             del self.timeline[_MOST_ENTRIES // 2 : -_MOST_ENTRIES // 2]
 
 
@@ -96,8 +96,8 @@ def service_key(service: str) -> str:
 
 
 def latest_incident(reader: Transaction, index_key: str) -> Incident | None:
-    pointer = reader.get(IncidentIndex, index_key)
-    return reader.get(Incident, pointer.incident_id) if pointer and pointer.incident_id else None
+    index = reader.get(IncidentIndex, index_key)
+    return reader.get(Incident, index.incident_id) if index and index.incident_id else None
 
 
 def update_incident(

@@ -37,7 +37,7 @@ def triage_card(triage: Triage, incident: Incident | None = None, *, buttons: bo
         *_fix_blocks(triage, not buttons),
     ]
     if triage.precedent:
-        blocks.append(_precedent(triage.precedent, triage.service))
+        blocks.append(_seen_before(triage.precedent, triage.service))
     title, tone = verdict(triage.subject, triage.evidence)
     if triage.operation_id:
         title, tone = [f"Why {triage.subject} did not come up"], "bad"
@@ -104,15 +104,15 @@ def _fix_blocks(triage: Triage, as_commands: bool) -> list[Block]:
     ]
 
 
-def _precedent(precedent: PastIncident, service: str | None) -> Paragraph:
-    line: list[Span] = [Bold("Seen before:"), " last at ", Time(utc_datetime(precedent.at))]
-    line.append(f", on {precedent.service}." if precedent.service != service else ".")
-    if precedent.fix:
-        line += [" Fixed by " if precedent.verified else " Treated with ", Code(precedent.fix), "."]
+def _seen_before(past: PastIncident, service: str | None) -> Paragraph:
+    line: list[Span] = [Bold("Seen before:"), " last at ", Time(utc_datetime(past.at))]
+    line.append(f", on {past.service}." if past.service != service else ".")
+    if past.fix:
+        line += [" Fixed by " if past.verified else " Treated with ", Code(past.fix), "."]
     else:
         line.append(" No fix was recorded.")
-    label = f"Incident {precedent.incident_id}"
-    return Paragraph([*line, " ", Link(precedent.link, label) if precedent.link else label])
+    label = f"Incident {past.incident_id}"
+    return Paragraph([*line, " ", Link(past.link, label) if past.link else label])
 
 
 def _change_blocks(triage: Triage) -> list[Block]:
@@ -142,7 +142,7 @@ def _closing_blocks(triage: Triage) -> list[Block]:
     if triage.evidence.findings or triage.recognised:
         buttons += [Button("Helpful", "helpful", triage.id), Button("Wrong", "wrong", triage.id)]
     counts = ", ".join(
-        f"{opinion} by {count}" for opinion, count in sorted(Counter(triage.opinions.values()).items())
+        f"{feedback} by {count}" for feedback, count in sorted(Counter(triage.opinions.values()).items())
     )
     return [*([Buttons(buttons)] if buttons else []), *([Note(f"Marked {counts}.")] if counts else [])]
 

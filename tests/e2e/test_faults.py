@@ -82,7 +82,7 @@ def test_a_reply_outlasts_a_slack_outage_longer_than_one_jobs_retries(system):
 def test_alerts_missed_during_an_outage_are_triaged_once_unless_they_are_too_old(system):
     answered = system.slack.post(firing(system.service()))
     system.slack.reply("Likely cause", to=answered)
-    wait_for(lambda: system.store.get(Checkpoint, ALERTS), "the bookmark")
+    wait_for(lambda: system.store.get(Checkpoint, ALERTS), "the checkpoint")
     assert system.bot.stop() == 0
     system.store.put(Checkpoint(id=ALERTS, since=0, at=time.time() - 3 * 3600))
     stale, recent = (missed(system, firing(system.service()), ago) for ago in (2 * 3600, 600))

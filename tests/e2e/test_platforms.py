@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from jobs.deployments.inventory import may_sleep
 from tests.conftest import NOBODY_LISTENS
 from tests.standins.cloud_logging import CloudLogging
 from tests.standins.cloudwatch import CloudWatch
@@ -22,7 +21,7 @@ pytestmark = pytest.mark.slow
 def rig(request, tmp_path):
     with rig_for(request.param, tmp_path) as rig:
         drive(rig, "deploy", repeat=False)
-        awake = {"wake_for_triage": True} if may_sleep(rig.deployment) else {}
+        awake = {"wake_for_triage": True} if rig.deployment.SCALES_TO_ZERO else {}
         configure(config_for(rig.deployment, **awake))
         yield rig
 

@@ -3,7 +3,7 @@
 with CloudRun() as run:                    # GEMMA_SRE_GCP_ENDPOINT is run.url
     run.boot_failure = PROBE_FAILED        # new revisions fail with this message
     run.reject("POST", "PERMISSION_DENIED", "…")   # the next such request
-    run.only().door.wakeups                # each service has a front door, with a vLLM behind it
+    run.only().ingress.wakeups                # each service has an ingress, with a vLLM behind it
 
 A change settles after `polls` reads of the service or its operation, never by the clock.
 """
@@ -19,7 +19,7 @@ from datetime import UTC, datetime
 from google.cloud import run_v2
 from google.protobuf.json_format import ParseError
 
-from tests.standins.cloud_run_ingress import FrontDoor
+from tests.standins.cloud_run_ingress import Ingress
 from tests.standins.cloud_run_rules import MANUAL, Rejected, check_id, check_service, require
 from tests.standins.wire import Reply, Standin
 
@@ -44,11 +44,11 @@ def ready_condition(failure):
 
 
 class Hosted:
-    """One service, with its revisions and its front door."""
+    """One service, with its revisions and its ingress."""
 
     def __init__(self, name):
         self.service = run_v2.Service(name=name, create_time=datetime.now(UTC))
-        self.door = FrontDoor(self)
+        self.ingress = Ingress(self)
         self.revisions = {}  # by short name, oldest first
         self.invokers = []
         self.operations = []  # those not yet done
@@ -97,7 +97,7 @@ class Hosted:
         if ready := self.ready():
             service.latest_ready_revision = self.revisions[ready[-1]].name
             service.traffic_statuses = [as_status(target) for target in service.traffic]
-            service.uri, service.urls = self.door.url, [self.door.url]
+            service.uri, service.urls = self.ingress.url, [self.ingress.url]
         service.terminal_condition = list(self.revisions.values())[-1].conditions[0]
         service.reconciling, service.observed_generation = False, service.generation
 
@@ -118,10 +118,10 @@ class CloudRun(Standin):
         self.polls, self.gpu_quota, self.boot_failure = 3, 3, ""
         self.before_write = None  # called once, as another client that gets in first
         self._rejections, self._serial = [], itertools.count(1)
-        self._lock, self._doors = threading.RLock(), ExitStack()
+        self._lock, self._ingresses = threading.RLock(), ExitStack()
 
     def __exit__(self, *details):
-        with self._doors:
+        with self._ingresses:
             super().__exit__(*details)
 
     def only(self):
@@ -188,7 +188,7 @@ class CloudRun(Standin):
 
     def _host(self, name, service):
         hosted = self.hosted[name] = Hosted(name)
-        self._doors.enter_context(hosted.door)
+        self._ingresses.enter_context(hosted.ingress)
         hosted.service = self._merged(hosted.service, service, WRITABLE)
         hosted.add_revision()
         return hosted

@@ -12,7 +12,7 @@ def claims_of(token):
     return json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
 
 
-class FrontDoor(Vllm):
+class Ingress(Vllm):
     """Every request that it admits, whatever the path, counts as a wake-up.
 
     It checks tokens once it is given an `issuer`.

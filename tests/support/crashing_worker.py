@@ -22,7 +22,7 @@ def die_once(*point):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-class Deadly:
+class CrashingPlatform:
     def __init__(self, platform):
         self._platform = platform
 
@@ -42,13 +42,13 @@ class Deadly:
         return self._platform.endpoint(deployment)
 
 
-class DeadlyWiring(Wiring):
+class CrashingWiring(Wiring):
     def platform(self, name):
-        return Deadly(super().platform(name))
+        return CrashingPlatform(super().platform(name))
 
 
 if __name__ == "__main__":
-    worker.Wiring = DeadlyWiring
+    worker.Wiring = CrashingWiring
     settings = load_settings()
     preload(settings)
     worker.run_worker(settings, "ops")

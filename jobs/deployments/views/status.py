@@ -43,7 +43,7 @@ class DeploymentStatus:
     observed: Observed | None
     problem: str  # why it was not observed
     state: DeploymentState
-    stray: bool
+    orphaned: bool
     stop_at: float | None
     open: list[PendingChange]
 
@@ -85,7 +85,7 @@ def _details(status: DeploymentStatus, now: float) -> list[Block]:
     observed, name = status.observed, status.deployment.name
     detail = redact(observed.detail) if observed else status.problem
     blocks: list[Block] = [Note(with_code(detail))] if detail else []
-    if status.stray:
+    if status.orphaned:
         warning = f"gemma-sre.toml no longer describes it, and it may still bill. `destroy {name}` ends it."
         blocks.append(Paragraph([Bold("Warning:"), " ", *with_code(warning)]))
     rows = {**(_seen(observed) if observed else {}), **_remembered(status, now)}

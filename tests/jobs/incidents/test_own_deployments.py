@@ -65,7 +65,7 @@ def alerted(runner, events):
     return runner.slack.reply(to=alert)
 
 
-def patrol(runner, times=1):
+def monitor(runner, times=1):
     for _ in range(times):
         handle_request(runner.context("patrol"))
         work(runner)
@@ -103,38 +103,38 @@ def test_our_own_operation_shortly_before_the_onset_is_shown_as_a_change(runner)
 
 
 def test_a_healthy_deployment_and_one_that_we_stopped_raise_nothing(runner):
-    assert patrol(runner, 3) == []
+    assert monitor(runner, 3) == []
     runner.carry_out("stop")
-    assert patrol(runner, 3) == []
+    assert monitor(runner, 3) == []
 
 
 def test_a_dead_engine_opens_one_incident_which_resolves_when_it_answers_again(runner):
     runner.logs.add(GROUP, outage())
     runner.rig.vllm.mode = "down"
-    assert patrol(runner) == []
-    alert, triage = patrol(runner, 3)
+    assert monitor(runner) == []
+    alert, triage = monitor(runner, 3)
     assert "prod is running, but its engine does not answer" in alert.visible
     assert (triage.thread, "E1" in triage.visible) == (alert.ts, True)
 
     runner.rig.vllm.mode = "up"
-    patrol(runner)
+    monitor(runner)
     runner.fire("redraw")
     assert "Resolved after" in triage.visible
 
 
 def test_a_lasting_queue_is_an_incident_and_a_passing_one_is_not(runner):
-    for waiting, looks in ((9, 4), (0, 1), (9, 4)):
+    for waiting, checks in ((9, 4), (0, 1), (9, 4)):
         runner.rig.vllm.gauges["num_requests_waiting"] = waiting
-        assert patrol(runner, looks) == []
-    assert "prod has a lasting queue" in patrol(runner)[0].visible
+        assert monitor(runner, checks) == []
+    assert "prod has a lasting queue" in monitor(runner)[0].visible
     runner.rig.vllm.mode = "down"
-    assert "its engine does not answer" in patrol(runner, 2)[2].visible
+    assert "its engine does not answer" in monitor(runner, 2)[2].visible
 
 
 def test_a_server_that_keeps_going_down_is_a_crash_loop(runner):
     for mode in ("up", "cold", "up", "cold"):
         runner.rig.vllm.mode = mode
-        said = patrol(runner)
+        said = monitor(runner)
     assert "prod is in a crash loop" in said[0].visible
 
 
@@ -143,7 +143,7 @@ def test_a_lost_spot_instance_is_explained_and_can_be_replaced_from_a_button(run
     (instance,) = runner.rig.aws.billing()
     runner.rig.aws.interrupt(instance)
 
-    alert, triage = patrol(runner, 4)
+    alert, triage = monitor(runner, 4)
     assert "prod is down" in alert.visible
     assert "spot" in triage.visible.partition("Known failure")[2].lower()
     runner.click(triage, "Redeploy on demand")
@@ -152,8 +152,8 @@ def test_a_lost_spot_instance_is_explained_and_can_be_replaced_from_a_button(run
 
 @pytest.mark.parametrize("platform", ["cloud-run"])
 def test_watching_wakes_no_sleeping_service(runner):
-    door = runner.rig.run.only().door
-    before = len(door.calls)
-    assert patrol(runner, 3) == []
-    assert [look.state for look in runner.store.get(HealthHistory, runner.name).looks] == ["sleeping"] * 3
-    assert len(door.calls) == before
+    ingress = runner.rig.run.only().ingress
+    before = len(ingress.calls)
+    assert monitor(runner, 3) == []
+    assert [look.state for look in runner.store.get(HealthHistory, runner.name).checks] == ["sleeping"] * 3
+    assert len(ingress.calls) == before

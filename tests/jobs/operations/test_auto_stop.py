@@ -111,11 +111,11 @@ def test_a_server_whose_load_cannot_be_read_is_not_called_idle(runner):
 def test_nothing_that_only_looks_wakes_a_sleeping_gpu(runner):
     runner.configure(idle_stop="30m")
     runner.carry_out("deploy")
-    door = runner.rig.run.only().door
-    requests = len(door.calls)
+    ingress = runner.rig.run.only().ingress
+    requests = len(ingress.calls)
 
     assert "sleeping" in runner.say("status").visible
     assert "asleep" in runner.say("metrics").visible
     assert "asleep" in runner.say("ask hello").visible
     pass_time(runner, HOUR)
-    assert len(door.calls) == requests
+    assert len(ingress.calls) == requests

@@ -38,7 +38,7 @@ def limits_of(hosted):
 
 
 def test_looking_at_a_sleeping_service_never_wakes_it(rig, hosted):
-    wakeups = hosted.door.wakeups
+    wakeups = hosted.ingress.wakeups
 
     observed = observe(rig)
     rig.platform().endpoint(rig.deployment).headers()
@@ -50,7 +50,7 @@ def test_looking_at_a_sleeping_service_never_wakes_it(rig, hosted):
     assert (observed.state, observed.instances) == ("sleeping", 0)
     assert (observed.model, observed.hardware) == ("google/gemma-4-E4B-it", "l4")
     assert observed.revision == "gemma-prod-00001-x"
-    assert hosted.door.wakeups == wakeups
+    assert hosted.ingress.wakeups == wakeups
 
 
 def test_a_minimum_keeps_it_running(rig):
@@ -132,10 +132,10 @@ def test_scaling_makes_a_revision_only_to_raise_the_revisions_own_cap(rig, hoste
 
 def test_lowering_the_minimum_to_zero_does_not_wake_it_again(rig):
     drive(rig, "deploy", rig.changed(min=1))
-    wakeups = rig.run.only().door.wakeups
+    wakeups = rig.run.only().ingress.wakeups
 
     assert drive(rig, "scale", rig.changed(min=0)).state == "sleeping"
-    assert rig.run.only().door.wakeups == wakeups
+    assert rig.run.only().ingress.wakeups == wakeups
 
 
 def test_scaling_a_stopped_service_does_not_start_it(rig, hosted):

@@ -1,4 +1,4 @@
-"""ID tokens, made by google-auth from a real key, and checked at the service's front door."""
+"""ID tokens, made by google-auth from a real key, and checked at the service's ingress."""
 
 import json
 
@@ -51,7 +51,7 @@ def test_only_a_token_for_the_services_own_url_is_accepted(issuer, env, tmp_path
     with CloudRunRig(tmp_path) as rig:
         url = drive(rig, "deploy").address
         assert issuer.calls == [], "a loopback endpoint is sent no credentials"
-        rig.run.only().door.issuer = issuer
+        rig.run.only().ingress.issuer = issuer
 
         assert not complete(Endpoint(url))
         assert not complete(Endpoint(url, id_token_headers(f"{url}/v1", env)))
