@@ -1,2 +1,2 @@
-web: gemma-sre serve --no-workers
-worker: gemma-sre worker
+web: python -m bot serve --no-workers
+worker: python -m bot worker

@@ -1,1 +1,3 @@
 """Processes: the command line, the Slack app, the terminal chat and the workers."""
+
+__version__ = "0.2.0"

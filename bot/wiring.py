@@ -191,7 +191,12 @@ class ListenerWiring(Wiring):
 def redis_url(settings: Settings) -> str:
     if settings.env.redis_url is None:
         raise ConfigError("REDIS_URL is not set.", "Set it to the Redis that every process shares.")
-    return settings.env.redis_url.get_secret_value()
+    url, options = settings.env.redis_url.get_secret_value(), settings.env.redis_tls_options
+    return (
+        f"{url}{'&' if '?' in url else '?'}{options.get_secret_value()}"
+        if options and url.startswith("rediss:")
+        else url
+    )
 
 
 def preload(settings: Settings) -> None:

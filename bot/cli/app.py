@@ -8,6 +8,7 @@ import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot import __version__
 from bot.cli.help import PROCESSES, process_card
 from bot.cli.shell import ShellOptions, run_in_shell
 from bot.processes.logs import set_up_logging
@@ -95,9 +96,7 @@ def _serve_mcp(line: _CommandLine, options: list[str]) -> int:
 def _run(line: _CommandLine) -> int:
     match line.words:
         case ["--version"]:
-            from importlib.metadata import version
-
-            print(f"gemma-sre {version('gemma-sre')}")
+            print(f"gemma-sre {__version__}")
             return 0
         case ["help", name] | [name, "--help" | "-h"] if name in PROCESSES:
             Screen(sys.stdout).show("help", process_card(name))

@@ -14,7 +14,7 @@ from infra.settings.base import Settings
 from infra.store.private_redis import PrivateRedis
 from infra.store.redis_meter import CLOCK_PRESUMED_DEAD_SECONDS, RedisMeter
 from infra.store.redis_queue import RedisQueue
-from infra.store.redis_store import connect, redis_errors
+from infra.store.redis_store import check_server, connect, redis_errors
 
 _MOST_SKEW_SECONDS = 2  # a worker is presumed dead 10 s after its last heartbeat, by another machine's clock
 _LONG_WAIT_SECONDS = 60
@@ -65,8 +65,7 @@ class _Server:
     def __init__(self, url: str, *, must_be_served: bool) -> None:
         self._redis: Any = connect(url, timeout=5)
         self._when_idle: ProbeStatus = "failed" if must_be_served else "warning"  # the shell needs no process
-        with redis_errors():
-            self._redis.ping()
+        check_server(self._redis)
 
     def persistence(self) -> ProbeResult:
         info, fix = self._ask("INFO", "persistence"), "Set `appendonly yes`, or your provider's equivalent."

@@ -5,13 +5,13 @@ import base64
 import threading
 import time
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
+from bot import __version__
 from bot.mcp.tools import TOOLS, ToolResult, call_tool
 from jobs.runtime.command import Command
 
@@ -32,7 +32,7 @@ def serve_mcp(config: str | None) -> int:
 async def _serve(config: str | None) -> None:
     server = Server(
         "gemma-sre",
-        version=version("gemma-sre"),
+        version=__version__,
         instructions=_INSTRUCTIONS,
         on_list_tools=_list_tools,
         on_call_tool=partial(_call, config),

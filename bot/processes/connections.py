@@ -11,7 +11,7 @@ from bot.wiring import redis_url
 from infra.core.errors import Unavailable
 from infra.settings.base import Settings
 from infra.store.private_redis import PrivateRedis
-from infra.store.redis_store import connect, redis_errors
+from infra.store.redis_store import check_server, connect, redis_errors
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,8 @@ def redis_for(settings: Settings) -> Iterator[Connected]:
     if settings.env.redis_url:
         connected = Connected(settings)
         try:
-            connected.check()
+            with connect(redis_url(settings), timeout=1) as redis:
+                check_server(redis)
         except Unavailable as error:
             log.warning("%s", error)  # it may be starting beside us
         yield connected

@@ -23,6 +23,9 @@ class Environment(Section):
     hf_token: SecretStr | None = None
     model_name: str | None = None
     port: int | None = Field(default=None, ge=1, le=65_535)
+    redis_tls_options: SecretStr | None = (
+        None  # added to the query of a rediss:// URL, which a host may manage
+    )
     redis_url: SecretStr | None = None
     slack_api_url: str = "https://slack.com/api/"
     slack_app_token: SecretStr | None = None

@@ -1,15 +1,18 @@
 """Records, timers and rate limits in Redis."""
 
 import math
+import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from redis import Redis, RedisError, WatchError
+from redis import Redis, RedisError, ResponseError, WatchError
 from redis.backoff import ConstantBackoff
 from redis.client import Pipeline
+from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
 from redis.retry import Retry
 
 from infra.core.errors import ConfigError, Interrupted
@@ -20,6 +23,23 @@ from infra.store.base import R, T, Timer, Transaction
 PREFIX = "gemma-sre"
 _TIMERS = f"{PREFIX}:timers"
 _RETRY_PAUSE = 0.25
+_IS_A_CLUSTER = (
+    "REDIS_URL leads to a Redis Cluster, which cannot run the queues' transactions.",
+    "Use a Redis with cluster mode disabled. It may have replicas.",
+)
+_TLS_FIXES = {  # by what the connection's error says
+    r"Hostname mismatch|IP address mismatch": (
+        "Put the name that is on its certificate in REDIS_URL, "
+        "or add `&ssl_check_hostname=false` to REDIS_TLS_OPTIONS."
+    ),
+    r"CERTIFICATE_VERIFY_FAILED": (
+        "For a private authority, as on Memorystore, set `REDIS_TLS_OPTIONS=ssl_ca_certs=/path/to/ca.pem`. "
+        "Where none is published, as on Heroku, `REDIS_TLS_OPTIONS=ssl_cert_reqs=none` encrypts, "
+        "but does not verify the server."
+    ),
+    r"CERTIFICATE_REQUIRED": "Add `ssl_certfile=FILE&ssl_keyfile=FILE` to REDIS_TLS_OPTIONS.",
+    r"WRONG_VERSION_NUMBER": "That port does not speak TLS: use its TLS port, or redis://.",
+}
 
 # KEYS: the timers. ARGV: now, when a claimed timer is next due.
 _CLAIM_DUE = """
@@ -52,14 +72,30 @@ def connect(url: str, retry_seconds: float = 0.25, timeout: float = 5) -> Redis:
             retry=Retry(ConstantBackoff(_RETRY_PAUSE), int(retry_seconds / _RETRY_PAUSE)),
         )
         pool = redis.connection_pool
-        pool.connection_class(
-            **pool.connection_kwargs
-        )  # or an unknown option fails only at the first command
-    except (ValueError, TypeError) as error:
+        pool.connection_class(**pool.connection_kwargs)  # or a wrong option fails only at the first command
+    except (ValueError, TypeError, RedisError) as error:
         raise ConfigError(
-            "REDIS_URL is not a Redis address.", "Write it like redis://localhost:6379/0."
+            "REDIS_URL is not a Redis address, or one of its options is wrong.",
+            "Write it like redis://localhost:6379/0, and REDIS_TLS_OPTIONS like ssl_ca_certs=/etc/ca.pem.",
         ) from error
+    for option in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if (path := pool.connection_kwargs.get(option)) and not os.access(path, os.R_OK):
+            raise ConfigError(f"Redis's {option}, {path}, cannot be read.", "Correct its path or its mode.")
     return redis
+
+
+def check_server(redis: Redis) -> None:
+    """Raises ConfigError for a Redis that will never do, and Interrupted for one that is not there yet."""
+    with redis_errors():
+        try:
+            redis.ping()
+        except RedisError as error:
+            if advice := _misconfiguration(error):
+                raise ConfigError(*advice) from error
+            raise
+        with suppress(ResponseError):  # a hosted one may forbid INFO
+            if redis.info("cluster").get("cluster_enabled"):
+                raise ConfigError(*_IS_A_CLUSTER)
 
 
 @contextmanager
@@ -67,10 +103,19 @@ def redis_errors() -> Iterator[None]:
     try:
         yield
     except RedisError as error:
-        raise Interrupted(
+        cause, fix = _misconfiguration(error) or (
             f"Redis did not answer ({redact(str(error)).rstrip('.')}).",
             "Check that it is running and that REDIS_URL is right, then try again.",
-        ) from error
+        )
+        raise Interrupted(cause, fix) from error
+
+
+def _misconfiguration(error: RedisError) -> tuple[str, str] | None:
+    said = redact(str(error)).rstrip(".")
+    if isinstance(error, ClusterCrossSlotError | ClusterDownError | MovedError) or "in cluster mode" in said:
+        return _IS_A_CLUSTER
+    fix = next((fix for sign, fix in _TLS_FIXES.items() if re.search(sign, said)), None)
+    return (f"The TLS connection to Redis failed ({said}).", fix) if fix else None
 
 
 def _key(kind: type[Record], record_id: str) -> str:

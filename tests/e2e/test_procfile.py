@@ -1,4 +1,4 @@
-"""The Procfile under honcho, as a platform would run it, watched as its operator would."""
+"""The Procfile under honcho, as a buildpack would run it, watched as its operator would."""
 
 import json
 import os
@@ -16,15 +16,34 @@ from bot.slack import manifest
 from tests.standins.slack import SlackStandin
 from tests.standins.slack_api import READER
 from tests.standins.vllm import Vllm
-from tests.support.bot import SLACK_CONFIG, shell
+from tests.support.bot import SLACK_CONFIG
 from tests.support.metrics import scrape
 from tests.support.outage import CAUSE, as_text, firing, outage
 from tests.support.processes import RedisServer, free_port, wait_for
 
 pytestmark = pytest.mark.slow
 
-PROCFILE = Path(__file__).parents[2] / "Procfile"
+ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+SOURCE = ("agents", "bot", "handlers", "infra", "jobs", "app-manifest.yml", "Procfile")
+
+
+def build(folder):
+    """The source, and a Python that has requirements.txt and not our package."""
+    for name in SOURCE:
+        (folder / name).symlink_to(ROOT / name)
+    subprocess.run([BIN / "uv", "venv", "-q", "--python", sys.executable, folder / "python"], check=True)
+    install = [
+        "install",
+        "-q",
+        "--no-compile",
+        "--python",
+        folder / "python",
+        "-r",
+        ROOT / "requirements.txt",
+    ]
+    subprocess.run([BIN / "uv", "pip", *install], cwd=folder, check=True)
+    return folder / "python" / "bin"
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +61,13 @@ def app(tmp_path_factory):
             "GEMMA_SRE_HOME": str(folder),
             "GEMMA_SRE_HOST": "127.0.0.1",
             "GEMMA_SRE_METRICS_PORT": str(metrics_port),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{build(folder)}{os.pathsep}{os.defpath}",
             "REDIS_URL": redis.url,
             "VLLM_BASE_URL": model.url,
         }
         log = folder / "honcho.log"
         honcho = subprocess.Popen(
-            [BIN / "honcho", "--procfile", PROCFILE, "--app-root", folder, "start"],
+            [BIN / "honcho", "start"],
             cwd=folder,
             env=os.environ | env,
             stdin=subprocess.DEVNULL,
@@ -96,7 +115,8 @@ def test_the_home_tab_shows_its_incident(app):
 def test_doctor_finds_nothing_wrong(app):
     wait_for(lambda: scrape(app.metrics_port)["queue_workers bench"], "the last worker")
 
-    done = shell("doctor", "--json", env=app.env)
+    doctor = ["python", "-m", "bot", "doctor", "--json"]
+    done = subprocess.run(doctor, cwd=app.folder, env=os.environ | app.env, capture_output=True, check=False)
 
     assert [each for each in json.loads(done.stdout)["checks"] if each["status"] != "ok"] == []
     assert done.returncode == 0

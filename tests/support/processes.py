@@ -40,14 +40,17 @@ def running(command, port):
 
 
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
+        """`{port}` in an option is the server's."""
         self.folder, self.port = folder, free_port()
+        self.options = [str(each).format(port=self.port) for each in options]
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
     def start(self):
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         assert program, "redis-server is not on PATH; `make test` installs it"
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes", "--save", ""]
+        options += self.options
         self.process = subprocess.Popen([program, *options], cwd=self.folder, stdout=subprocess.DEVNULL)
         wait_for(lambda: listening(self.port), "Redis")
 

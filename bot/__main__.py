@@ -1,0 +1,7 @@
+"""`python -m bot`, for a checkout that is not installed, as under a buildpack."""
+
+import sys
+
+from bot.cli.main import main
+
+sys.exit(main())
