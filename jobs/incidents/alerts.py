@@ -49,13 +49,16 @@ def on_alert(ctx: Context, args: AlertArgs) -> Result:
 def _still_unread(ctx: Context, incident: Incident) -> Incident | None:
     """The incident whose analysis this one shows, if that got no log lines and is worth another try."""
     owner = ctx.store.get(Incident, incident.triage_id or incident.id) or incident
-    record = ctx.store.get(Triage, owner.id)
-    failed = not (record.evidence.coverage.lines or record.operation_id) if record else owner.unmapped
-    return (
-        owner
-        if failed and not ctx.store.rate_limit(f"reread-{owner.id}", _REREADS_A_MINUTE, MINUTE)
-        else None
-    )
+    if record := ctx.store.get(Triage, owner.id):
+        interrupted = record.diagnosing and ctx.request.attempt > 0  # after this job's own second reading
+        failed = not record.operation_id and (interrupted or not record.evidence.coverage.lines)
+    elif owner.unmapped is None:  # its job is still reading, or has crashed
+        failed = time.time() > owner.opened_at + TRIAGE_TIMEOUT
+    else:
+        failed = bool(owner.unmapped)
+    if failed and not ctx.store.rate_limit(f"reread-{owner.id}", _REREADS_A_MINUTE, MINUTE):
+        return owner
+    return None
 
 
 def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str | None) -> None:

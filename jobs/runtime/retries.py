@@ -46,7 +46,7 @@ def queue_again(ctx: Context, args: IdArgs) -> Result:
     if pending:
         request = Request.loads(pending.payload)
         command = ctx.jobs.commands.get(request.command, RETRY)  # an upgraded worker may know it
-        ctx.adapters.queue.put(request, command.queue, command.timeout)
+        ctx.adapters.queue.put(request, command.queue, command.timeout, at_front=command.urgent)
 
     def clear(transaction: Transaction) -> None:
         if transaction.get(PendingRetry, args.id) == pending:  # or else it has run, and been put off again

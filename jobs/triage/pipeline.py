@@ -1,5 +1,6 @@
 """A triage, from logs to a diagnosis. Slack, the shell and MCP all run this one list."""
 
+from contextlib import suppress
 from functools import partial
 
 from infra.store.base import Timer
@@ -8,7 +9,7 @@ from jobs.runtime.command import Command, IdArgs, Result
 from jobs.runtime.context import Context
 from jobs.triage import stages
 from jobs.triage.record import NoDiagnosis, Triage, load_triage
-from jobs.triage.stages import TriageRun
+from jobs.triage.stages import AlreadyTriaged, TriageRun
 
 TRIAGE_TIMEOUT = 600
 
@@ -31,9 +32,10 @@ def triage(ctx: Context, run: TriageRun) -> Result:
     stored = ctx.ui.store.get(Triage, run.triage.id)
     if stored and (stored.evidence.coverage.lines or not run.sources):  # this job ran before, and died
         run = TriageRun.resume(stored)
-    _run_stages(ctx, run, "triage")
-    if run.triage.diagnosing:
-        ctx.start_job(DIAGNOSE.name, IdArgs(id=run.triage.id))
+    with suppress(AlreadyTriaged):
+        _run_stages(ctx, run, "triage")
+        if run.triage.diagnosing:
+            ctx.start_job(DIAGNOSE.name, IdArgs(id=run.triage.id))
     outcome = load_triage(ctx.ui.store, run.triage.id)
     return Result(data=outcome.document(), ok=outcome.was_read)
 
@@ -49,10 +51,8 @@ def abandon_diagnosis(cause: str, ctx: Context, args: IdArgs) -> Result:
     if stored := ctx.store.get(Triage, args.id):
         run = TriageRun.resume(stored)
         if stored.diagnosing:
-            run.triage.diagnosing, run.triage.no_diagnosis = (
-                False,
-                NoDiagnosis(cause=cause, fix=stages.ASK_INSTEAD),
-            )
+            run.triage.diagnosing = False
+            run.triage.no_diagnosis = NoDiagnosis(cause=cause, fix=stages.ASK_INSTEAD)
         stages.post(ctx, run)
     return Result()
 

@@ -33,6 +33,10 @@ ASK_INSTEAD = "Ask me here instead."
 _LONGEST_WAIT = 10 * MINUTE  # after a storm, the newest incident must not queue behind stale ones
 
 
+class AlreadyTriaged(Exception):
+    """Another job has read the logs for this triage meanwhile, and its evidence stands."""
+
+
 @dataclass
 class TriageRun:
     """The record that the stages fill in, and the inputs that are not stored with it."""
@@ -86,8 +90,11 @@ def post(ctx: Context, run: TriageRun) -> None:
         return
 
     def save(transaction: Transaction) -> None:
-        stored = transaction.get(Triage, run.triage.id) or run.triage
-        transaction.put(stored := stored.model_copy(update=changed), retention(ctx))
+        stored = transaction.get(Triage, run.triage.id)
+        if stored and stored.evidence.coverage.lines and not run.saved:
+            raise AlreadyTriaged
+        stored = (stored or run.triage).model_copy(update=changed)
+        transaction.put(stored, retention(ctx))
         if stored.diagnosing:
             transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _LONGEST_WAIT)
 

@@ -4,10 +4,15 @@ import time
 
 import pytest
 
+from agents.sampling.gather import gather
 from bot.processes.clock import tick
 from handlers.alerts.events import read_channel_message
+from infra.core.errors import Interrupted
 from infra.store.base import Timer
 from jobs.runtime.dispatch import give_up, handle_request, submit
+from jobs.runtime.retries import retry_later
+from jobs.triage.incident import Incident
+from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from tests.standins.slack_api import ALERTS, OPERATOR, Message
 from tests.support.job_runner import context_for
 from tests.support.outage import CAUSE, as_text, firing, outage
@@ -67,3 +72,53 @@ def test_any_number_of_redraws_is_one_job_and_stop_goes_before_it(runner):
     waiting = [each.command for each in runner.queued("ops") if each.command != "patrol"]
     assert waiting == ["approve", "cancel", "stop", "redraw", "status"]
     runner.run_until(lambda: not runner.timers(), ["redraw"])
+
+
+def test_a_slow_second_reading_that_fails_leaves_what_a_third_one_found(runner, log, monkeypatch):
+    (message,) = runner.slack.replies(to=fire(runner))
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr("jobs.triage.stages.gather", gather)
+        nothing = gather(*arguments, **options)
+        log.write_text(as_text(outage()))
+        fire(runner)
+        return nothing
+
+    monkeypatch.setattr("jobs.triage.stages.gather", overtaken)
+    fire(runner)
+
+    assert (CAUSE in message.visible, len(runner.queued("model"))) == (True, 1)
+
+
+def test_a_later_firing_reads_the_logs_if_the_first_job_crashed(runner, log, monkeypatch):
+    log.write_text(as_text(outage()))
+    monkeypatch.setattr("jobs.triage.stages.gather", lambda *_, **__: 1 / 0)
+    first = fire(runner)
+    monkeypatch.setattr("jobs.triage.stages.gather", gather)
+    runner.rewind(Incident, runner.store.recent(Incident, 1)[0].id, TRIAGE_TIMEOUT + 1, "opened_at")
+
+    fire(runner)
+
+    assert [CAUSE in each.visible for each in runner.slack.replies(to=first)] == [False, True]
+
+
+def test_a_stop_that_is_retried_still_goes_first(runner):
+    submit(runner.context().jobs, runner.typed("status").request)
+    retry_later(runner.typed("stop prod", OPERATOR), Interrupted("Slack did not answer."))
+
+    runner.fire("retry")
+
+    assert [each.command for each in runner.queued("ops")] == ["stop", "status"]
+
+
+def test_a_second_reading_that_slack_interrupts_is_still_shown_and_diagnosed(runner, log, monkeypatch):
+    monkeypatch.setattr("infra.chat.slack.api.MAX_ATTEMPTS", 1)
+    (message,) = runner.slack.replies(to=fire(runner))
+    log.write_text(as_text(outage()))
+    runner.slack.fail("chat.update")
+    fire(runner)
+
+    runner.fire("retry")
+    handle_request(context_for(runner.queued("triage")[0]))
+
+    assert (CAUSE in message.visible, len(runner.queued("model"))) == (True, 1)
