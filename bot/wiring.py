@@ -91,7 +91,7 @@ class Wiring(Adapters):
             raise Unavailable("This process cannot reach Slack.", "Set SLACK_BOT_TOKEN for it too.")
         from infra.chat.slack.chat import SlackChat
 
-        return SlackChat(self.settings.env, self.store)
+        return SlackChat(self.settings.env, self.store, self.settings.slack.alert_channels)
 
     def chat_at(self, place: Place) -> Chat:
         if not place.is_chat:
@@ -185,7 +185,7 @@ class ListenerWiring(Wiring):
     def slack_without_redis(self) -> Chat:
         from infra.chat.slack.chat import SlackChat
 
-        return SlackChat(self.settings.env, MemoryStore())
+        return SlackChat(self.settings.env, MemoryStore(), self.settings.slack.alert_channels)
 
 
 def redis_url(settings: Settings) -> str:

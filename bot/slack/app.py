@@ -20,8 +20,8 @@ from handlers.alerts.events import read_channel_message, stays_in_history
 from handlers.buttons import read_click, read_home_opened
 from handlers.commands import CALLBACK, read_slash_command
 from handlers.mentions import read_mention
+from infra.chat.slack.api import web_client
 from infra.chat.slack.blocks import render
-from infra.chat.slack.chat import web_client
 from infra.core.errors import GemmaError, Unavailable, UsageError
 from infra.core.records import MINUTE
 from infra.core.request import Request

@@ -26,10 +26,11 @@ class SlackUi(Ui):
     def choose_audience(self) -> None:
         """A reply can hold logs, configuration or endpoints, which another company must not read."""
         request, place = self._request, self._request.place
-        if not self.chat.is_shared(place.channel) or place.channel in self._alert_channels():
+        if self.chat.may_post(place.channel):
             return
         with suppress(GemmaError):
             self.chat.show_ephemeral(place, request.actor.id, _MOVED)
+        request.moved_from = place
         request.place = Place(channel=request.actor.id, response_url=place.response_url)
 
     def time_zone(self) -> tzinfo:

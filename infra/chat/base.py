@@ -62,8 +62,8 @@ class Chat(Protocol):
 
     def group_members(self, group: str) -> frozenset[str]: ...
 
-    def is_shared(self, channel: str) -> bool:
-        """Whether people of another organisation can read what is posted there."""
+    def may_post(self, channel: str) -> bool:
+        """False if people of another organisation would read it there, unless it is an alert channel."""
 
     def channel_id(self, name: str) -> str:
         """The id of a channel given as `#name` or as an id."""

@@ -54,8 +54,8 @@ class SilentChat:
     def group_members(self, group: str) -> frozenset[str]:
         return frozenset()
 
-    def is_shared(self, channel: str) -> bool:
-        return False
+    def may_post(self, channel: str) -> bool:
+        return True
 
     def channel_id(self, name: str) -> str:
         return name

@@ -70,3 +70,9 @@ class Request(Record):
     args: dict[str, Any] = {}
     at: float = Field(default_factory=time.time)
     attempt: int = 0  # how many times it has been interrupted
+    moved_from: Place | None = None  # where it was typed, if its answer goes elsewhere
+
+    @property
+    def conversation(self) -> Place:
+        """The thread that it is about."""
+        return self.moved_from or self.place

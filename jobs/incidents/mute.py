@@ -66,7 +66,7 @@ def mute(ctx: Context, args: MuteArgs) -> Result:
         raise UsageError(
             f"A mute lasts at most {format_duration(_LONGEST)}.", "For longer, change the alert itself."
         )
-    incident = ctx.store.get(Incident, topic_of(ctx.store, ctx.request.place).incident_id or "")
+    incident = ctx.store.get(Incident, topic_of(ctx.store, ctx.request.conversation).incident_id or "")
     if not seconds:
         return _unmute(ctx, text, incident)
     text = text or (incident.name if incident else None)

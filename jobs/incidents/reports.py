@@ -90,7 +90,7 @@ def give_feedback(feedback: Feedback, ctx: Context, args: IdArgs) -> Result:
 
 def _named(ctx: Context, incident_id: str | None) -> Incident:
     store = ctx.store
-    wanted = incident_id or topic_of(store, ctx.request.place).incident_id
+    wanted = incident_id or topic_of(store, ctx.request.conversation).incident_id
     incident = store.get(Incident, wanted.lower()) if wanted else next(iter(store.recent(Incident, 1)), None)
     if incident is None:
         which = f"There is no incident {wanted[:60]!r}." if wanted else "There has been no incident."

@@ -25,7 +25,7 @@ class QuestionArgs(Args):
 
 
 def answer_question(ctx: Context, args: QuestionArgs) -> Result:
-    topic, known = triage_in(ctx.store, ctx.request.place), recognise_text(args.text)
+    topic, known = triage_in(ctx.store, ctx.request.conversation), recognise_text(args.text)
     ask = partial(
         answer,
         question=args.text,
@@ -46,7 +46,7 @@ def answer_question(ctx: Context, args: QuestionArgs) -> Result:
 
 def _earlier(ctx: Context, question: str) -> list[ThreadMessage]:
     try:
-        thread = ctx.ui.chat.thread(ctx.request.place)
+        thread = ctx.ui.chat.thread(ctx.request.conversation)
     except GemmaError as error:
         log.warning("answering without the thread: %s", error)
         return []

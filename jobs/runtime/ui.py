@@ -1,7 +1,7 @@
 """How a job talks to whoever asked. This one suits any chat; each front end in `bot/` overrides a little."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import tzinfo
@@ -76,7 +76,7 @@ class Ui:
     def reply(self, result: Result) -> None:
         if result.card is None:
             return
-        if result.private and self._request.place.response_url:
+        if result.private and self._request.place.response_url and not self._request.actor.is_system:
             self._show_privately(result.card)
         elif (card := self.attach(self.show(result.card), result)) and card != result.card:
             self.show(card)
@@ -119,8 +119,9 @@ class Ui:
 
     def alert_channel(self) -> Place:
         """Where the bot speaks unasked. Raises Refused if there is no such channel."""
-        if channel := next(self._alert_channels(), None):
-            return Place(channel=channel)
+        for name in self._settings.slack.alert_channels:
+            with suppress(Refused):  # renamed or archived
+                return Place(channel=self.chat_at(Place(channel=name)).channel_id(name))
         raise Refused("There is no alert channel.", "Set alert_channels under [slack] in gemma-sre.toml.")
 
     def approval_place(self) -> Place:
@@ -131,11 +132,6 @@ class Ui:
         listing = Bullets([[Code(name), f" {summary}"] for name, summary in summaries])
         title = "I triage alerts from their logs, and run Gemma."
         return Card(title, [listing, Paragraph(self.question_hint), more])
-
-    def _alert_channels(self) -> Iterator[str]:
-        for name in self._settings.slack.alert_channels:
-            with suppress(Refused):  # renamed or archived
-                yield self.chat_at(Place(channel=name)).channel_id(name)
 
     def _is_time_for_progress(self, doing: str) -> bool:
         return False

@@ -84,7 +84,7 @@ def _subject(ctx: Context, args: LogsArgs) -> Subject:
         paste = ctx.adapters.pasted_log("the paste", args.text.encode(errors="replace"))
         return Subject("The pasted log", [paste], is_service=False)
     if args.service is None:
-        topic = triage_in(ctx.ui.store, ctx.request.place)
+        topic = triage_in(ctx.ui.store, ctx.request.conversation)
         return subject_of(ctx, topic) if topic and topic.service else service_subject(ctx, only_service(ctx))
     if ctx.ui.is_trusted and args.service not in ctx.settings.services:
         return _file_or_service(ctx, args.service)

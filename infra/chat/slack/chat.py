@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import files as slack_files
-from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, at_most_once, web_client, with_retries
+from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, at_most_once, with_retries
 from infra.chat.slack.blocks import render
 from infra.chat.slack.messages import MessageLock, MessageWriter, respond
 from infra.chat.slack.text import message_text
@@ -20,8 +20,6 @@ from infra.core.records import MINUTE, Json, Record
 from infra.core.redaction import redact
 from infra.core.request import HOME_PREFIX, Place
 from infra.store.base import Store
-
-__all__ = ["SlackChat", "web_client"]
 
 ACCESS_TTL = MINUTE  # someone who is taken out of a group keeps its rights no longer than this
 NAMES_TTL = 10 * MINUTE
@@ -35,13 +33,14 @@ class CachedLookup(Record):
 
 
 class SlackChat:
-    def __init__(self, env: Environment, store: Store) -> None:
-        self._api, self._store = SlackApi(env), store
+    def __init__(self, env: Environment, store: Store, alert_channels: Sequence[str] = ()) -> None:
+        self._api, self._store, self._alert_channels = SlackApi(env), store, alert_channels
         self._identity: Json = {}
 
     def show(self, place: Place, key: str, card: Card) -> Place:
         with MessageLock(self._store, key, place) as lock:
-            return MessageWriter(self._api, lock, place, card).finish()
+            private = not lock.post.ts and self._is_found_shared(place)
+            return MessageWriter(self._api, lock, place, card, private=private).finish()
 
     def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         if url := place.response_url:
@@ -54,6 +53,8 @@ class SlackChat:
         )
 
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
+        if self._is_found_shared(place):
+            raise Refused("This channel is shared with another organisation.", "Ask me in a direct message.")
         with MessageLock(self._store, f"files:{key}", place) as lock:
             if lock.post.digest or not files:
                 return
@@ -120,10 +121,8 @@ class SlackChat:
 
         return frozenset(self._cached(f"group:{group}", ACCESS_TTL, ask)["users"])
 
-    def is_shared(self, channel: str) -> bool:
-        if not channel.startswith(("C", "G")):
-            return False  # a direct message that the bot can post in has one reader
-        return bool(self._cached(f"shared:{channel}", ACCESS_TTL, lambda: self._sharing(channel))["shared"])
+    def may_post(self, channel: str) -> bool:
+        return not self._is_shared(channel) or self._is_alert_channel(channel)
 
     def channel_id(self, name: str) -> str:
         if re.fullmatch(r"[CGD][A-Z0-9]+", name):
@@ -132,12 +131,28 @@ class SlackChat:
         found = self._cached(f"channel:{name}", NAMES_TTL, lambda: self._find_channel(name))
         return str(found["id"])
 
-    def _sharing(self, channel: str) -> Json:
-        try:
+    def _is_found_shared(self, place: Place) -> bool:
+        """A private channel shows that it is shared only once the bot is invited, which may be mid-reply."""
+        return bool(place.response_url) and not self.may_post(place.channel)
+
+    def _is_shared(self, channel: str) -> bool:
+        def ask() -> Json:
             found = self._api.call("conversations.info", channel=channel).get("channel", {})
+            return {"shared": bool(found.get("is_ext_shared") or found.get("is_pending_ext_shared"))}
+
+        if not channel.startswith(("C", "G")):
+            return False  # a direct message that the bot can post in has one reader
+        try:
+            return bool(self._cached(f"shared:{channel}", ACCESS_TTL, ask)["shared"])
         except SlackRefused as error:  # where it cannot see, it cannot post; any other doubt counts as shared
-            return {"shared": error.code != "channel_not_found"}
-        return {"shared": bool(found.get("is_ext_shared") or found.get("is_pending_ext_shared"))}
+            return error.code != "channel_not_found"
+
+    def _is_alert_channel(self, channel: str) -> bool:
+        for name in self._alert_channels:
+            with suppress(Refused):  # renamed or archived
+                if self.channel_id(name) == channel:
+                    return True
+        return False
 
     def _find_channel(self, name: str) -> Json:
         for kind in ("public_channel", "private_channel"):  # apart, as each needs a scope of its own

@@ -12,7 +12,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from infra.chat.slack.api import TIMEOUT, SlackApi, SlackRefused, Throttled, at_most_once, send, with_retries
+from infra.chat.slack.api import (
+    TIMEOUT,
+    ReplyLost,
+    SlackApi,
+    SlackRefused,
+    Throttled,
+    at_most_once,
+    send,
+    with_retries,
+)
 from infra.chat.slack.blocks import render
 from infra.core.card import Card, Code, Note
 from infra.core.errors import Interrupted
@@ -92,9 +101,10 @@ class MessageLock:
 
 
 class MessageWriter:
-    """Brings the message under a lock's key up to date with a card."""
+    """Brings the message under a lock's key up to date with a card. If `private`, only its asker sees it."""
 
-    def __init__(self, api: SlackApi, lock: MessageLock, place: Place, card: Card) -> None:
+    def __init__(self, api: SlackApi, lock: MessageLock, place: Place, card: Card, *, private: bool) -> None:
+        self._private = private
         self._api, self._lock, self._place, self._card = api, lock, place, card
         self._message = render(card, datetime.now(UTC))
         self._digest = _hash(json.dumps(self._message))
@@ -110,6 +120,9 @@ class MessageWriter:
         if (since := self._lock.post.unsure_since) is not None:
             self._find_posted(since)
         if self._lock.post.digest == self._digest:
+            return
+        if self._private and self._place.response_url:
+            self._respond(self._place.response_url)
             return
         try:
             if not (self._lock.post.ts and self._edit()):
@@ -162,6 +175,12 @@ class MessageWriter:
         except (SlackRefused, Throttled):
             self._lock.save(unsure_since=earlier)
             raise
+        except ReplyLost:
+            if not channel.startswith(("U", "W")):
+                raise
+            # A person's id has no history to look in, and a slow Slack has nearly always shown the message.
+            self._lock.save(digest=self._digest, unsure_since=None)
+            return
         channel = reply.get("channel") or channel
         self._lock.save(channel=channel, ts=reply["ts"], digest=self._digest, unsure_since=None)
 
@@ -170,7 +189,9 @@ class MessageWriter:
         used = self._lock.post.responses
         if self._card.tone == "busy" and used >= MAX_PROGRESS_RESPONSES:
             return
-        card = self._card if used else replace(self._card, blocks=(*self._card.blocks, _INVITE))
+        card = (
+            self._card if used or self._private else replace(self._card, blocks=(*self._card.blocks, _INVITE))
+        )
         respond(url, self._place, card)
         self._lock.save(digest=self._digest, responses=used + 1)
 

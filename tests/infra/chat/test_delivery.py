@@ -8,7 +8,7 @@ from slack_bolt import App
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_bolt.adapter.wsgi import SlackRequestHandler
 
-from infra.chat.slack.chat import web_client
+from infra.chat.slack.api import web_client
 from infra.chat.slack.text import command_of, plain_text
 from infra.core.card import Button, Buttons, Card
 from infra.core.request import Place

@@ -4,11 +4,13 @@ import threading
 
 import pytest
 
+from handlers.alerts.events import read_channel_message
 from infra.core.card import Card
 from infra.core.request import Actor, Place
 from jobs.runtime.dispatch import handle_request
-from tests.standins.slack_api import ALERTS, OPS, READER
-from tests.support.outage import CAUSE, as_text, outage
+from tests.standins.slack_api import ALERTS, HIDDEN, OPERATOR, OPS, READER, Message
+from tests.support.job_runner import context_for
+from tests.support.outage import CAUSE, as_text, firing, outage
 
 DIRECT = "D" + READER[1:]
 
@@ -69,3 +71,48 @@ def test_a_private_reply_comes_once_when_slack_is_too_slow_to_confirm_it(runner,
     gave_up.set()
 
     assert runner.ephemerals() == ["Only once"]
+
+
+def test_inviting_the_bot_to_a_private_shared_channel_does_not_publish_a_reply_under_way(runner, shop):
+    channel, url = runner.slack.channels[HIDDEN], runner.slack.response_url(HIDDEN, READER)
+    channel.shared = True
+    asker, place = Actor(id=READER, via="slack"), Place(channel=HIDDEN, response_url=url)
+    handle_request(runner.context("logs", {"service": "shop"}, asker, place))
+
+    channel.joined = True
+    handle_request(context_for(runner.queued("model")[0]))
+    handle_request(runner.context("config", {"name": "prod"}, asker, place))
+
+    assert public(runner, HIDDEN) == []
+    assert any("No diagnosis" in each for each in runner.ephemerals())
+
+
+def test_a_command_that_is_answered_privately_is_still_about_its_thread(runner, shop):
+    alert = Message(OPS, firing("shop") | {"ts": runner.slack.new_ts(), "channel": OPS})
+    runner.slack.history.append(alert)
+    handle_request(context_for(read_channel_message(alert.body, ())))
+    runner.slack.channels[OPS].shared = True
+
+    thread = Place(channel=OPS, thread=alert.ts)
+    handle_request(runner.context("mute", {"duration": "2h"}, Actor(id=OPERATOR, via="slack"), thread))
+
+    listed = runner.data("incidents")
+    assert list(listed["mutes"]) == [listed["incidents"][0]["name"].lower()]
+
+
+def test_a_direct_message_comes_once_when_slack_is_too_slow_to_confirm_it(runner, monkeypatch):
+    monkeypatch.setattr("infra.chat.slack.api.TIMEOUT", 1)
+    gave_up, ui = threading.Event(), runner.context(place=Place(channel=READER)).ui
+    runner.slack.fail("chat.postMessage", times=20, after=True, meanwhile=lambda: gave_up.wait(30))
+
+    for _ in range(2):
+        ui.show(Card("Only once"))
+    gave_up.set()
+
+    assert public(runner, DIRECT) == ["Only once"]
+
+
+def test_a_job_that_a_slash_command_started_reports_its_failure(runner):
+    place = Place(channel=OPS, response_url=runner.slack.response_url(OPS, OPERATOR))
+    handle_request(runner.context("compare-answers", {"a": "gone", "b": "prod"}, place=place))
+    assert ["gone" in each for each in public(runner, OPS)] == [True]
