@@ -21,6 +21,7 @@ from infra.chat.console import SilentChat
 from infra.core.alert import Alert
 from infra.core.errors import ConfigError, Unavailable
 from infra.core.records import Record
+from infra.core.redaction import use_key
 from infra.core.request import HOME_PREFIX, NOWHERE, SYSTEM, TERMINAL_PREFIX, Place, Request
 from infra.load.base import LoadGenerator
 from infra.logsources import registry as log_sources
@@ -31,6 +32,7 @@ from infra.platforms.registry import BUILT_IN, platform_config, platform_configs
 from infra.settings.base import Settings
 from infra.store.base import Meter, Queue, Store
 from infra.store.memory_store import MemoryStore
+from infra.store.pseudonym_key import PseudonymKey
 from jobs.registry import COMMANDS
 from jobs.runtime.adapters import Adapters
 from jobs.runtime.context import Context
@@ -53,8 +55,9 @@ class Wiring(Adapters):
     redis_timeout = 5.0
     file_progress: ProgressCallback | None = None
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, offline: bool = False) -> None:
         self.settings = settings
+        use_key(PseudonymKey(settings.env, use_redis=not offline) if settings.masking.personal_data else None)
         self.jobs = Jobs(COMMANDS, self, settings.slack.queue_limit)
 
     def context(self, request: Request = _NO_REQUEST, ui: Ui | None = None) -> Context:

@@ -6,6 +6,7 @@ import time
 import pytest
 import redis
 
+from infra.core.redaction import use_key
 from tests.support.processes import RedisServer
 
 OURS = ("AWS_", "GEMMA_SRE_", "GOOGLE_", "KUBE", "SLACK_", "VLLM_", "LANGCHAIN_", "LANGSMITH_", "OPENAI_")
@@ -50,6 +51,12 @@ def own_home(own_variables, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GEMMA_SRE_HOME", str(home))
     monkeypatch.chdir(home)
     return home
+
+
+@pytest.fixture(autouse=True)
+def own_pseudonym_key():
+    """The key belongs to the process, so one test's settings would reach the next."""
+    use_key(lambda: b"a key for tests")
 
 
 @pytest.fixture(scope="session")

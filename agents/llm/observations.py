@@ -61,5 +61,5 @@ def _of_change(change: Change, onset: datetime | None, clock: bool) -> Observati
         about.append(f"{format_duration(abs(lead))} {'before' if lead >= 0 else 'after'} the errors began")
     if clock:
         about.append(f"at {utc_clock(change.at)}")
-    text = f"{change.what}, by {change.who}" if change.who else change.what
+    text = f"{change.what}, by {change.who_in_words}" if change.who else change.what
     return Observation(change.id, f"Change {change.id} ({'; '.join(about)}):", text)

@@ -8,6 +8,7 @@ from itertools import compress
 from agents.parsing import entries as fields
 from agents.parsing.entries import Entry
 from agents.parsing.timestamps import TimestampParser
+from infra.core.redaction import SearchText
 from infra.logsources.base import LogEvent
 
 LONGEST_LINE = 16_384
@@ -69,11 +70,9 @@ class Batch:
 
     def containing(self, folded: str) -> "Batch":
         """The lines that hold the text, in any case, and those indented under them."""
-        wanted = [False]
+        wanted, text = [False], SearchText(folded)
         for line in self.lines:
-            wanted.append(
-                folded in line.decode(errors="replace").casefold() or (wanted[-1] and line[:1].isspace())
-            )
+            wanted.append(text.is_in(line.decode(errors="replace")) or (wanted[-1] and line[:1].isspace()))
         return self.only(wanted[1:])
 
     def only(self, wanted: Sequence[bool]) -> "Batch":

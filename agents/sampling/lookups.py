@@ -9,7 +9,7 @@ from agents.parsing.reader import events
 from agents.sampling.pager import TICK, Pager, time_of
 from infra.core.errors import OverBudget, SourceError
 from infra.core.evidence import Finding
-from infra.core.redaction import MASK, redact
+from infra.core.redaction import MASK, SearchText, redact, redact_secrets, unmasked_parts
 from infra.logsources.base import Budget, LogEvent, LogSource, QueriedLog, Window
 
 REQUESTS = 12  # for one look-up
@@ -33,16 +33,16 @@ class SearchResult:
 
 def search(sources: Sequence[LogSource], window: Window | None, text: str, limit: int) -> SearchResult:
     """The first `limit` lines that hold `text`, in any case, redacted."""
-    lookup, wanted = SearchResult(), text.casefold()
+    lookup, wanted = SearchResult(), SearchText(text)
     found: list[LogEvent] = []
     for source in sources:
         lines = _containing(source, window, text, max(_FEWEST_REQUESTS, REQUESTS // len(sources)))
         # Matched again once redacted, or a search could spell out a secret letter by letter.
-        masked = (_masked(line) for line in lines if wanted in line.text.casefold())
-        matches = (line for line in masked if wanted in line.text.casefold())
+        held = (line for line in lines if wanted.is_in(line.text))
+        matches = (_masked(line) for line in held if wanted.is_in(redact_secrets(line.text)))
         try:
             for line in itertools.islice(matches, limit + 1):
-                found.append(_shortened(line, line.text.casefold().find(wanted)))
+                found.append(_shortened(line, line.text.casefold().find(text.casefold())))
         except SourceError as error:
             lookup.failures.append(redact(f"{source.name}: {error}"))
     lookup.lines, lookup.more = sorted(found, key=time_of)[:limit], len(found) > limit
@@ -59,7 +59,7 @@ def around(sources: Sequence[LogSource], finding: Finding, limit: int) -> Search
     lookup = SearchResult()
     at = finding.first_seen.timestamp() if finding.first_seen else None
     lines = _near(source, at, limit, lookup.failures)
-    chosen = _centred(lines, max(finding.headline.split(MASK), key=len).strip(" …")[:80], at, limit)
+    chosen = _centred(lines, max(unmasked_parts(finding.headline), key=len).strip(" …")[:80], at, limit)
     # Redacted together, as a private key spans lines.
     together = redact("\n".join(line.text for line in chosen))
     for line in map(_masked, chosen):

@@ -8,6 +8,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from infra.core.errors import QueryRejected
+from infra.core.redaction import SearchText
 from infra.logsources.base import Budget, LogEvent, LogQuery, QueriedLog, Window
 
 TICK = 1e-6  # the finest time that a service can be asked for
@@ -130,7 +131,7 @@ class Pager:
             self._reverses = False
 
     def _pages(self, query: LogQuery, budget: Budget) -> Iterator[Segment]:
-        query = replace(query, containing=self.containing, limit=self._limit)
+        query = replace(query, containing=SearchText(self.containing).literal, limit=self._limit)
         served: dict[float, list[LogEvent]] = defaultdict(list)
         fresh: list[LogEvent] = []
         left = query.window

@@ -21,9 +21,11 @@ class InlineWiring(Wiring):
     redis_retry_seconds = 0.25
 
     def __init__(self, settings: Settings, request: Request, cleanup: ExitStack) -> None:
-        super().__init__(settings)
+        self._command = command = COMMANDS[request.command]
+        self._offline = bool(command.is_offline and command.is_offline(settings, request.args))
+        super().__init__(settings, offline=self._offline)
         self.jobs = InlineJobs(COMMANDS, self, settings.slack.queue_limit)
-        self._request, self._cleanup = request, cleanup
+        self._cleanup = cleanup
 
     def _redis_url(self) -> str:
         if self.settings.env.redis_url:
@@ -34,10 +36,9 @@ class InlineWiring(Wiring):
 
     def _make_store(self) -> Store:
         """A command that can do without Redis still uses it if it is there, to know of deployments."""
-        command = COMMANDS[self._request.command]
-        if command.needs_redis:
+        if self._command.needs_redis:
             return super()._make_store()
-        if command.is_offline and command.is_offline(self.settings, self._request.args):
+        if self._offline:
             return MemoryStore()
         env = self.settings.env
         if env.redis_url or (env.gemma_sre_home / "redis").exists():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Protocol
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, ValidationInfo, field_validator
 
 from infra.core.errors import (
     ConfigError,
@@ -17,7 +17,7 @@ from infra.core.errors import (
     SourceUnreadable,
     Unavailable,
 )
-from infra.core.redaction import redact
+from infra.core.redaction import redact, redact_secrets
 from infra.logsources.base import Window
 
 MAX_CHANGES = 10  # from one feed
@@ -41,8 +41,14 @@ class Change(BaseModel):
 
     @field_validator("who", "what")
     @classmethod
-    def _one_safe_line(cls, text: str) -> str:
-        return " ".join(redact(text).split())[:_MAX_CHARS]
+    def _one_safe_line(cls, text: str, field: ValidationInfo) -> str:
+        mask = redact_secrets if field.field_name == "who" else redact
+        return " ".join(mask(text).split())[:_MAX_CHARS]
+
+    @property
+    def who_in_words(self) -> str:
+        """For the model, whose prompts and answers are masked: an address would become a pseudonym."""
+        return self.who.replace("@", " at ") if redact(self.who) != self.who else self.who
 
 
 class ChangeFeed(Protocol):

@@ -19,6 +19,7 @@ class Environment(Section):
     gemma_sre_log_format: Literal["json", "text"] | None = None  # None: text on a terminal
     gemma_sre_metrics_host: str = "127.0.0.1"
     gemma_sre_metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    gemma_sre_pseudonym_key: SecretStr | None = Field(default=None, min_length=32)
     google_cloud_project: str | None = None
     hf_token: SecretStr | None = None
     model_name: str | None = None

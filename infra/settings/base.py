@@ -37,6 +37,10 @@ class IncidentSettings(Section):
     watch_every: Duration = MINUTE
 
 
+class MaskingSettings(Section):
+    personal_data: bool = True
+
+
 class DiscoverySettings(Section):
     """Where an alert from a cloud's own monitoring may lead, with no service configured for it."""
 
@@ -76,6 +80,7 @@ class Config(Section):
     access: AccessSettings = AccessSettings()
     model: ModelSettings = ModelSettings()
     incidents: IncidentSettings = IncidentSettings()
+    masking: MaskingSettings = MaskingSettings()
     discovery: DiscoverySettings = DiscoverySettings()
     services: dict[str, ServiceSettings] = {}
     deployments: dict[str, Deployment] = {}

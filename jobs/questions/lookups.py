@@ -96,7 +96,8 @@ class _Logs:
             self.ctx, self.service, refs, Window(self.window.end - DAY, self.window.end)
         )
         lines = [
-            f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.what}, by {each.who} ({each.source})" for each in found
+            f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.what}, by {each.who_in_words} ({each.source})"
+            for each in found
         ]
         return "\n".join([*(lines or ["No change was found in the last 24 hours."]), *missed])
 

@@ -1,11 +1,11 @@
 """Every request is masked, authorised and run here, whichever front end sent it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from infra.core.errors import GemmaError, Interrupted, NewerFormat, Refused, Unavailable
-from infra.core.redaction import redact
+from infra.core.redaction import redact, redact_secrets
 from infra.core.request import Request
 from jobs.runtime.command import Command, Result
 from jobs.runtime.context import Context
@@ -17,6 +17,8 @@ from jobs.runtime.token_guard import refuse_token
 from jobs.runtime.views.errors import crash_card, died_card
 
 log = logging.getLogger(__name__)
+
+_USED_AS_GIVEN = ("email", "service", "url")  # an address to write to, a file's path, a download
 
 
 def submit(jobs: Jobs, request: Request) -> None:
@@ -81,13 +83,16 @@ def _command(commands: Mapping[str, Command], name: str) -> Command:
     return commands[name]
 
 
-def _masked(value: Any) -> Any:
+def _masked(value: Any, mask: Callable[[str], str] = redact) -> Any:
     match value:
         case str():
-            return redact(value)
+            return mask(value)
         case dict():
-            return {key: _masked(each) for key, each in value.items()}
+            return {
+                key: _masked(each, redact_secrets if key in _USED_AS_GIVEN else redact)
+                for key, each in value.items()
+            }
         case list() | tuple():
-            return [_masked(each) for each in value]
+            return [_masked(each, mask) for each in value]
         case _:
             return value

@@ -2,10 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from agents.sampling.gather import gather
 from agents.sampling.lookups import LINE_CHARS, REQUESTS, around, latest, search
 from infra.core.evidence import Finding
+from infra.core.redaction import redact
 from infra.logsources.files import BytesLog, FileLog
-from tests.support.clouds import START, WINDOW, numbered
+from tests.support.clouds import START, WINDOW, busy, numbered
 
 
 def moment(at):
@@ -144,3 +146,33 @@ def test_lines_of_one_moment_keep_their_order_whichever_way_they_are_served(amaz
     amazon.reverses = reverses
     amazon.load([(WINDOW.end - 1, text) for text in ("Traceback", "  frame", "Error")])
     assert texts(latest([amazon.log()], WINDOW, 10)) == ["Traceback", "  frame", "Error"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("jane.doe@example.com", "Jane.Doe%40example.com"),
+        ("4242 4242 4242 4242", "4242424242424242"),
+        ("+14155550123", "+1 (415) 555-0123"),
+    ],
+)
+def test_a_pseudonym_finds_its_values_lines_in_a_log_too_long_to_read(log_of, typed, written):
+    events = [(START + index / 100, f"ok for u{index}@example.com") for index in range(2000)]
+    log = log_of(
+        [*events, (START + 30, f"declined {written}"), (START + 31, "declined john.doe@example.com")]
+    )
+    found = search([log], WINDOW, redact(typed), 3)
+    assert (texts(found), found.failures) == ([f"declined {redact(typed)}"], [])
+
+
+def test_grep_for_a_pseudonym_is_filtered_by_the_service(cloud):
+    line = "ERROR no mailbox for jane.doe@example.com"
+    cloud.load(sorted([*busy(flood=None), (START + 1800, line)]))
+    evidence = gather([cloud.log()], window=WINDOW, grep=redact("jane.doe@example.com"))
+    assert [each.text for each in evidence.findings] == [redact(line)]
+
+
+def test_around_finds_a_headline_that_has_a_pseudonym(log_of):
+    line = "no mailbox was found for ana@example.com"
+    log = log_of([(START + 5, text) for text in ("a", "b", "c", "d", line, "e")])
+    assert texts(around([log], finding(log, redact(line), START + 5), 3)) == ["c", "d", redact(line)]

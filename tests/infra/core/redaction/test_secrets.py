@@ -3,14 +3,17 @@
 import base64
 import json
 import random
+import re
 import string
 import textwrap
+import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from infra.core.redaction import MASK, redact
+from infra.core.redaction import MASK, redact, redact_secrets
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 LETTERS = string.ascii_letters + string.digits
@@ -183,7 +186,56 @@ def test_an_odd_password_is_masked_whole(place, password):
 
 @pytest.mark.parametrize("line", USEFUL)
 def test_useful_text_is_left_alone(line):
-    assert redact(line) == line
+    assert redact_secrets(line) == line
+
+
+SAMPLES = Path(__file__).parents[3] / "data" / "masking"
+# What follows § in secrets.txt says which kind of secret stands there.
+MAKERS = {
+    "p": lambda dice: "".join(dice.choices(LETTERS, k=dice.randint(12, 16))),
+    "t": lambda dice: "".join(dice.choices(LETTERS, k=dice.randint(24, 40))),
+    "h": lambda dice: dice.randbytes(16).hex(),
+    "b": lambda dice: base64.b64encode(dice.randbytes(32)).decode(),
+    "u": lambda dice: str(uuid.UUID(bytes=dice.randbytes(16))),
+    "w": lambda dice: dice.choice(["Summer2024!", "hunter2", "S3cr3tP@ss", "changeme123", "Tr0ub4dor"]),
+    "c": lambda dice: "737",
+}
+
+
+def leaks(template, dice):
+    secrets = {kind: make(dice) for kind, make in MAKERS.items()}
+    masked = redact(re.sub("§(.)", lambda mark: secrets[mark[1]], template))
+    assert redact(masked) == masked
+    used = [secrets[kind] for kind in re.findall("§(.)", template)]
+    return any(secret[:8] in masked or secret[-8:] in masked for secret in used)
+
+
+def test_secrets_in_programs_own_lines_are_masked():
+    """Now and then random letters spell something like a word, so one draw in ten may leak."""
+    dice, templates = random.Random(0), (SAMPLES / "secrets.txt").read_text().splitlines()
+    leaked = {template: sum(leaks(template, dice) for _ in range(10)) for template in templates}
+    assert [template for template, count in leaked.items() if count > 1] == []
+    assert sum(leaked.values()) <= 0.003 * 10 * len(templates)
+
+
+def test_messages_about_secrets_are_left_alone():
+    lines = (SAMPLES / "harmless.txt").read_text().splitlines()
+    assert [masked for line in lines if (masked := redact(line)) != line] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "masked"),
+    [
+        ("password: correct horse battery staple", "password: §"),
+        ("  passphrase: tulip walnut ocean\nuser: app", "  passphrase: §\nuser: app"),
+        ("next=redis%3A%2F%2Fapp%3Ahunter2%40db&x=1", "next=redis%3A%2F%2Fapp%3A§%40db&x=1"),
+        ("['mysql', '-phunter2', 'shop']", "['mysql', '-p§', 'shop']"),
+        ("{Name:DB_PASSWORD,Value:hunter2,ValueFrom:nil,}", "{Name:DB_PASSWORD,Value:§,ValueFrom:nil,}"),
+        ("insert into t (id, password) values (7, 'it''s')", "insert into t (id, password) values (7, '§')"),
+    ],
+)
+def test_only_the_secret_goes(line, masked):
+    assert redact(line) == masked.replace("§", MASK)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +264,18 @@ def test_a_private_key_is_masked_in_any_wrapping_and_the_log_around_it_stays(tex
     assert masked.count("\n") == log.count("\n")
 
 
-WORDS = ["password", "token", "--api-key", "://", "Cookie: a", "Bearer ", "x9y8z7w6"]
+WORDS = [
+    "ana@example.com",
+    "+14155550123",
+    "4111111111111111",
+    "password",
+    "token",
+    "--api-key",
+    "://",
+    "Cookie: a",
+    "Bearer ",
+    "x9y8z7w6",
+]
 FRAGMENTS = st.sampled_from([*TOKENS, *KEY, *WORDS, MASK, *"\n\"'\\ =:@&;,)]"])
 JUMBLES = st.lists(FRAGMENTS | st.sampled_from(PLACES + USEFUL) | st.text(max_size=5), max_size=12).map(
     "".join
@@ -246,7 +309,28 @@ def test_what_comes_before_a_secret_does_not_hide_it(before, place, tail):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
-    ["a", "eyJ", "://a:", "token=1,", 'password="', "\\", "sk-", "cookie:", "mysql ", KEY[0], "-u curl "],
+    [
+        "a",
+        "eyJ",
+        "://a:",
+        "token=1,",
+        'password="',
+        "\\",
+        "sk-",
+        "cookie:",
+        "mysql ",
+        KEY[0],
+        "-u curl ",
+        "key ",
+        "%3A",
+        "a@b.",
+        "+1 ",
+        "4111 ",
+        "DE89 ",
+        "password ",
+        "+ a ",
+        "(password) values (",
+    ],
 )
 def test_a_megabyte_line_of_near_misses_is_read_to_its_end(unit):
     """A pattern that went back over the line would not finish within the suite's time limit."""
