@@ -82,7 +82,7 @@ class LogReader:
 
     def _learnt(self, batch: Batch) -> Batch:
         if not batch.records or stamp_of(batch.records[0]) is None:
-            self.timestamps.learn([batch.lines[index] for index in _probes(batch, 16 if self.timed else 200)])
+            self.timestamps.learn([batch.lines[index] for index in _probes(batch, 12 if self.timed else 200)])
         return batch
 
     def _within_window(self, batches: Iterable[Batch]) -> Iterator[Batch]:

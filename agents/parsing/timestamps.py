@@ -24,7 +24,8 @@ _ZONES = (
 )
 _ZONE_HOURS = {name: float(hours) for name, hours in re.findall(rb"(\w+)=(\S+)", _ZONES.encode())}
 _TIME_OF_DAY = re.compile(
-    rb"(?<!\d)([0-2]?\d):([0-5]\d):([0-6]\d)(?:(?:[.,]|:(?=\d{3}\b))(\d{1,9}))?(?: ?([APap][Mm])\b)?"
+    rb"(\d(?<!\d\d)(?:(?<=[0-2])\d)?):([0-5]\d):([0-6]\d)(?:(?:[.,]|:(?=\d{3}\b))(\d{1,9}))?"
+    rb"(?: ?([APap][Mm])\b)?"
     rb"(?: ?(?:UTC|GMT)?([+-](?:[01]\d:?[0-5]\d|(?<=\d.)[01]\d|0\d(?= |$)|1[0-4](?= \[|$)))\b| ?(%b)\b)?"
     rb"(?: (20\d\d)(?=[\]:]| [A-Z\[]|$))?" % b"|".join(_ZONE_HOURS)
 )
@@ -36,7 +37,7 @@ _TIME_FIELD = re.compile(
 )
 _PART_OF_MORE = re.compile(rb"(?:[\w:]|(?<!\d)(?:20\d\d|\d\d?)[ ,.-]+|[\x80-\xff] ?)$")
 # Alone, or after what Compose or kubectl puts first.
-_EPOCH = re.compile(rb"(?:\S{1,80} {1,40}\| |\[pod/\S{1,300} )?[\[\"]?([12]\d{9})(?:\.?(\d{1,9}))?\b")
+_EPOCH = re.compile(rb"(?:\S{1,80}+ {1,40}+\| |\[pod/\S{1,300} )?[\[\"]?([12]\d{9})(?:\.?(\d{1,9}))?\b")
 
 
 def epoch_seconds(value: float) -> float | None:
@@ -71,7 +72,8 @@ class TimestampParser:
         self._window = window
         self._now = window.end if window and math.isfinite(window.end) else time.time()
         self._columns: set[_Column] = set()
-        self._ambiguous_dates: set[WrittenDate] = set()
+        self._flush_left = False  # whether no indented line has the log's time
+        self._dates: set[WrittenDate] = set()
         self._day_order = ""
         self._latest: float | None = None
         self._zoned = False  # whether the latest stamp named its zone
@@ -83,20 +85,23 @@ class TimestampParser:
         columns = Counter(stamp.column for stamp in stamps)
         usual = max(2 if self._columns or len(stamps) > len(columns) else 1, len(stamps) / 10)
         self._columns |= {None, *(column for column, count in columns.items() if count >= usual)}
+        self._flush_left = all(column is None or column[0] for column in self._columns)
         dates = {each.date for each in stamps if each.date and each.column in self._columns}
-        dates = {date for date in dates if date.readings and date.readings[0][0]}
-        if not dates <= self._ambiguous_dates and len(self._ambiguous_dates) < 1000:
-            self._ambiguous_dates |= dates
+        if not dates <= self._dates and len(self._dates) < 1000:
+            self._dates |= dates
             self._choose_day_order()
 
     def _choose_day_order(self) -> None:
-        """The order that makes the most dates valid, keeps them closest together, and meets the window."""
+        """The order that makes the most dates valid, keeps them closest together, and meets the rest."""
         days: dict[str, list[float]] = {}
-        for date in self._ambiguous_dates:
+        for date in self._dates:
             for order, *parts in date.readings:
                 if (day := _nearest_day(*parts, near=self._now, past=True)) is not None:
                     days.setdefault(order, []).append(day)
-        start, end = self._window or (0, 0)
+        if certain := days.pop("", None):  # other lines' dates say more than the window does
+            start, end = min(certain), max(certain)
+        else:
+            start, end = self._window or (0, 0)
         fits = {
             order: (len(each), min(each) - max(each), min(each) - DAY <= end and start <= max(each) + 2 * DAY)
             for order, each in days.items()
@@ -141,6 +146,8 @@ class TimestampParser:
         return self.read(value.strip().encode(errors="replace")) if isinstance(value, str) else None
 
     def read(self, line: bytes) -> float | None:
+        if self._flush_left and line[:1].isspace():
+            return None
         stamp = _find(line)
         if not isinstance(stamp, _Stamp):
             self._zoned |= stamp is not None
@@ -161,14 +168,18 @@ class TimestampParser:
             midnight: float | None = near // DAY * DAY
         elif readings := stamp.date.readings:
             _, year, month, day = next((each for each in readings if each[0] == self._day_order), readings[0])
-            midnight = _nearest_day(year or int(late_year or 0), month, day, near=near, past=not self._latest)
+            midnight = _nearest_day(
+                year or int(late_year or 0), month, day, near // 3600 * 3600, not self._latest
+            )
         else:
             return None
         if midnight is None:
             return None
-        local = _local_offsets(self._zone, (midnight + seconds) // 900 * 900)
+        local = (
+            {} if offset or zone == b"Z" else _local_offsets(self._zone, (midnight + seconds) // 900 * 900)
+        )
         self._zoned = bool(offset or zone)
-        if offset or (zone and zone not in local):  # CST and IST each name several zones
+        if not local or (zone and zone not in local):  # CST and IST each name several zones
             at = midnight + seconds - _offset_seconds(offset, zone)
         else:
             offsets = [local[zone]] if zone else local.values()
@@ -209,7 +220,8 @@ def _find_from(line: bytes, start: int, end: int) -> _Stamp | float | None:
     return None
 
 
-def _nearest_day(year: int, month: int, day: int, *, near: float, past: bool) -> float | None:
+@lru_cache(maxsize=512)
+def _nearest_day(year: int, month: int, day: int, near: float, past: bool) -> float | None:
     if year:
         return day_start(year, month, day)
     this_year = time.gmtime(near).tm_year

@@ -1,5 +1,6 @@
 """The `gemma-sre` command."""
 
+import io
 import json
 import logging
 import os
@@ -35,6 +36,8 @@ class _CommandLine:
 
 def main() -> int:
     set_up_logging(logging.WARNING)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a log may hold characters that the locale cannot show
     try:
         return _run(_split(sys.argv[1:]))
     except GemmaError as error:

@@ -162,22 +162,23 @@ def _is_zip(file: IO[bytes]) -> bool:
 
 
 def _decompressed(name: str, file: IO[bytes]) -> Iterator[bytes]:
-    block = bytearray()
+    pieces: list[bytes] = []
     try:
+        size = _BLOCK
         if not _is_plain(_sample(cast("io.BufferedReader", file).peek(512))):
             from xopen import xopen
 
-            file = xopen(file, "rb", threads=0)
-        while piece := file.read(8192):  # a read that meets damage gives nothing, so each is small
-            block += piece
-            if len(block) >= _BLOCK:
-                yield bytes(block)
-                block.clear()
+            file, size = xopen(file, "rb", threads=0), 8192  # a read that meets damage gives nothing
+        while piece := file.read(size):
+            pieces.append(piece)
+            if len(pieces) * size >= _BLOCK:
+                yield b"".join(pieces)
+                pieces.clear()
     except Exception as error:  # each codec has error types of its own
-        if block:
-            yield bytes(block)
+        if pieces:
+            yield b"".join(pieces)
         raise SourceUnreadable(f"{name} is damaged or ends too early: {error}.", "Fetch it again.") from error
-    yield bytes(block)
+    yield b"".join(pieces)
 
 
 def _as_utf8(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:

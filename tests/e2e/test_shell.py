@@ -29,6 +29,13 @@ def test_a_file_is_read_whole_and_the_json_has_the_documented_shape(log):
     assert not Path("redis").exists()
 
 
+def test_a_locale_that_cannot_show_a_character_still_gets_the_answer():
+    done = shell(
+        "logs", "-", "--no-model", stdin="ERROR caf\xe9 is closed\n", env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert "caf? is closed" in done.stdout
+
+
 def test_a_time_narrows_a_file(log):
     last = log.read_text().splitlines()[-1].split()[0]
     assert (

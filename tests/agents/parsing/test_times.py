@@ -145,6 +145,15 @@ def test_a_later_date_settles_whether_the_day_comes_first(form, days):
     assert not is_guessed(log_of(written(form, moments)))
 
 
+@pytest.mark.parametrize("form", AMBIGUOUS)
+def test_so_do_the_plain_dates_of_other_lines(form):
+    log = log_of(
+        [pair[step % 2] for step, pair in enumerate(zip(written(form), written("%F %T"), strict=True))]
+    )
+    assert times(log) == MOMENTS
+    assert not is_guessed(log)
+
+
 @pytest.mark.parametrize("form", [*AMBIGUOUS, "%d/%m %T", "%m/%d %T"])
 def test_the_window_settles_it_too_and_otherwise_it_is_a_guess(form):
     log, window = log_of(written(form)), Window(START, START + 3600)
