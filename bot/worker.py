@@ -7,7 +7,7 @@ import threading
 import time
 from contextvars import ContextVar
 
-from bot.processes.logs import dedicate_to_request
+from bot.processes.logs import set_job_request_id
 from bot.wiring import Wiring, redis_url
 from infra.core.request import QueueName, Request
 from infra.settings.base import Settings
@@ -24,16 +24,16 @@ _settings: ContextVar[Settings] = ContextVar("settings")  # RQ passes a job noth
 
 def run_worker(settings: Settings, queue: QueueName) -> None:
     _settings.set(settings)
-    _follow_parent(signal.SIGTERM)
+    _exit_with_parent(signal.SIGTERM)
     work(connect(redis_url(settings), retry_seconds=60), queue)
 
 
 def run_job(payload: str) -> None:
     # A job that outlived its worker would be presumed dead, and run twice at once.
-    _follow_parent(signal.SIGKILL)
+    _exit_with_parent(signal.SIGKILL)
     os.nice(_JOB_NICENESS)
     request, started = Request.loads(payload), time.time()
-    dedicate_to_request(request.id)
+    set_job_request_id(request.id)
     (give_up if is_last_try() else handle_request)(Wiring(_settings.get()).context(request))
     log.info(
         "%s %s: waited %.2f s, took %.2f s",
@@ -44,7 +44,7 @@ def run_job(payload: str) -> None:
     )
 
 
-def _follow_parent(signal_number: signal.Signals) -> None:
+def _exit_with_parent(signal_number: signal.Signals) -> None:
     """Send this process `signal_number` when its parent is gone."""
     parent = os.getppid()
 

@@ -91,13 +91,13 @@ def call_tool(
         with ExitStack() as cleanup:
             wiring = InlineWiring(load_settings(config), request, cleanup)
             ui = _McpUi(wiring, request, progress)
-            return _answer(request, run_command(wiring.context(request, ui)), ui.transcript)
+            return _tool_result(request, run_command(wiring.context(request, ui)), ui.transcript)
     except GemmaError as error:
         document = {"error": {"cause": redact(error.cause), "fix": redact(error.fix)}}
-        return _answer(request, Result(error_card(error), document, ok=False), _Transcript())
+        return _tool_result(request, Result(error_card(error), document, ok=False), _Transcript())
     except Exception:
         log.exception("%s crashed; reference %s", request.command, request.id)
-        return _answer(request, Result(crash_card(request), ok=False), _Transcript())
+        return _tool_result(request, Result(crash_card(request), ok=False), _Transcript())
 
 
 def _tool_named(name: str) -> Command:
@@ -114,7 +114,7 @@ def _refuse_file(request: Request) -> None:
         raise Refused("An MCP client cannot name a file.", "Give an alias or a hub id, or use the shell.")
 
 
-def _answer(request: Request, result: Result, transcript: _Transcript) -> ToolResult:
+def _tool_result(request: Request, result: Result, transcript: _Transcript) -> ToolResult:
     if result.card:
         transcript.show(SHELL, request.id, result.card)
     return ToolResult(result.verbatim or transcript.text(), result.data, result.ok, result.files)

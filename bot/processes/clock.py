@@ -9,31 +9,31 @@ from infra.store.base import Timer
 from jobs.incidents.monitor import MONITOR
 from jobs.runtime.command import Command
 
-_AGAIN_AFTER_SECONDS = 2  # until its job moves or clears it
-_PRESUMED_LOST_SECONDS = 20
+_REFIRE_SECONDS = 2  # until its job moves or clears it
+_DEDUPLICATE_SECONDS = 20
 
 
 def tick(wiring: Wiring) -> None:
     now = time.time()
     due: dict[tuple[Command, str], Timer] = {}
-    for timer in wiring.store.claim_due(now, _AGAIN_AFTER_SECONDS):
+    for timer in wiring.store.claim_due(now, _REFIRE_SECONDS):
         if command := wiring.jobs.commands.get(timer.command):  # or else a newer release's clock will run it
             due.setdefault((command, "all" if command.one_at_a_time else timer.id), timer)
     for (command, key), timer in due.items():
         # The queue ignores an id that is still waiting or running; a lost job's id ages out.
-        _send(wiring, command, f"{key}-{int(now // _PRESUMED_LOST_SECONDS)}", {"id": timer.id})
+        _enqueue(wiring, command, f"{key}-{int(now // _DEDUPLICATE_SECONDS)}", {"id": timer.id})
     wiring.meter.clock_ticked()
-    if _monitors(wiring.settings) and not wiring.store.rate_limit(
+    if _should_monitor(wiring.settings) and not wiring.store.rate_limit(
         "patrol", 1, wiring.settings.incidents.watch_every
     ):
-        _send(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})
+        _enqueue(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})
 
 
-def _monitors(settings: Settings) -> bool:
+def _should_monitor(settings: Settings) -> bool:
     return bool(settings.slack.alert_channels and settings.env.slack_bot_token)
 
 
-def _send(wiring: Wiring, command: Command, key: str, args: dict[str, str]) -> None:
+def _enqueue(wiring: Wiring, command: Command, key: str, args: dict[str, str]) -> None:
     request = Request(
         id=f"timer-{command.name}-{key}", actor=SYSTEM, place=NOWHERE, command=command.name, args=args
     )

@@ -17,11 +17,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Connected:
+class RedisConnection:
     settings: Settings  # with REDIS_URL filled in
     private: PrivateRedis | None = None
 
-    def revive(self) -> None:
+    def restart_if_private(self) -> None:
         if self.private:
             self.private.revive()
 
@@ -32,17 +32,17 @@ class Connected:
 
 
 @contextmanager
-def redis_for(settings: Settings) -> Iterator[Connected]:
+def redis_for(settings: Settings) -> Iterator[RedisConnection]:
     if settings.env.redis_url:
-        connected = Connected(settings)
+        connection = RedisConnection(settings)
         try:
             with connect(redis_url(settings), timeout=1) as redis:
                 check_server(redis)
         except Unavailable as error:
             log.warning("%s", error)  # it may be starting beside us
-        yield connected
+        yield connection
         return
     private = PrivateRedis(settings.env.gemma_sre_home)
     with private as url:
         env = settings.env.model_copy(update={"redis_url": SecretStr(url)})
-        yield Connected(settings.model_copy(update={"env": env}), private)
+        yield RedisConnection(settings.model_copy(update={"env": env}), private)

@@ -17,7 +17,7 @@ _job_request_id: str | None = None
 
 
 @contextmanager
-def about_request(request_id: str) -> Iterator[None]:
+def bind_request_id(request_id: str) -> Iterator[None]:
     """Marks what this thread logs."""
     token = _request_id.set(request_id)
     try:
@@ -26,7 +26,7 @@ def about_request(request_id: str) -> Iterator[None]:
         _request_id.reset(token)
 
 
-def dedicate_to_request(request_id: str) -> None:
+def set_job_request_id(request_id: str) -> None:
     """Marks all that a job's process logs from now on. Its threads would not inherit a context."""
     global _job_request_id
     _job_request_id = request_id
@@ -56,7 +56,7 @@ class _Json(logging.Formatter):
 
 
 def set_up_logging(level: int = logging.INFO, file: Path | None = None) -> None:
-    """To standard error, unless a file is given. Libraries are heard only from WARNING up."""
+    """To standard error, unless a file is given. Libraries are logged only from WARNING up."""
     handler = logging.FileHandler(file, delay=True) if file else logging.StreamHandler(sys.stderr)
     # Not from the settings: logging starts before they are loaded.
     form = os.getenv("GEMMA_SRE_LOG_FORMAT", "").strip() or (

@@ -10,10 +10,10 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from bot.processes.connections import Connected, redis_for
+from bot.processes.connections import RedisConnection, redis_for
 from bot.processes.logs import set_up_logging
 from bot.processes.startup import frozen_imports
-from bot.processes.supervisor import StopSignal, Supervisor, obey_sigterm
+from bot.processes.supervisor import StopSignal, Supervisor, reset_sigterm
 from bot.wiring import preload, preload_model
 from bot.worker import run_worker
 from infra.core.errors import UsageError
@@ -35,17 +35,17 @@ def run_workers(settings: Settings, names: Sequence[str]) -> int:
         if name not in QUEUES:
             raise UsageError(f"There is no queue {name!r}.", suggest(name, QUEUES))
     set_up_logging()
-    with redis_for(settings) as connected:
+    with redis_for(settings) as connection:
         _supervise(
-            connected.settings,
+            connection.settings,
             [queue for name in names for queue in QUEUES if queue == name] or DEFAULT_WORKERS,
         )
     return 0
 
 
-def pool_process(connected: Connected, log_file: Path | None, drain_seconds: float) -> BaseProcess:
+def pool_process(connection: RedisConnection, log_file: Path | None, drain_seconds: float) -> BaseProcess:
     """The pool as a child of `serve`. It is spawned, since forking is unsafe once Slack's threads run."""
-    arguments = (connected.settings, connected.private is not None, log_file, drain_seconds)
+    arguments = (connection.settings, connection.private is not None, log_file, drain_seconds)
     return multiprocessing.get_context("spawn").Process(
         target=_run_under_serve, args=arguments, name="worker pool"
     )
@@ -55,7 +55,7 @@ def _run_under_serve(
     settings: Settings, private_redis: bool, log_file: Path | None, drain_seconds: float
 ) -> None:
     os.setpgrp()
-    obey_sigterm()
+    reset_sigterm()
     set_up_logging(file=log_file)
     # As one of its users, so that it is shut down even if `serve` is killed.
     with PrivateRedis(settings.env.gemma_sre_home) if private_redis else nullcontext():
@@ -73,7 +73,7 @@ def _supervise(settings: Settings, queues: Sequence[QueueName], drain_seconds: f
     ) as workers:
         log.info("workers started: %s", ", ".join(queues))
         while not stop and (parent is None or parent.is_alive()):
-            workers.revive()
+            workers.restart_dead()
             time.sleep(0.1)
 
 
@@ -82,12 +82,12 @@ def _worker_process(settings: Settings, queue: QueueName) -> BaseProcess:
         with frozen_imports():
             preload_model(settings)
     return multiprocessing.get_context("fork").Process(
-        target=_become_worker, args=(settings, queue), name=f"{queue} worker"
+        target=_worker_main, args=(settings, queue), name=f"{queue} worker"
     )
 
 
-def _become_worker(settings: Settings, queue: QueueName) -> None:
+def _worker_main(settings: Settings, queue: QueueName) -> None:
     # Out of the terminal's group: Ctrl-C plus our SIGTERM would be the two signals that make RQ kill its job.
     os.setpgrp()
-    obey_sigterm()
+    reset_sigterm()
     run_worker(settings, queue)

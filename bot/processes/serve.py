@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal
 
 from bot.processes.clock import tick
-from bot.processes.connections import Connected, redis_for
+from bot.processes.connections import RedisConnection, redis_for
 from bot.processes.logs import set_up_logging
 from bot.processes.pool import DRAIN_SECONDS, pool_process
 from bot.processes.supervisor import StopSignal, Supervisor
@@ -27,15 +27,15 @@ _TERMINAL_DRAIN_SECONDS = 2
 
 def serve(settings: Settings, *, with_workers: bool) -> int:
     mode = mode_of(settings.env, with_workers=with_workers)
-    with redis_for(settings) as connected, ExitStack() as running:
+    with redis_for(settings) as connection, ExitStack() as running:
         if port := settings.env.gemma_sre_metrics_port:
             from bot.processes.metrics import metrics_server
 
-            running.enter_context(metrics_server(connected.settings, port))
+            running.enter_context(metrics_server(connection.settings, port))
         if mode == "terminal":
-            _serve_terminal(connected)
+            _serve_terminal(connection)
         else:
-            _serve_slack(connected, mode, with_workers)
+            _serve_slack(connection, mode, with_workers)
     return 0
 
 
@@ -60,52 +60,52 @@ def mode_of(env: Environment, *, with_workers: bool) -> Mode:
     return "terminal"
 
 
-def _serve_slack(connected: Connected, mode: Mode, with_workers: bool) -> None:
+def _serve_slack(connection: RedisConnection, mode: Mode, with_workers: bool) -> None:
     from bot.slack.server import slack_server
 
     set_up_logging()
-    stop, wiring = StopSignal(), ListenerWiring(connected.settings)
-    pools = [partial(pool_process, connected, None, DRAIN_SECONDS)] if with_workers else []
+    stop, wiring = StopSignal(), ListenerWiring(connection.settings)
+    pools = [partial(pool_process, connection, None, DRAIN_SECONDS)] if with_workers else []
     # In this order so that, on the way out, nothing new is accepted while the workers drain.
     with ExitStack() as running:
         supervisor = running.enter_context(Supervisor(pools, DRAIN_SECONDS + 2, stop))
-        maintenance = _Maintenance(connected, wiring, supervisor)
-        running.enter_context(slack_server(wiring, connected, socket_mode=mode == "socket"))
+        maintenance = _Maintenance(connection, wiring, supervisor)
+        running.enter_context(slack_server(wiring, connection, socket_mode=mode == "socket"))
         while not stop:
             maintenance.run()
         log.info("stopping")
 
 
-def _serve_terminal(connected: Connected) -> None:
+def _serve_terminal(connection: RedisConnection) -> None:
     from bot.terminal.sample import with_sample
     from bot.terminal.session import TerminalSession
 
-    connected.check()
-    settings = with_sample(connected.settings)
+    connection.check()
+    settings = with_sample(connection.settings)
     log_file = settings.env.gemma_sre_home / "gemma-sre.log"
     set_up_logging(file=log_file)
     stop, wiring = StopSignal(), ListenerWiring(settings)
-    pool = partial(pool_process, replace(connected, settings=settings), log_file, _TERMINAL_DRAIN_SECONDS)
+    pool = partial(pool_process, replace(connection, settings=settings), log_file, _TERMINAL_DRAIN_SECONDS)
     with Supervisor([pool], _TERMINAL_DRAIN_SECONDS + 2, stop) as supervisor:
-        maintenance, session = _Maintenance(connected, wiring, supervisor), TerminalSession(wiring)
+        maintenance, session = _Maintenance(connection, wiring, supervisor), TerminalSession(wiring)
         session.open()
         while not stop and session.step():
             maintenance.run(pause=_TICK_SECONDS / 4)
 
 
 class _Maintenance:
-    def __init__(self, connected: Connected, wiring: ListenerWiring, supervisor: Supervisor) -> None:
-        self._connected = connected
+    def __init__(self, connection: RedisConnection, wiring: ListenerWiring, supervisor: Supervisor) -> None:
+        self._connection = connection
         self._wiring = wiring
         self._supervisor = supervisor
         self._redis_was_up = True
         self._migrations = list(MIGRATIONS)
 
     def run(self, pause: float = _TICK_SECONDS) -> None:
-        self._supervisor.revive()
+        self._supervisor.restart_dead()
         try:
             if not self._redis_was_up:
-                self._connected.revive()
+                self._connection.restart_if_private()
             while self._migrations:
                 with suppress(NewerFormat):  # a later release has been here, and has run it
                     self._migrations[0](self._wiring.store)

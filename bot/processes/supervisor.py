@@ -29,26 +29,26 @@ class StopSignal:
 
 class Supervisor:
     def __init__(
-        self, makers: Sequence[Callable[[], BaseProcess]], drain_seconds: float, stop: StopSignal
+        self, factories: Sequence[Callable[[], BaseProcess]], drain_seconds: float, stop: StopSignal
     ) -> None:
-        self._makers = makers
+        self._factories = factories
         self._stop = stop
         self._drain_seconds = drain_seconds
         self._children: list[BaseProcess] = []
         self._next_restart = 0.0
 
     def __enter__(self) -> Self:
-        self._children = [_started(make()) for make in self._makers if not self._stop]
+        self._children = [_start(make()) for make in self._factories if not self._stop]
         return self
 
-    def revive(self) -> None:
+    def restart_dead(self) -> None:
         if time.monotonic() < self._next_restart:
             return
         for index, child in enumerate(self._children):
             if not child.is_alive():
                 log.warning("%s ended with %s; starting it again", child.name, child.exitcode)
                 child.close()
-                self._children[index] = _started(self._makers[index]())
+                self._children[index] = _start(self._factories[index]())
                 self._next_restart = time.monotonic() + _RESTART_PAUSE_SECONDS
 
     def __exit__(self, *_: object) -> None:
@@ -63,14 +63,14 @@ class Supervisor:
                 child.join()
 
 
-def obey_sigterm() -> None:
+def reset_sigterm() -> None:
     """Every child calls this first. A SIGTERM that came while it was starting ends it here."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
 
 
-def _started(process: BaseProcess) -> BaseProcess:
-    # Held back until `obey_sigterm`, or the handler that a fork inherits would swallow it.
+def _start(process: BaseProcess) -> BaseProcess:
+    # Held back until `reset_sigterm`, or the handler that a fork inherits would swallow it.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         process.start()

@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 class AfterAck:
     """What is waiting here is lost with the process, so give it only work that can be found again."""
 
-    def __init__(self, most_waiting: int = 1000) -> None:
-        self._waiting: queue.Queue[Callable[[], None]] = queue.Queue(most_waiting)
+    def __init__(self, max_waiting: int = 1000) -> None:
+        self._waiting: queue.Queue[Callable[[], None]] = queue.Queue(max_waiting)
         threading.Thread(target=self._work, daemon=True).start()
 
     def do(self, task: Callable[[], None]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from slack_bolt import Ack, App, BoltContext
 
-from bot.processes.logs import about_request
+from bot.processes.logs import bind_request_id
 from bot.slack.after_ack import AfterAck
 from bot.slack.token_form import TokenForm
 from bot.wiring import ListenerWiring
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 # Bolt finds SLACK_BOT_TOKEN by itself, and warns at every start that it will use our client instead.
 logging.getLogger("slack_bolt.App").addFilter(lambda record: "`token` will be unused" not in str(record.msg))
 
-_APOLOGY_TRIES = 5
+_NOTICE_ATTEMPTS = 5
 _IN_ORDER_SECONDS = 0.75
 
 Payload = dict[str, Any]
@@ -80,7 +80,7 @@ def _listen_to_events(
 ) -> None:
     after_ack = AfterAck()
 
-    def take_alert(event: Payload, our_ids: set[str | None]) -> None:
+    def accept_alert(event: Payload, our_ids: set[str | None]) -> None:
         accept(read_channel_message(event, our_ids))
 
     @app.event("app_mention")
@@ -92,7 +92,7 @@ def _listen_to_events(
         if event.get("channel_type") == "im":
             accept(read_mention(event, context.bot_user_id or ""))
         elif event.get("channel") in alert_channels:
-            take = partial(take_alert, event, {context.bot_id, context.bot_user_id})
+            take = partial(accept_alert, event, {context.bot_id, context.bot_user_id})
             if stays_in_history(event):  # so catching up finds it, should we die first
                 after_ack.do(take)
             else:
@@ -111,7 +111,7 @@ def _listen_to_events(
 
 
 def _queue(wiring: ListenerWiring, request: Request) -> None:
-    with about_request(request.id):
+    with bind_request_id(request.id):
         try:
             submit(wiring.jobs, request)
         except Unavailable as error:
@@ -121,22 +121,22 @@ def _queue(wiring: ListenerWiring, request: Request) -> None:
 
 
 def _acceptor(wiring: ListenerWiring) -> Accept:
-    apologies = ThreadPoolExecutor(2)  # so that a slow Slack cannot make an acknowledgement late
-    quiet_until: dict[str, float] = {}  # by channel: a storm of alerts must not become a storm of apologies
+    notices = ThreadPoolExecutor(2)  # so that a slow Slack cannot make an acknowledgement late
+    quiet_until: dict[str, float] = {}  # by channel: a storm of alerts must not become a storm of notices
 
-    def apologise(request: Request, error: Unavailable) -> None:
+    def report_not_queued(request: Request, error: Unavailable) -> None:
         if alert := request.actor.is_system:
             if time.monotonic() < quiet_until.get(request.place.channel, 0):
                 return
             quiet_until[request.place.channel] = time.monotonic() + MINUTE
         chat, card = wiring.slack_without_redis(), not_queued_card(error, alert=alert)
-        for tries_left in reversed(range(_APOLOGY_TRIES)):  # with no Redis, nothing else will try again
+        for tries_left in reversed(range(_NOTICE_ATTEMPTS)):  # with no Redis, nothing else will try again
             try:
                 chat.show(request.place, request.id, card)
                 return
             except GemmaError as failure:
                 if not (tries_left and isinstance(failure, Unavailable)):
-                    with about_request(request.id):
+                    with bind_request_id(request.id):
                         log.error("could not say that %s was not queued: %s", request.command, failure)
                     return
 
@@ -146,6 +146,6 @@ def _acceptor(wiring: ListenerWiring) -> Accept:
         try:
             _queue(wiring, request)
         except Unavailable as error:
-            apologies.submit(apologise, request, error)
+            notices.submit(report_not_queued, request, error)
 
     return accept

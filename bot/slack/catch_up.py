@@ -15,7 +15,7 @@ from jobs.runtime.dispatch import submit
 
 log = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 30
+_INTERVAL_SECONDS = 30
 _RETRY_SECONDS = 5
 _OVERLAP = MINUTE  # for clocks that differ; the queue ignores what it has had already
 
@@ -37,12 +37,14 @@ def catching_up(wiring: ListenerWiring, channels: frozenset[str]) -> Iterator[No
     def run() -> None:
         pause, failing = 0, False
         while not stop.wait(pause):
-            problems = [problem for channel in channels if (problem := _try(wiring, api, channel))]
+            problems = [problem for channel in channels if (problem := _try_catch_up(wiring, api, channel))]
             if problems and not failing:
                 log.warning("could not look for missed alerts: %s", problems[0])
             failing = bool(problems)
             pause = (
-                _RETRY_SECONDS if any(isinstance(each, Unavailable) for each in problems) else _EVERY_SECONDS
+                _RETRY_SECONDS
+                if any(isinstance(each, Unavailable) for each in problems)
+                else _INTERVAL_SECONDS
             )
 
     threading.Thread(target=run, daemon=True).start()
@@ -52,7 +54,7 @@ def catching_up(wiring: ListenerWiring, channels: frozenset[str]) -> Iterator[No
         stop.set()
 
 
-def _try(wiring: ListenerWiring, api: SlackApi, channel: str) -> Exception | None:
+def _try_catch_up(wiring: ListenerWiring, api: SlackApi, channel: str) -> Exception | None:
     try:
         _catch_up(wiring, api, channel)
     except GemmaError as error:
@@ -72,8 +74,10 @@ def _catch_up(wiring: ListenerWiring, api: SlackApi, channel: str) -> None:
     newest_first = list(
         api.pages("conversations.history", "messages", channel=channel, oldest=f"{oldest:.6f}", limit=200)
     )
-    us = api.call("auth.test") if newest_first else {}
+    identity = api.call("auth.test") if newest_first else {}
     for message in reversed(newest_first):
-        if request := read_missed_message(message, channel, {us.get("bot_id"), us.get("user_id")}):
+        if request := read_missed_message(
+            message, channel, {identity.get("bot_id"), identity.get("user_id")}
+        ):
             submit(wiring.jobs, request)
     wiring.store.put(checkpoint.model_copy(update={"at": now}))

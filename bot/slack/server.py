@@ -13,7 +13,7 @@ from slack_bolt.error import BoltError
 from slack_sdk.errors import SlackApiError
 from waitress.server import create_server
 
-from bot.processes.connections import Connected
+from bot.processes.connections import RedisConnection
 from bot.slack.app import build_app
 from bot.slack.catch_up import catching_up
 from bot.slack.channels import alert_channels
@@ -24,18 +24,18 @@ from infra.core.errors import ConfigError, Unavailable
 log = logging.getLogger(__name__)
 
 _DEFAULT_PORT = 3000
-_LARGEST_REQUEST_BYTES = 4_000_000
+_MAX_REQUEST_BYTES = 4_000_000
 
 Wsgi = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 
 @contextmanager
-def slack_server(wiring: ListenerWiring, connected: Connected, *, socket_mode: bool) -> Iterator[None]:
+def slack_server(wiring: ListenerWiring, connection: RedisConnection, *, socket_mode: bool) -> Iterator[None]:
     env = wiring.settings.env
-    with _sign_in_errors("SLACK_BOT_TOKEN"):
+    with _auth_errors("SLACK_BOT_TOKEN"):
         channels = alert_channels(wiring)
         app = build_app(wiring, channels, verify_signatures=not socket_mode)
-    checks = [connected.check]
+    checks = [connection.check]
     with ExitStack() as running:
         running.enter_context(catching_up(wiring, channels))
         if socket_mode:
@@ -49,7 +49,7 @@ def slack_server(wiring: ListenerWiring, connected: Connected, *, socket_mode: b
 
 
 @contextmanager
-def _sign_in_errors(variable: str) -> Iterator[None]:
+def _auth_errors(variable: str) -> Iterator[None]:
     try:
         yield
     except (BoltError, SlackApiError) as error:
@@ -75,7 +75,7 @@ def _socket(app: App, env: Environment) -> Iterator[Callable[[], None]]:
             raise Unavailable("The socket to Slack is down.")
 
     try:
-        with _sign_in_errors("SLACK_APP_TOKEN"):
+        with _auth_errors("SLACK_APP_TOKEN"):
             handler.connect()  # type: ignore[no-untyped-call]
         yield check
     finally:
@@ -92,7 +92,7 @@ def _http(env: Environment, routes: Wsgi) -> Iterator[None]:
             host=env.gemma_sre_host,
             port=port,
             threads=8,
-            max_request_body_size=_LARGEST_REQUEST_BYTES,
+            max_request_body_size=_MAX_REQUEST_BYTES,
         )
     except (OSError, ValueError) as error:
         raise ConfigError(

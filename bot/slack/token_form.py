@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import SecretStr
 from slack_bolt import Ack
 
-from bot.processes.logs import about_request
+from bot.processes.logs import bind_request_id
 from bot.slack.ui import SlackUi
 from bot.wiring import ListenerWiring, Wiring
 from handlers.commands import FIELD, form_for, read_submission
@@ -69,7 +69,7 @@ class _SubmittedUi(SlackUi):
 
 
 def _run(ctx: Context) -> None:
-    with about_request(ctx.request.id):
+    with bind_request_id(ctx.request.id):
         try:
             _run_without_retry(ctx)
         except Exception:  # an executor would keep it to itself

@@ -43,15 +43,15 @@ def sample_event() -> dict[str, Any]:
 
 
 def _log(end: float) -> Iterator[str]:
-    dice = random.Random(0)
+    rng = random.Random(0)
     cause_at, reloaded = end - 7 * MINUTE, False
     for index in range(_LINES):
         at = end - (HOUR - MINUTE) * (1 - index / _LINES)
         if at >= cause_at and not reloaded:
             template, reloaded = _CAUSE, True
-        elif at >= cause_at + 3 and dice.random() < 0.3:
-            template = dice.choice(_FLOOD)
+        elif at >= cause_at + 3 and rng.random() < 0.3:
+            template = rng.choice(_FLOOD)
         else:
-            (template,) = dice.choices(list(_ROUTINE), list(_ROUTINE.values()))
-        line = template.format(n=dice.randrange(1000, 9999), ms=dice.randrange(10, 99))
+            (template,) = rng.choices(list(_ROUTINE), list(_ROUTINE.values()))
+        line = template.format(n=rng.randrange(1000, 9999), ms=rng.randrange(10, 99))
         yield f"{utc_datetime(at).isoformat(timespec='milliseconds').replace('+00:00', 'Z')} {line}\n"

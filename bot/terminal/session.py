@@ -67,7 +67,7 @@ class TerminalSession:
             return not idle
         # A script's next line may depend on the last one's result; a person can see for themselves.
         if (idle or self._interactive) and not self._typed.empty():
-            self._take(self._typed.get())
+            self._handle_line(self._typed.get())
         elif idle and self._interactive and not self._prompted:
             print("\n> ", end="", flush=True)
             self._prompted = True
@@ -89,7 +89,7 @@ class TerminalSession:
         self._typed.put(f"{message}```" if message else "")
         self._typed.put(None)
 
-    def _take(self, text: str | None) -> None:
+    def _handle_line(self, text: str | None) -> None:
         self._prompted = False
         if text is None or text.lower() in ("exit", "quit"):
             self._ended = True
@@ -97,14 +97,14 @@ class TerminalSession:
             if not self._interactive:
                 self._show(os.urandom(8).hex(), Card(f"> {redact(text)}"))
             try:
-                self._chat.heard(self._place, f"line-{self._sent}", text)
-                self._send(Actor(id=local_user(), via="terminal"), *self._meaning(text))
+                self._chat.add_user_message(self._place, f"line-{self._sent}", text)
+                self._send(Actor(id=local_user(), via="terminal"), *self._command_for(text))
             except UsageError as error:
                 self._show(os.urandom(8).hex(), error_card(error))
             except Unavailable as error:
                 self._show(os.urandom(8).hex(), not_queued_card(error))
 
-    def _meaning(self, text: str) -> tuple[str, dict[str, Any]]:
+    def _command_for(self, text: str) -> tuple[str, dict[str, Any]]:
         for buttons in reversed(self._buttons.values()):
             for button in buttons:
                 if button.label.lower() == text.lower().strip("[]"):

@@ -43,7 +43,7 @@ class TerminalChat(SilentChat):
         latest_of_each = dict(json.loads(entry) for entry in entries)
         return [ThreadMessage(**fields) for fields in latest_of_each.values()]
 
-    def heard(self, place: Place, key: str, text: str) -> None:
+    def add_user_message(self, place: Place, key: str, text: str) -> None:
         self._add_to_history(place, key, ThreadMessage(redact(text), by_us=False))
 
     def unread(self, place: Place) -> list[tuple[str, Card]]:

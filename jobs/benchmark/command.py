@@ -17,7 +17,7 @@ from infra.core.times import Duration, format_duration
 from infra.platforms.deployment import Deployment
 from jobs.benchmark.archive import save_run, saved_runs
 from jobs.benchmark.control import acquire, release
-from jobs.benchmark.monitor import LONGEST_PAUSES, Preempted, RunMonitor, RunStopped
+from jobs.benchmark.monitor import MAX_PAUSED_SECONDS, Preempted, RunMonitor, RunStopped
 from jobs.benchmark.sweep import Sweeper, room_for_input
 from jobs.benchmark.target import connect
 from jobs.benchmark.views.charts import run_chart
@@ -29,8 +29,8 @@ from jobs.runtime.context import Context
 from jobs.runtime.roles import is_operator
 from jobs.runtime.views.errors import died_card
 
-_LONGEST_RUN = 2 * HOUR
-_FEWEST_TOKENS = 8
+_MAX_RUN_SECONDS = 2 * HOUR
+_MIN_TOKENS = 8
 _DEFAULT_SIZES = (512, 4096)
 
 
@@ -40,17 +40,15 @@ def _split(value: object) -> object:
     return [value] if isinstance(value, int) else value
 
 
-def _within_the_longest(seconds: float) -> float:
-    if seconds > _LONGEST_RUN:
-        raise ValueError(f"a run may take at most {format_duration(_LONGEST_RUN)}")
+def _check_max_time(seconds: float) -> float:
+    if seconds > _MAX_RUN_SECONDS:
+        raise ValueError(f"a run may take at most {format_duration(_MAX_RUN_SECONDS)}")
     return seconds
 
 
 _Numbers = (BeforeValidator(_split), AfterValidator(lambda numbers: list(dict.fromkeys(numbers))))
 Streams = Annotated[list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=16)]
-Sizes = Annotated[
-    list[Annotated[int, Field(ge=_FEWEST_TOKENS, le=2**21)]], Field(min_length=1, max_length=16)
-]
+Sizes = Annotated[list[Annotated[int, Field(ge=_MIN_TOKENS, le=2**21)]], Field(min_length=1, max_length=16)]
 
 
 class BenchmarkArgs(Args):
@@ -74,7 +72,7 @@ class BenchmarkArgs(Args):
     hourly_usd: Annotated[float | None, Syntax("USD")] = Field(
         None, gt=0, le=10_000, description="The server's price, in place of the catalog's."
     )
-    max_time: Annotated[Duration, AfterValidator(_within_the_longest), Syntax("10m")] = Field(
+    max_time: Annotated[Duration, AfterValidator(_check_max_time), Syntax("10m")] = Field(
         10 * MINUTE, description="Stop after this long, keeping the finished cells."
     )
 
@@ -126,8 +124,8 @@ def _run_to_end(
     try:
         _sweep(ctx, deployment, args, run, monitor)
         run.state = "finished"
-    except RunStopped as halt:
-        run.state = halt.state
+    except RunStopped as stopped:
+        run.state = stopped.state
     except KeyboardInterrupt:
         run.state = "cancelled"
     except GemmaError as failure:
@@ -165,7 +163,7 @@ def _fit_sizes(run: Run, chosen: bool) -> None:
     room, sweep = room_for_input(run), run.sweep
     if room is None:
         return
-    if not chosen and room >= _FEWEST_TOKENS:
+    if not chosen and room >= _MIN_TOKENS:
         sweep.input_tokens = sorted({min(size, room) for size in sweep.input_tokens})
     if min(sweep.input_tokens) > room:
         raise UsageError(
@@ -198,7 +196,7 @@ BENCHMARK = Command(
     "benchmark prod --concurrency 1,8,32 --input-tokens 2048 --slo ttft:2000",
     role="operator",
     effect="loads",
-    timeout=_LONGEST_RUN + LONGEST_PAUSES + 10 * MINUTE,
+    timeout=_MAX_RUN_SECONDS + MAX_PAUSED_SECONDS + 10 * MINUTE,
     needs_redis=False,
     give_up=abandon,
 )

@@ -32,7 +32,7 @@ from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.runtime.roles import authorise
 
-_LARGEST_FILE = 200_000_000  # `--save-detailed` keeps every token's time
+_MAX_FILE_BYTES = 200_000_000  # `--save-detailed` keeps every token's time
 
 
 class CompareArgs(Args):
@@ -100,7 +100,7 @@ def _find(ctx: Context, named: str, runs: list[Run]) -> Run:
 def _from_file(path: Path) -> Run | None:
     try:
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE)
+            content = file.read(_MAX_FILE_BYTES)
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -9,7 +9,7 @@ from jobs.benchmark.views.report import PAUSED, progress_card
 from jobs.deployments.in_use import is_in_use
 from jobs.runtime.context import Context
 
-LONGEST_PAUSES = 30 * MINUTE  # in all
+MAX_PAUSED_SECONDS = 30 * MINUTE  # in all
 _POLL_SECONDS = 0.25
 _RENEW_LOCK_EVERY = 3
 
@@ -41,7 +41,7 @@ class RunMonitor:
         self._show(0, urgent=was_paused)
 
     def watch(self, ended: int) -> None:
-        """Raises Halted or GiveWay."""
+        """Raises RunStopped or Preempted."""
         self._check()
         if self.seconds > self._max_seconds:
             raise RunStopped("out_of_time")
@@ -50,14 +50,14 @@ class RunMonitor:
         self._show(ended)
 
     def pause(self) -> None:
-        """Raises Halted."""
+        """Raises RunStopped."""
         self._run.pauses += 1
         self._doing = PAUSED
         self._show(0, urgent=True)
         while is_in_use(self._ctx.store, self._run.deployment):
             since = time.monotonic()
             self._check()
-            if self._paused > LONGEST_PAUSES:
+            if self._paused > MAX_PAUSED_SECONDS:
                 raise RunStopped("out_of_time")
             time.sleep(_POLL_SECONDS)
             self._paused += time.monotonic() - since

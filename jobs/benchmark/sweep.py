@@ -10,8 +10,8 @@ from jobs.benchmark.monitor import Preempted, RunMonitor
 from jobs.benchmark.target import Target
 from jobs.runtime.context import Context
 
-_MOST_TOKENS_IN_FLIGHT = 40_000_000  # about 200 MB of prompts
-_SLACK_TOKENS = 3  # at the context's very end: one prompt may be a token or two longer than the next
+_MAX_TOKENS_IN_FLIGHT = 40_000_000  # about 200 MB of prompts
+_MARGIN_TOKENS = 3  # at the context's very end: one prompt may be a token or two longer than the next
 
 
 class Sweeper:
@@ -25,7 +25,7 @@ class Sweeper:
         )
 
     def sweep(self) -> None:
-        """Goes on from the cells that the run already has. Raises Halted, or a GemmaError."""
+        """Goes on from the cells that the run already has. Raises RunStopped, or a GemmaError."""
         run = self._run
         while remaining := run.sweep.keys[len(run.results) :]:
             try:
@@ -50,8 +50,8 @@ class Sweeper:
         run, room = self._run, room_for_input(self._run)
         if room is not None and size > room:
             return f"The server's context leaves room for {room:,} input tokens."
-        if size * streams > _MOST_TOKENS_IN_FLIGHT:
-            return f"It would hold over {_MOST_TOKENS_IN_FLIGHT:,} prompt tokens at once."
+        if size * streams > _MAX_TOKENS_IN_FLIGHT:
+            return f"It would hold over {_MAX_TOKENS_IN_FLIGHT:,} prompt tokens at once."
         for cell in run.results:
             if cell.input_tokens <= size and cell.max_concurrency <= streams:
                 if cell.failing:
@@ -65,7 +65,7 @@ class Sweeper:
             self._monitor.begin(f"Warming up with {size:,} input tokens")
             room = room_for_input(self._run)
             self._prompts[size] = self._writer.sized(
-                size if room is None else min(size, room - _SLACK_TOKENS)
+                size if room is None else min(size, room - _MARGIN_TOKENS)
             )
         return self._prompts[size]
 

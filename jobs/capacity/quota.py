@@ -1,4 +1,4 @@
-"""`quota`"""
+"""`quota`: GPU quotas and their use, wherever a deployment runs or in a named region."""
 
 from contextlib import suppress
 from functools import partial
@@ -26,8 +26,8 @@ class QuotaArgs(Args):
 
 def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
     deployed = _deployed(ctx)
-    sites = _named_sites(ctx, args) if args.region or args.project else list(deployed)
-    if not sites:
+    scopes = _named_scopes(ctx, args) if args.region or args.project else list(deployed)
+    if not scopes:
         names = platforms_with_quotas("aws") + platforms_with_quotas("gcp")
         *titles, last = (platform_config(name).TITLE for name in names)
         raise UsageError(
@@ -36,26 +36,26 @@ def show_quotas(ctx: Context, args: QuotaArgs) -> Result:
         )
     found, failures = in_parallel(
         {
-            site: partial(read_usage, ctx.adapters.quotas(site.platform), site, deployed.get(site, []))
-            for site in sites
+            scope: partial(read_usage, ctx.adapters.quotas(scope.platform), scope, deployed.get(scope, []))
+            for scope in scopes
         }
     )
-    document = {"quotas": [_described(each) for readings in found.values() for each in readings]}
+    document = {"quotas": [_document(each) for usages in found.values() for each in usages]}
     return Result(quota_card(found, failures), document | {"failures": failures}, ok=bool(found))
 
 
 def _deployed(ctx: Context) -> dict[QuotaScope, list[Hardware]]:
-    sites: dict[QuotaScope, list[Hardware]] = {}
+    scopes: dict[QuotaScope, list[Hardware]] = {}
     for each in all_deployments(ctx).values():
         if each.QUOTAS:
-            in_use = sites.setdefault(QuotaScope(each.platform, each.cloud_region, each.project), [])
+            in_use = scopes.setdefault(QuotaScope(each.platform, each.cloud_region, each.project), [])
             kept = next(iter(load_state(ctx.store, each.name).hardware.values()), None)
             with suppress(Refused):  # its quotas are worth reading though its model does not fit
                 in_use.append(serving_for(each, kept).hardware)
-    return sites
+    return scopes
 
 
-def _named_sites(ctx: Context, args: QuotaArgs) -> list[QuotaScope]:
+def _named_scopes(ctx: Context, args: QuotaArgs) -> list[QuotaScope]:
     if args.region and is_on_aws(args.region):
         if args.project:
             raise UsageError(f"{args.region} is on AWS, which has no projects.", "Leave --project out.")
@@ -68,8 +68,8 @@ def _named_sites(ctx: Context, args: QuotaArgs) -> list[QuotaScope]:
     ]
 
 
-def _described(reading: QuotaUsage) -> dict[str, Any]:
-    quota, allowance = reading.quota, reading.allowance
+def _document(usage: QuotaUsage) -> dict[str, Any]:
+    quota, allowance = usage.quota, usage.allowance
 
     def in_units(amount: int | None) -> float | None:
         return amount if amount in (None, UNLIMITED) else (amount or 0) / quota.scale
@@ -78,7 +78,7 @@ def _described(reading: QuotaUsage) -> dict[str, Any]:
         **{key: getattr(quota, key) for key in ("platform", "project", "region", "id", "label", "unit")},
         "limit": in_units(allowance.limit),
         "used": in_units(allowance.used),
-        "room": {"hardware": reading.example.name, "instances": reading.room},
+        "room": {"hardware": usage.example.name, "instances": usage.room},
     }
 
 

@@ -1,4 +1,7 @@
-"""A quota request as it is stored: proposed → approved → succeeded | failed, unless it is turned down."""
+"""A quota request as it is stored: proposed → approved → succeeded | failed, unless it is turned down.
+
+One that 0.1.0 stored as an operation is migrated when it is first loaded.
+"""
 
 from functools import partial
 from typing import Any, Literal

@@ -23,25 +23,25 @@ class QuotaUsage:
     quota: Quota
     allowance: QuotaLimit
     example: Hardware
-    each: int  # what one instance of the example takes
+    per_instance: int  # of the example
 
     @property
     def room(self) -> int | None:
         """How many more of the example would fit."""
         limit, used = self.allowance.limit, self.allowance.used or 0
-        return None if limit is None or limit == UNLIMITED else max(0, limit - used) // self.each
+        return None if limit is None or limit == UNLIMITED else max(0, limit - used) // self.per_instance
 
 
-def read_usage(quotas: Quotas, site: QuotaScope, in_use: Sequence[Hardware]) -> list[QuotaUsage]:
+def read_usage(quotas: Quotas, scope: QuotaScope, in_use: Sequence[Hardware]) -> list[QuotaUsage]:
     """Counted in the hardware that is in use there, or else in the cheapest with each kind of GPU."""
-    offered = sorted(offered_on(site.platform), key=lambda each: each.gpu == T4)
+    offered = sorted(offered_on(scope.platform), key=lambda each: each.gpu == T4)
     cheapest = [next(each for each in offered if each.gpu == gpu) for gpu in {o.gpu: o for o in offered}]
     examples: dict[Quota, tuple[Hardware, int]] = {}
     for hardware in (*in_use, *cheapest):
         for spot in (False, True):
             for quota, each in (
                 platform_config(hardware.platform)
-                .quota_demands(hardware, site.region, site.project, spot=spot)
+                .quota_demands(hardware, scope.region, scope.project, spot=spot)
                 .items()
             ):
                 examples.setdefault(quota, (hardware, each))

@@ -9,7 +9,7 @@ from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Window
 from jobs.incidents.message import show_incident
 from jobs.incidents.mute import is_muted
-from jobs.incidents.tracking import claim_analysis, track_firing, track_resolve
+from jobs.incidents.tracking import claim_triage, track_firing, track_resolve
 from jobs.incidents.views.incidents import reminder_card
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
@@ -76,7 +76,7 @@ def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str
         )
 
     update_incident(ctx, incident.id, annotate)
-    triage_id = claim_analysis(ctx, incident, subject.name, may_share=not args.ours) if subject else None
+    triage_id = claim_triage(ctx, incident, subject.name, may_share=not args.ours) if subject else None
     set_topic(ctx, incident.place, triage_id=triage_id, incident_id=incident.id)
     if subject is None or triage_id != incident.id:
         show_incident(ctx, incident.id)

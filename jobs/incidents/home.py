@@ -14,23 +14,22 @@ from jobs.runtime.context import Context
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.incident import Incident
 
+_MAX_INCIDENTS = 10
+
 
 def home(ctx: Context, _: Args) -> Result:
     deployments = all_deployments(ctx).values()
     seen = statuses(ctx, [each for each in deployments if not is_unmonitored(each)], pending_changes)
-    unasked = [each.name for each in deployments if is_unmonitored(each)]
+    unmonitored = [each.name for each in deployments if is_unmonitored(each)]
     incidents = [each for each in ctx.store.recent(Incident, Incident.LISTED) if each.state == "open"]
-    return Result(home_card(incidents, seen, unasked, time.time()))
+    return Result(home_card(incidents, seen, unmonitored, time.time()))
 
 
 HOME = Command("home", home, Args, "ops")
 
 
-_MOST_INCIDENTS = 10
-
-
 def home_card(
-    incidents: list[Incident], statuses: list[DeploymentStatus], unasked: list[str], now: float
+    incidents: list[Incident], statuses: list[DeploymentStatus], unmonitored: list[str], now: float
 ) -> Card:
     footer = Note(
         [
@@ -42,23 +41,28 @@ def home_card(
     )
     return Card(
         counted(len(incidents), "open incident") if incidents else "No open incident",
-        [*_incident_blocks(incidents), *_deployments(statuses, unasked, now), *_spend(statuses, now), footer],
+        [
+            *_incident_blocks(incidents),
+            *_deployments(statuses, unmonitored, now),
+            *_spend(statuses, now),
+            footer,
+        ],
         "bad" if incidents else "good",
     )
 
 
 def _incident_blocks(incidents: list[Incident]) -> list[Block]:
-    blocks: list[Block] = [Bullets([incident_row(each) for each in incidents[:_MOST_INCIDENTS]])]
-    if len(incidents) > _MOST_INCIDENTS:
+    blocks: list[Block] = [Bullets([incident_row(each) for each in incidents[:_MAX_INCIDENTS]])]
+    if len(incidents) > _MAX_INCIDENTS:
         blocks.append(
-            Note([f"These are the latest {_MOST_INCIDENTS}. Search with ", Code("/gemma incidents")])
+            Note([f"These are the latest {_MAX_INCIDENTS}. Search with ", Code("/gemma incidents")])
         )
     return blocks
 
 
-def _deployments(statuses: list[DeploymentStatus], unasked: list[str], now: float) -> list[Block]:
+def _deployments(statuses: list[DeploymentStatus], unmonitored: list[str], now: float) -> list[Block]:
     rows: list[Line] = [_deployment(each, now) for each in statuses]
-    rows += [f"{name} (external): not asked, since its watch is off" for name in unasked]
+    rows += [f"{name} (external): not asked, since its watch is off" for name in unmonitored]
     none = Paragraph(with_code("There is none. Add one to gemma-sre.toml, or run `/gemma deploy local`."))
     return [Paragraph([Bold("Deployments")]), Bullets(rows) if rows else none]
 

@@ -50,9 +50,7 @@ def monitor_deployments(ctx: Context, args: Args) -> Result:
         if deployment.watched:
             try:
                 _monitor(ctx, deployment)
-            except (
-                GemmaError
-            ) as error:  # a platform that cannot be read is no sign of trouble with the server
+            except GemmaError as error:  # an unreadable platform is no sign of trouble with the server
                 log.warning("%s could not be checked: %s", deployment.name, error)
     return Result()
 
@@ -80,7 +78,7 @@ def _monitor(ctx: Context, deployment: Deployment) -> None:
             ctx.start_job(ALERT.name, AlertArgs(alert=resolved), raised.thread, f"{raised.alert.at}-resolved")
         history.raised = {}
     elif problem and problem.title not in history.raised:
-        _raise(ctx, deployment, problem, history)
+        _fire_alert(ctx, deployment, problem, history)
     ctx.store.put(history)
 
 
@@ -102,7 +100,7 @@ def _health_check(ctx: Context, deployment: Deployment) -> HealthCheck:
     return check
 
 
-def _raise(ctx: Context, deployment: Deployment, problem: HealthProblem, history: HealthHistory) -> None:
+def _fire_alert(ctx: Context, deployment: Deployment, problem: HealthProblem, history: HealthHistory) -> None:
     name = f"{deployment.name} {problem.title}"
     key = f"patrol/{deployment.name}/{problem.title}"
     alert = Alert(

@@ -17,7 +17,7 @@ from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
 from jobs.triage.record import topic_of
 
-_LONGEST = 30 * DAY
+_MAX_SECONDS = 30 * DAY
 _EVERYTHING = "*"
 
 
@@ -62,9 +62,9 @@ class MuteArgs(Args):
 
 def mute(ctx: Context, args: MuteArgs) -> Result:
     seconds, text = args.seconds_and_text
-    if seconds > _LONGEST:
+    if seconds > _MAX_SECONDS:
         raise UsageError(
-            f"A mute lasts at most {format_duration(_LONGEST)}.", "For longer, change the alert itself."
+            f"A mute lasts at most {format_duration(_MAX_SECONDS)}.", "For longer, change the alert itself."
         )
     incident = ctx.store.get(Incident, topic_of(ctx.store, ctx.request.conversation).incident_id or "")
     if not seconds:

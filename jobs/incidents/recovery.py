@@ -57,7 +57,7 @@ def verify_fix(ctx: Context, args: IdArgs) -> Result:
     if again:
         store.transact(lambda transaction: _schedule(ctx, transaction, pending))
     else:
-        _record(ctx, triage, outcome, f"verify-{pending.id}")
+        _record_outcome(ctx, triage, outcome, f"verify-{pending.id}")
         store.clear_timer(timer)
     return Result()
 
@@ -69,7 +69,7 @@ def check_again(ctx: Context, args: IdArgs) -> Result:
     read_until = triage.evidence.coverage.end.timestamp() if triage.evidence.coverage.end else triage.at
     since = max(read_until + 0.001, now - _RECENT, (fix.ended_at or 0) if fix else 0)
     outcome = _recheck(ctx, triage, Window(min(since, now), now), after_fix=fix is not None)
-    _record(ctx, triage, outcome, ctx.request.id)
+    _record_outcome(ctx, triage, outcome, ctx.request.id)
     return Result(recheck_card(triage, outcome))
 
 
@@ -84,7 +84,7 @@ def _recheck(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -
         outcome = recheck(subject_of(ctx, triage).sources, triage.evidence, window)
     except UsageError as error:  # it has no logs
         outcome = Recheck(verdict="unreadable", before=Rate(), after=Rate(), note=str(error))
-    if (answers := _answers(ctx, triage)) is None:
+    if (answers := _probe_model(ctx, triage)) is None:
         return outcome
     outcome.note = (
         f"{outcome.note} It {'answers' if answers else 'does not answer'} a real completion.".strip()
@@ -97,7 +97,7 @@ def _recheck(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -
     return outcome
 
 
-def _answers(ctx: Context, triage: Triage) -> bool | None:
+def _probe_model(ctx: Context, triage: Triage) -> bool | None:
     """An idle model server logs nothing, so it is asked. None if it is no such server, or is asleep."""
     deployment = None if triage.discovered else all_deployments(ctx).get(triage.service or "")
     if deployment is None:
@@ -114,7 +114,7 @@ def _answers(ctx: Context, triage: Triage) -> bool | None:
     return True
 
 
-def _record(ctx: Context, triage: Triage, outcome: Recheck, entry_id: str) -> None:
+def _record_outcome(ctx: Context, triage: Triage, outcome: Recheck, entry_id: str) -> None:
     def note(incident: Incident) -> None:
         now = time.time()
         incident.note(

@@ -15,8 +15,8 @@ from jobs.triage.record import Triage, retention, topic_of
 _SHARES_WITHIN = 5 * MINUTE
 _QUIET_SHARES_WITHIN = MINUTE
 _REMINDS_AFTER = 30 * MINUTE
-_REDRAWS_AT_MOST_EVERY = 5
-_COUNTED = 20
+_REDRAW_INTERVAL = 5
+_MAX_REQUEST_IDS = 20
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,10 @@ def track_firing(ctx: Context, alert: Alert, service: str | None) -> Firing:
             return Firing(own, "new")  # this job ran before, and died
         incident = latest_incident(transaction, key)
         if incident and incident.takes_firing_at(alert.at):
-            firing = _join(transaction, incident, alert, request.id)
+            firing = _count_repeat(transaction, incident, alert, request.id)
         else:
             firing = Firing(_open(ctx, alert, service), "new")
-        _catch_up(transaction, firing.incident, key)
+        _apply_early_resolve(transaction, firing.incident, key)
         transaction.put(firing.incident, keep)
         for index_key in {key, _key(ctx, alert, None)}:
             transaction.put(IncidentIndex(id=index_key, incident_id=firing.incident.id), DAY)
@@ -67,14 +67,16 @@ def track_resolve(ctx: Context, alert: Alert, service: str | None) -> Incident |
     return ctx.store.transact(track)
 
 
-def claim_analysis(ctx: Context, incident: Incident, service: str, *, may_share: bool) -> str:
+def claim_triage(ctx: Context, incident: Incident, service: str, *, may_share: bool) -> str:
     """The id of the triage for a new incident: a sibling's that still holds, or else its own to make."""
 
     def claim(transaction: Transaction) -> str:
         stored = transaction.get(Incident, incident.id) or incident
         stored.service = service
         stored.triage_id = (
-            stored.triage_id or (_shared(transaction, service, stored) if may_share else None) or stored.id
+            stored.triage_id
+            or (_sibling_triage(transaction, service, stored) if may_share else None)
+            or stored.id
         )
         if stored.triage_id == stored.id:
             transaction.put(IncidentIndex(id=service_key(service), incident_id=stored.id), DAY)
@@ -84,7 +86,7 @@ def claim_analysis(ctx: Context, incident: Incident, service: str, *, may_share:
     return ctx.store.transact(claim)
 
 
-def _shared(transaction: Transaction, service: str, incident: Incident) -> str | None:
+def _sibling_triage(transaction: Transaction, service: str, incident: Incident) -> str | None:
     sibling = latest_incident(transaction, service_key(service))
     if sibling is None or sibling.resolved_at is not None:
         return None
@@ -117,16 +119,16 @@ def _open(ctx: Context, alert: Alert, service: str | None) -> Incident:
     return incident
 
 
-def _catch_up(transaction: Transaction, incident: Incident, key: str) -> None:
+def _apply_early_resolve(transaction: Transaction, incident: Incident, key: str) -> None:
     """Another worker may have taken the resolve before this one took the firing."""
     resolved = transaction.get(IncidentIndex, f"resolved/{key}")
     if resolved and incident.resolved_at is None and resolved.at > incident.fired_at:
         _resolve(incident, resolved.at)
 
 
-def _join(transaction: Transaction, incident: Incident, alert: Alert, request_id: str) -> Firing:
+def _count_repeat(transaction: Transaction, incident: Incident, alert: Alert, request_id: str) -> Firing:
     if request_id not in incident.counted:
-        incident.counted = [*incident.counted, request_id][-_COUNTED:]
+        incident.counted = [*incident.counted, request_id][-_MAX_REQUEST_IDS:]
         incident.firings += 1
         incident.fired_at = max(incident.fired_at, alert.at)
         if incident.resolved_at is not None and alert.at > incident.resolved_at:
@@ -145,5 +147,5 @@ def _resolve(incident: Incident, at: float) -> None:
 
 def _redraw_soon(transaction: Transaction, incident: Incident) -> None:
     """At the next multiple of the period, so that any number of repeats before then make one edit."""
-    due = (time.time() // _REDRAWS_AT_MOST_EVERY + 1) * _REDRAWS_AT_MOST_EVERY
+    due = (time.time() // _REDRAW_INTERVAL + 1) * _REDRAW_INTERVAL
     transaction.set_timer(Timer(REDRAW.name, incident.id), due)

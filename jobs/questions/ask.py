@@ -12,7 +12,7 @@ from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 
 _SYSTEM = "You help an on-call engineer. Answer briefly, in plain text, and say so when you do not know."
-_MOST_TOKENS = 512
+_MAX_TOKENS = 512
 
 
 class AskArgs(Args):
@@ -27,7 +27,7 @@ class AskArgs(Args):
 
 
 def ask(ctx: Context, args: AskArgs) -> Result:
-    prompt = Prompt(args.question, system="" if args.raw else _SYSTEM, max_tokens=_MOST_TOKENS, raw=args.raw)
+    prompt = Prompt(args.question, system="" if args.raw else _SYSTEM, max_tokens=_MAX_TOKENS, raw=args.raw)
 
     def complete(model: Model) -> tuple[str, Completion]:
         return model.describe().model, model.complete(prompt)

@@ -22,8 +22,9 @@ from jobs.triage.changes import changes_in
 from jobs.triage.record import Triage
 from jobs.triage.subjects import log_refs, service_named_in, service_subject, subject_of
 
-_LINES = 20
-_WIDER = 6 * HOUR
+_MAX_LINES = 20
+_MAX_INCIDENTS = 5
+_DEFAULT_WIDER_SECONDS = 6 * HOUR
 
 
 def lookups_for(ctx: Context, topic: Triage | None, question: str) -> list[Lookup]:
@@ -68,19 +69,19 @@ class _Logs:
     def search(self, text: str) -> str:
         if not (text := text.strip("\"'` ")):
             raise UsageError("search needs some text to look for.")
-        return _lines(log_lookups.search(self._sources(), self.window, text, _LINES))
+        return _lines(log_lookups.search(self._sources(), self.window, text, _MAX_LINES))
 
     def around(self, finding_id: str) -> str:
         findings = {finding.id: finding for finding in (self.triage.evidence.findings if self.triage else ())}
         if (finding := findings.get(finding_id.strip().upper())) is None:
             raise UsageError(f"There is no finding {finding_id}.", f"Choose from {', '.join(findings)}.")
-        return _lines(log_lookups.around(self._sources(), finding, _LINES))
+        return _lines(log_lookups.around(self._sources(), finding, _MAX_LINES))
 
     def wider(self, length: str) -> str:
         try:
             seconds = min(parse_duration(length), DAY)
         except ValueError:
-            seconds = _WIDER
+            seconds = _DEFAULT_WIDER_SECONDS
         found = gather(self._sources(), window=Window(self.window.end - seconds, self.window.end))
         lines = [
             f"Over {format_duration(seconds)} ({found.coverage.lines} lines read) the log is {found.state}."
@@ -117,9 +118,6 @@ def _lines(found: log_lookups.SearchResult) -> str:
     )
 
 
-_INCIDENTS = 5
-
-
 def _record_lookups(ctx: Context) -> list[Lookup]:
     past = "search past incidents and their fixes; the argument is a word or two, or empty for the latest"
     lookups = [Lookup("incidents", past, partial(_incidents, ctx))]
@@ -144,7 +142,7 @@ def _incidents(ctx: Context, text: str) -> str:
         f"{utc_datetime(each.opened_at):%Y-%m-%d %H:%M} UTC, {each.service or 'unknown service'}: "
         f"{each.name} ({each.state}). Cause: {each.cause or 'unknown'}. "
         f"Fix: {each.fix.text if each.fix else 'none recorded'}."
-        for each in search_incidents(ctx, text)[:_INCIDENTS]
+        for each in search_incidents(ctx, text)[:_MAX_INCIDENTS]
     ]
     return "\n".join(lines) or "No incident matches."
 

@@ -29,7 +29,7 @@ def answer_question(ctx: Context, args: QuestionArgs) -> Result:
     ask = partial(
         answer,
         question=args.text,
-        thread=_earlier(ctx, args.text),
+        thread=_earlier_messages(ctx, args.text),
         evidence=topic.evidence if topic else None,
         changes=topic.changes if topic else (),
         diagnosis=topic.diagnosis if topic else None,
@@ -41,10 +41,10 @@ def answer_question(ctx: Context, args: QuestionArgs) -> Result:
         card = no_answer_card(error, topic)
     if known:
         card = known_failure_card(known, card)
-    return Result(with_hint(card, _near_command(ctx, args.text)))
+    return Result(with_hint(card, _command_hint(ctx, args.text)))
 
 
-def _earlier(ctx: Context, question: str) -> list[ThreadMessage]:
+def _earlier_messages(ctx: Context, question: str) -> list[ThreadMessage]:
     try:
         thread = ctx.ui.chat.thread(ctx.request.conversation)
     except GemmaError as error:
@@ -53,7 +53,7 @@ def _earlier(ctx: Context, question: str) -> list[ThreadMessage]:
     return thread[:-1] if thread and question in thread[-1].text else thread
 
 
-def _near_command(ctx: Context, text: str) -> str:
+def _command_hint(ctx: Context, text: str) -> str:
     """Why the message was not taken as the command that it resembles, if it resembles one."""
     words, commands = split_message(text), user_commands(ctx.jobs.commands)
     typed_like_one = len(words) <= 2 or any(word.is_option for word in words)

@@ -57,12 +57,12 @@ def no_answer_card(error: ModelError, topic: Triage | None) -> Card:
 
 def known_failure_card(known: FailureMatch, from_model: Card) -> Card:
     """What is known leads. The model's answer follows, if it gave one."""
-    said = (
+    answer = (
         []
         if from_model.tone == "warning"
         else [Paragraph([Bold("The model adds:"), " ", *spans(from_model.title)]), *from_model.blocks]
     )
-    return Card("I know that error.", [*known_failure_blocks(known), *said])
+    return Card("I know that error.", [*known_failure_blocks(known), *answer])
 
 
 def with_hint(card: Card, hint: str) -> Card:

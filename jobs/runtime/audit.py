@@ -31,7 +31,7 @@ class AuditEntry(Record):
 
 
 def audit(ctx: Context, action: str, subject: str, detail: str = "") -> None:
-    """Note what this request's actor did: `audit(services, "muted", "checkout", "for 2 h")`."""
+    """Note what this request's actor did: `audit(ctx, "muted", "checkout", "for 2 h")`."""
     request = ctx.request
     entry_id = f"{request.id}-{action}-{subject}"
     ctx.store.put(

@@ -67,9 +67,7 @@ class Command:
     timeout: int = 180
     on_button: bool = False
     needs_redis: bool = True  # False if it must also work in a shell with no Redis
-    is_offline: Callable[[Settings, Mapping[str, Any]], bool] | None = (
-        None  # if so, a shell leaves Redis alone
-    )
+    is_offline: Callable[[Settings, Mapping[str, Any]], bool] | None = None  # if so, a shell uses no Redis
     urgent: bool = False  # goes to the front of its queue
     one_at_a_time: bool = False  # one job takes all of its timers, so that they cannot crowd the queue
     give_up: Callable[[Context, Any], Result] | None = None  # ends its placeholder, if it kills each worker

@@ -62,8 +62,8 @@ def handle_once(ctx: Context) -> None:
     try:
         result = run_command(ctx)
     except GemmaError as error:
-        nobody_to_try_again = request.actor.is_system and isinstance(error, NewerFormat | Unavailable)
-        if nobody_to_try_again or isinstance(error, Interrupted):
+        retry_for_system = request.actor.is_system and isinstance(error, NewerFormat | Unavailable)
+        if retry_for_system or isinstance(error, Interrupted):
             raise
         if not isinstance(error, Refused):
             log.warning("%s failed: %s", request.command, error)

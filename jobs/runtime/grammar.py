@@ -62,7 +62,7 @@ def parse(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, 
     if not words or words[0].value in ("--help", "-h"):
         return commands["help"], {}
     refuse_token(words[0].value, phrase(words[1:]))
-    command, rest = _named(commands, words)
+    command, rest = _find_command(commands, words)
     if any(not word.quoted and word.value in ("--help", "-h") for word in rest[:1] + rest[-1:]):
         return commands["help"], {"command": command.name}
     given = _Binder(command).bind(deque(rest))
@@ -81,23 +81,23 @@ def validate(command: Command, given: Mapping[str, Any]) -> Any:
             if problem["type"] == "missing"
             else f"{label}: {explain(problem['msg'])}"
         )
-        raise _misused(command, f"{cause}.") from None
+        raise _usage_error(command, f"{cause}.") from None
 
 
-def _named(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, list[Word]]:
+def _find_command(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, list[Word]]:
     for length in (2, 1):
         if (name := " ".join(word.value for word in words[:length]).lower()) in commands:
             return commands[name], words[length:]
     raise UsageError(
-        f"There is no command {_shown(name)}.", suggest(name, commands, "Type help for the list.")
+        f"There is no command {_quoted(name)}.", suggest(name, commands, "Type help for the list.")
     )
 
 
-def _shown(text: str) -> str:
+def _quoted(text: str) -> str:
     return repr(redact(text)[:60])
 
 
-def _misused(command: Command, cause: str, hint: str = "") -> UsageError:
+def _usage_error(command: Command, cause: str, hint: str = "") -> UsageError:
     return UsageError(redact(cause), f"{hint} Usage: {usage(command)}".strip())
 
 
@@ -131,7 +131,7 @@ class _Binder:
 
     def _bind_option(self, option: Parameter, word: Word, words: deque[Word]) -> None:
         if option.field in self._given:
-            raise _misused(self._command, f"{option.label} is given twice.")
+            raise _usage_error(self._command, f"{option.label} is given twice.")
         _, equals, attached = word.value.partition("=")
         if equals or option.switch:
             self._given[option.field] = attached if equals else True
@@ -142,7 +142,7 @@ class _Binder:
             if value[0].quoted:
                 break
         if not value:
-            raise _misused(self._command, f"{option.label} needs a value.")
+            raise _usage_error(self._command, f"{option.label} needs a value.")
         self._given[option.field] = phrase(value)
 
     def _refuse_stray_option(self, word: Word) -> None:
@@ -154,7 +154,7 @@ class _Binder:
         close = nearest(name, self._options, cutoff=0.85 if in_phrase else 0.7)
         if close or not in_phrase:
             hint = f"Did you mean {close}?" if close else ""
-            raise _misused(self._command, f"{self._command.name} has no option {_shown(name)}.", hint)
+            raise _usage_error(self._command, f"{self._command.name} has no option {_quoted(name)}.", hint)
 
     def _bind_positionals(self, loose: list[Word]) -> None:
         for parameter in self._positionals:
@@ -162,5 +162,5 @@ class _Binder:
                 taken = len(loose) if parameter.typed.phrase else 1
                 self._given[parameter.field], loose = phrase(loose[:taken]), loose[taken:]
         if loose:
-            cause = f"{self._command.name} did not expect {_shown(loose[0].value)}."
-            raise _misused(self._command, cause, "Put quotes around a value that has spaces.")
+            cause = f"{self._command.name} did not expect {_quoted(loose[0].value)}."
+            raise _usage_error(self._command, cause, "Put quotes around a value that has spaces.")

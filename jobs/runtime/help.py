@@ -1,4 +1,4 @@
-"""`help`"""
+"""`help`: the list of commands, or one command's options."""
 
 from typing import Annotated
 

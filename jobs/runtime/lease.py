@@ -33,15 +33,15 @@ class Lease:
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._name = store, name
         self._token = os.urandom(8).hex()
-        self._left = threading.Event()
-        self._renewer = threading.Thread(target=self._keep, daemon=True)
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
         """Raises LeaseLost, having written nothing, if the lease has passed to another."""
 
         def guarded(transaction: Transaction) -> T:
-            hold = transaction.get(LeaseRecord, self._name)
-            if hold is None or hold.token != self._token:
+            lease = transaction.get(LeaseRecord, self._name)
+            if lease is None or lease.token != self._token:
                 raise LeaseLost(self._name)
             return work(transaction)
 
@@ -53,22 +53,22 @@ class Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._left.set()
+        self._released.set()
         self._renewer.join()
         with suppress(LeaseLost, Unavailable):
             self.transact(lambda transaction: transaction.delete(LeaseRecord, self._name))
 
     def _take(self, transaction: Transaction) -> None:
-        hold = transaction.get(LeaseRecord, self._name)
-        if hold and hold.until > time.time() and hold.token != self._token:
+        lease = transaction.get(LeaseRecord, self._name)
+        if lease and lease.until > time.time() and lease.token != self._token:
             raise LeaseLost(self._name)
         self._extend(transaction)
 
     def _extend(self, transaction: Transaction) -> None:
         transaction.put(LeaseRecord(id=self._name, token=self._token, until=time.time() + LEASE_SECONDS))
 
-    def _keep(self) -> None:
+    def _renew(self) -> None:
         with suppress(LeaseLost):
-            while not self._left.wait(_RENEW_SECONDS):
+            while not self._released.wait(_RENEW_SECONDS):
                 with suppress(Unavailable):
                     self.transact(self._extend)

@@ -12,7 +12,7 @@ from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
-_LONGEST_PAUSE = 2 * MINUTE
+_MAX_BACKOFF = 2 * MINUTE
 _GIVE_UP_AFTER = DAY
 
 
@@ -30,7 +30,7 @@ def retry_later(ctx: Context, error: GemmaError) -> None:
     if time.time() > request.at + _GIVE_UP_AFTER:
         log.error("%s was given up after %d tries: %s", request.command, request.attempt + 1, error)
         return
-    pause = min(2 ** (request.attempt + 1), _LONGEST_PAUSE)
+    pause = min(2 ** (request.attempt + 1), _MAX_BACKOFF)
     log.warning("%s will be tried again in %d s: %s", request.command, pause, error)
     again = request.model_copy(update={"attempt": request.attempt + 1})
 

@@ -5,7 +5,7 @@ import re
 from infra.core.errors import UsageError
 
 _TOKEN = re.compile(r"(?<![A-Za-z0-9])hf_[A-Za-z0-9]{20}|^\W*token\b.*\bhf_(?!token)\w")
-_TAKE_PASTES = ("logs", "uploads")  # a token in a log is masked like any other secret
+_LOG_COMMANDS = ("logs", "uploads")  # a token in a log is masked like any other secret
 
 
 class TokenExposed(UsageError):
@@ -24,5 +24,5 @@ def holds_token(text: str) -> bool:
 
 
 def refuse_token(command: str, arguments: str) -> None:
-    if command.lower() not in _TAKE_PASTES and holds_token(f"{command} {arguments}"):
+    if command.lower() not in _LOG_COMMANDS and holds_token(f"{command} {arguments}"):
         raise TokenExposed

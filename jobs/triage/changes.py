@@ -18,17 +18,17 @@ from jobs.triage.subjects import log_refs
 log = logging.getLogger(__name__)
 
 _LOOK_BACK = 30 * MINUTE
-_CLOCK_SLACK = MINUTE
-_MOST_CHANGES = 4
+_CLOCK_SKEW = MINUTE
+_MAX_CHANGES = 4
 
 
 def changes_before(ctx: Context, triage: Triage) -> tuple[list[Change], list[str]]:
     if triage.operation_id or triage.service is None:
         return [], []  # a failed operation is its own change
     onset = triage.evidence.onset
-    end = onset.timestamp() + _CLOCK_SLACK if onset else triage.window.end if triage.window else triage.at
+    end = onset.timestamp() + _CLOCK_SKEW if onset else triage.window.end if triage.window else triage.at
     refs = triage.discovered or log_refs(ctx, triage.service)
-    return changes_in(ctx, triage.service, refs, Window(end - _LOOK_BACK - _CLOCK_SLACK, end))
+    return changes_in(ctx, triage.service, refs, Window(end - _LOOK_BACK - _CLOCK_SKEW, end))
 
 
 def changes_in(
@@ -50,7 +50,7 @@ def changes_in(
         results = list(pool.map(read, ctx.adapters.change_feeds(refs)))
     found = [change for each in results if isinstance(each, list) for change in each]
     chosen = sorted(
-        most_relevant([*_operations(ctx, service, window), *found])[:_MOST_CHANGES],
+        most_relevant([*_operations(ctx, service, window), *found])[:_MAX_CHANGES],
         key=lambda change: change.at,
     )
     return numbered(chosen), [each for each in results if isinstance(each, str)]

@@ -21,7 +21,7 @@ from jobs.triage.record import triage_in
 from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, only_service, service_names, service_subject, subject_of
 
-MOST_UPLOADS = 5
+_MAX_UPLOADS = 5
 
 
 class LogsArgs(Args):
@@ -45,7 +45,7 @@ class LogsArgs(Args):
 
 
 class UploadsArgs(Args):
-    uploads: list[Upload] = Field(min_length=1, max_length=MOST_UPLOADS)
+    uploads: list[Upload] = Field(min_length=1, max_length=_MAX_UPLOADS)
     alert: str = ""
     no_model: bool = False
 

@@ -19,7 +19,7 @@ from jobs.triage.record import retention
 # Many senders never say "resolved", and Alertmanager repeats an alert every four hours.
 LAPSES_AFTER = 5 * HOUR
 FLAPS_WITHIN = 15 * MINUTE
-_MOST_ENTRIES = 100
+_MAX_ENTRIES = 100
 
 
 class TimelineEntry(BaseModel):
@@ -79,7 +79,7 @@ class Incident(Record):
         """Keeps the first and the latest."""
         if all(each.id != entry.id for each in self.timeline):
             self.timeline.append(entry)
-            del self.timeline[_MOST_ENTRIES // 2 : -_MOST_ENTRIES // 2]
+            del self.timeline[_MAX_ENTRIES // 2 : -_MAX_ENTRIES // 2]
 
 
 class IncidentIndex(Record):

@@ -17,8 +17,8 @@ from jobs.runtime.context import Context
 
 Feedback = Literal["helpful", "wrong"]
 
-_READ_NOTHING = ("missing", "denied", "throttled", "failed")
-_BESIDE_EVIDENCE = {
+_FAILED_STATUSES = ("missing", "denied", "throttled", "failed")
+_DOCUMENT_FIELDS = {
     "diagnosis",
     "no_diagnosis",
     "recognised",
@@ -76,12 +76,12 @@ class Triage(Record):
 
     def document(self) -> dict[str, Any]:
         """As `logs --json` prints it."""
-        return self.evidence.model_dump(mode="json") | self.model_dump(mode="json", include=_BESIDE_EVIDENCE)
+        return self.evidence.model_dump(mode="json") | self.model_dump(mode="json", include=_DOCUMENT_FIELDS)
 
     @property
     def was_read(self) -> bool:
         coverage = self.evidence.coverage
-        return coverage.lines > 0 or any(source.status not in _READ_NOTHING for source in coverage.sources)
+        return coverage.lines > 0 or any(source.status not in _FAILED_STATUSES for source in coverage.sources)
 
     @property
     def is_explained(self) -> bool:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 DIAGNOSIS_OVERDUE = "diagnosis-overdue"  # the command that ends the wait, if no worker does
 ASK_INSTEAD = "Ask me here instead."
 
-_LONGEST_WAIT = 10 * MINUTE  # after a storm, the newest incident must not queue behind stale ones
+_DIAGNOSIS_DEADLINE = 10 * MINUTE  # after a storm, the newest incident must not queue behind stale ones
 
 
 class AlreadyTriaged(Exception):
@@ -96,7 +96,7 @@ def post(ctx: Context, run: TriageRun) -> None:
         stored = (stored or run.triage).model_copy(update=changed)
         transaction.put(stored, retention(ctx))
         if stored.diagnosing:
-            transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _LONGEST_WAIT)
+            transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _DIAGNOSIS_DEADLINE)
 
     ctx.ui.store.transact(save)
     run.saved = run.triage.model_copy()
@@ -141,7 +141,7 @@ def diagnose(ctx: Context, run: TriageRun) -> None:
 
 
 def _ask_model(ctx: Context, triage: Triage) -> None:
-    if (waited := time.time() - triage.at) > _LONGEST_WAIT:
+    if (waited := time.time() - triage.at) > _DIAGNOSIS_DEADLINE:
         raise ModelSlow(f"The model was busy with others for {format_duration(waited)}.", ASK_INSTEAD)
     menu = action_menu(ctx, triage)
     ask = partial(

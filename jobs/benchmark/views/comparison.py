@@ -18,8 +18,8 @@ from infra.core.card import Block, Bold, Bullets, Card, Facts, Note, Paragraph, 
 from jobs.runtime.views.text import MISSING, amount, dollars
 
 _COLUMNS = {"Tok/s": "output_throughput", "TTFT": "median_ttft_ms", "TPOT": "median_tpot_ms"}
-_MOST_ROWS = 24
-_MOST_CHARS = 120
+_MAX_ROWS = 24
+_MAX_CHARS = 120
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def comparison_card(a: Run, b: Run, wide: bool) -> Card:
     if servers := server_differences(a, b):
         blocks += [Paragraph("The servers differ."), _listed(servers)]
     if shared:
-        blocks += [Paragraph([Bold("B over A")]), _table(shared if wide else shared[:_MOST_ROWS], wide)]
+        blocks += [Paragraph([Bold("B over A")]), _table(shared if wide else shared[:_MAX_ROWS], wide)]
         blocks.append(Note("Times are medians, in ms: below 1×, B is quicker."))
     blocks += map(Note, _caveats(a, b))
     return Card(_headline(a, b, shared, best), blocks, "warning" if unfair else "plain")
@@ -59,7 +59,7 @@ def answers_card(a: QuizResult, b: QuizResult) -> Card:
     total = len(QUESTIONS)
     blocks: list[Block] = [Facts([(each.name, f"{each.correct} of {total} correct") for each in (a, b)])]
     differing = [
-        f"{question.text} {a.name}: {first[:_MOST_CHARS]!r}; {b.name}: {second[:_MOST_CHARS]!r}"
+        f"{question.text} {a.name}: {first[:_MAX_CHARS]!r}; {b.name}: {second[:_MAX_CHARS]!r}"
         for question, first, second in zip(QUESTIONS, a.replies, b.replies, strict=True)
         if first != second
     ]
@@ -87,22 +87,25 @@ def _summary(run: Run, best: Cell) -> str:
         f"at best {amount(best.output_throughput)} tokens/s (concurrency {best.max_concurrency:,})",
         f"{dollars(usd)} a million output tokens" if usd else "no price",
     )
-    return " · ".join(part[:_MOST_CHARS] for part in parts if part)
+    return " · ".join(part[:_MAX_CHARS] for part in parts if part)
 
 
 def _listed(differences: list[Difference]) -> Bullets:
     return Bullets(
-        [f"{each.setting}: {_only(each.a, each.b)} → {_only(each.b, each.a)}" for each in differences]
+        [
+            f"{each.setting}: {_unique_flags(each.a, each.b)} → {_unique_flags(each.b, each.a)}"
+            for each in differences
+        ]
     )
 
 
-def _only(mine: str, theirs: str) -> str:
+def _unique_flags(mine: str, theirs: str) -> str:
     """Of a command line, the flags that the other lacks."""
     others = theirs.split(" --")
     own = [
         f"--{part}" if number else part for number, part in enumerate(mine.split(" --")) if part not in others
     ]
-    return " ".join(own)[: 2 * _MOST_CHARS] or "none"
+    return " ".join(own)[: 2 * _MAX_CHARS] or "none"
 
 
 def _table(shared: list[Pair], wide: bool) -> Table:

@@ -36,10 +36,10 @@ NOT_RUN = {
     "out_of_time": "The run reached its time cap; --max-time raises it.",
     "failed": "The run failed.",
 }
-_ENDINGS = {"cancelled": "Cancelled. ", "out_of_time": "Out of time. ", "failed": "Failed. "}
-_BAR = 20
-_MOST_LISTED = 4
-_OFF_BY = 0.05
+_STATE_PREFIXES = {"cancelled": "Cancelled. ", "out_of_time": "Out of time. ", "failed": "Failed. "}
+_BAR_WIDTH = 20
+_MAX_LISTED = 4
+_TOLERANCE = 0.05
 _SUSPECT_HIT_RATE = 0.5
 _LABELS = {
     "output_throughput": "tokens/s",
@@ -53,11 +53,11 @@ Columns = dict[str, Callable[[Cell], str]]
 
 def progress_card(run: Run, share: float, doing: str) -> Card:
     cell = min(len(run.results) + 1, len(run.sweep.keys))
-    bar = f"{'█' * int(share * _BAR):░<{_BAR}}"
+    bar = f"{'█' * int(share * _BAR_WIDTH):░<{_BAR_WIDTH}}"
     blocks: list[Block] = [Paragraph([Code(bar), f" Cell {cell} of {len(run.sweep.keys)}. {doing}."])]
     if run.measured:
         last = run.measured[-1]
-        blocks.append(Note(f"{amount(last.output_throughput)} tokens/s at {_place(last)}."))
+        blocks.append(Note(f"{amount(last.output_throughput)} tokens/s at {_where(last)}."))
     blocks.append(Buttons([Button("Cancel", "cancel", run.id, "danger")]))
     return Card([f"Benchmarking {run.deployment}: run ", Code(run.id)], blocks, "busy")
 
@@ -80,7 +80,7 @@ def report_card(run: Run, baseline: Run | None, wide: bool) -> Card:
     blocks.append(Note(_about(run, None if worse else baseline)))
     troubled = worse or run.state != "finished" or any(cell.failed for cell in run.results)
     tone: Tone = "bad" if not (found or run.state == "cancelled") else "warning" if troubled else "good"
-    return Card(_ENDINGS.get(run.state, "") + _headline(run, found), blocks, tone)
+    return Card(_STATE_PREFIXES.get(run.state, "") + _headline(run, found), blocks, tone)
 
 
 def _headline(run: Run, found: Recommendation | None) -> str:
@@ -127,8 +127,8 @@ def _advice(run: Run, found: Recommendation) -> list[tuple[str, Line]]:
 
 def _regression_blocks(baseline: Run, run: Run, worse: Sequence[Regression]) -> list[Block]:
     lines = [
-        f"{_LABELS[each.figure]} {amount(each.before)} → {amount(each.after)} at {_place(each)}"
-        for each in worse[:_MOST_LISTED]
+        f"{_LABELS[each.figure]} {amount(each.before)} → {amount(each.after)} at {_where(each)}"
+        for each in worse[:_MAX_LISTED]
     ]
     if changed := ", ".join(each.setting for each in server_differences(baseline, run)):
         lines.append(f"Changed since then: {changed}")
@@ -173,14 +173,14 @@ def _columns(run: Run, wide: bool) -> Columns:
 
 
 def _caveats(run: Run) -> Iterator[str]:
-    for cell in [each for each in run.results if each.failed][:_MOST_LISTED]:
+    for cell in [each for each in run.results if each.failed][:_MAX_LISTED]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors_by_kind.items())
-        yield f"Errors at {_place(cell)}: {kinds}. {cell.first_error}"
+        yield f"Errors at {_where(cell)}: {kinds}. {cell.first_error}"
     for reason, count in Counter(cell.skipped for cell in run.results if cell.skipped).items():
         yield f"{counted(count, 'cell')} not run. {reason}"
     if bound := [cell for cell in run.results if cell.client_bound]:
         yield (
-            f"The client was the bottleneck in {counted(len(bound), 'cell')}, first at {_place(bound[0])}: "
+            f"The client was the bottleneck in {counted(len(bound), 'cell')}, first at {_where(bound[0])}: "
             "the server may be faster than this shows."
         )
     yield from _workload_caveats(run)
@@ -194,10 +194,10 @@ def _workload_caveats(run: Run) -> Iterator[str]:
     if not all(cell.counts_from_usage for cell in cells):
         yield "The server reports no usage, so input tokens are estimated and each chunk counts as one token."
     shortest = min((cell.total_output_tokens / cell.completed for cell in cells), default=sweep.output_tokens)
-    if shortest < sweep.output_tokens * (1 - _OFF_BY):
+    if shortest < sweep.output_tokens * (1 - _TOLERANCE):
         yield f"Replies averaged as few as {shortest:,.0f} tokens, not {sweep.output_tokens:,}."
     for size, real in {cell.input_tokens: cell.total_input_tokens / cell.completed for cell in cells}.items():
-        if abs(real - size) > max(2, size * _OFF_BY):
+        if abs(real - size) > max(2, size * _TOLERANCE):
             yield f"Prompts meant to be {size:,} tokens came to {real:,.0f}."
     hits = max((cell.prefix_cache_hit_rate or 0 for cell in cells), default=0)
     if hits > _SUSPECT_HIT_RATE and not sweep.shared_prefix:
@@ -216,5 +216,5 @@ def _about(run: Run, matched: Run | None) -> Line:
     return ["Run ", Code(run.id), "".join(f" · {part}" for part in parts if part)]
 
 
-def _place(cell: Cell | Regression) -> str:
+def _where(cell: Cell | Regression) -> str:
     return f"concurrency {cell.max_concurrency:,} with {cell.input_tokens:,} input tokens"

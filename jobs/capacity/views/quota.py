@@ -19,12 +19,12 @@ _HEADER = ("Quota", "Limit", "In use", "Room for")
 
 def quota_card(found: Mapping[QuotaScope, Sequence[QuotaUsage]], failures: Sequence[str]) -> Card:
     blocks: list[Block] = []
-    for site, readings in found.items():
-        blocks += [Paragraph([Bold(str(site))]), Table(_HEADER, [_row(each) for each in readings])]
+    for scope, usages in found.items():
+        blocks += [Paragraph([Bold(str(scope))]), Table(_HEADER, [_row(each) for each in usages])]
     blocks += [Paragraph(with_code(each)) for each in failures]
     if not found:
         return Card("No quota could be read.", blocks, "bad")
-    everything = [each for readings in found.values() for each in readings]
+    everything = [each for usages in found.values() for each in usages]
     ungranted = [platform_config(each.quota.platform) for each in everything if each.allowance.limit is None]
     blocks += [
         Note(config.FIRST_QUOTA_NOTE) for config in dict.fromkeys(ungranted) if config.FIRST_QUOTA_NOTE
@@ -104,11 +104,11 @@ def increase_label(short: Shortfall) -> str:
     return f"Ask for {quota_amount(short.quota, short.needed)} of {quota_name(short.quota)}"
 
 
-def _row(reading: QuotaUsage) -> tuple[str, ...]:
-    quota, limit, used = reading.quota, reading.allowance.limit, reading.allowance.used
+def _row(usage: QuotaUsage) -> tuple[str, ...]:
+    quota, limit, used = usage.quota, usage.allowance.limit, usage.allowance.used
     return (
         quota.label + (", every region" if quota.region == "global" else ""),
         "none yet" if limit is None else "unlimited" if limit == UNLIMITED else quota_amount(quota, limit),
         MISSING if used is None else quota_amount(quota, used),
-        "" if reading.room is None else f"{reading.room} × {reading.example.name}",
+        "" if usage.room is None else f"{usage.room} × {usage.example.name}",
     )

@@ -75,8 +75,8 @@ def _explanation(triage: Triage) -> list[str]:
     if (diagnosis := triage.diagnosis) and (
         claims := list(filter(None, (diagnosis.happening, diagnosis.cause, *diagnosis.steps)))
     ):
-        said = "\n".join(f"- {_text(claim.text)} ({', '.join(claim.cites)})" for claim in claims)
-        lines.append(f"Written by the model {_text(diagnosis.model)}:\n\n{said}")
+        bullets = "\n".join(f"- {_text(claim.text)} ({', '.join(claim.cites)})" for claim in claims)
+        lines.append(f"Written by the model {_text(diagnosis.model)}:\n\n{bullets}")
     return ["## Diagnosis", *lines] if lines else []
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bot.processes.logs import about_request, set_up_logging
+from bot.processes.logs import bind_request_id, set_up_logging
 
 log = logging.getLogger("jobs.example")
 
@@ -16,7 +16,7 @@ def own_handlers(monkeypatch):
 
 def test_off_a_terminal_each_record_is_one_line_of_json_with_no_secret(capsys):
     set_up_logging()
-    with about_request("slash-1"):
+    with bind_request_id("slash-1"):
         try:
             raise ValueError('{"password": "hunter2hunter2"}')
         except ValueError:
@@ -35,7 +35,7 @@ def test_off_a_terminal_each_record_is_one_line_of_json_with_no_secret(capsys):
 def test_text_can_be_asked_for(capsys):
     os.environ["GEMMA_SRE_LOG_FORMAT"] = "text"
     set_up_logging()
-    with about_request("slash-1"):
+    with bind_request_id("slash-1"):
         log.info("password=hunter2hunter2")
 
     assert capsys.readouterr().err.endswith("INFO jobs.example [slash-1]: password=[REDACTED]\n")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from bot.processes.supervisor import StopSignal, Supervisor, obey_sigterm
+from bot.processes.supervisor import StopSignal, Supervisor, reset_sigterm
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def stop():
 
 def slow_to_start():
     time.sleep(0.2)
-    obey_sigterm()
+    reset_sigterm()
     time.sleep(60)
 
 

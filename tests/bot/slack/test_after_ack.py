@@ -28,7 +28,7 @@ def test_finishing_waits_for_what_came_before_but_not_for_ever():
 
 
 def test_the_caller_does_the_work_once_too_much_is_waiting():
-    later, started, release, done = AfterAck(most_waiting=1), threading.Event(), threading.Event(), []
+    later, started, release, done = AfterAck(max_waiting=1), threading.Event(), threading.Event(), []
     later.do(lambda: (started.set(), release.wait(10)))
     assert started.wait(10)
     later.do(lambda: done.append("waits"))
