@@ -20,7 +20,7 @@ from jobs.incidents.message import REDRAW
 from jobs.incidents.monitor import MONITOR
 from jobs.incidents.mute import MUTE
 from jobs.incidents.recovery import CHECK_AGAIN, VERIFY
-from jobs.incidents.reports import HELPFUL, INCIDENTS, REPORT, WRONG
+from jobs.incidents.reports import INCIDENTS, REPORT
 from jobs.operations.auto_stop import CHECK_LIMITS, KEEP
 from jobs.operations.commands import APPROVE, CANCEL, CHANGES, REJECT
 from jobs.operations.driver import ADVANCE_WHEN_DUE
@@ -33,6 +33,7 @@ from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
 from jobs.triage.commands import LOGS, UPLOADS
+from jobs.triage.feedback import HELPFUL, WRONG
 from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
 _ROWS = (

@@ -24,7 +24,7 @@ def tick(wiring: Wiring) -> None:
         _enqueue(wiring, command, f"{key}-{int(now // _DEDUPLICATE_SECONDS)}", {"id": timer.id})
     wiring.meter.clock_ticked()
     if _should_monitor(wiring.settings) and not wiring.store.rate_limit(
-        "patrol", 1, wiring.settings.incidents.watch_every
+        MONITOR.name, 1, wiring.settings.incidents.watch_every
     ):
         _enqueue(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})
 

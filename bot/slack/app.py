@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from slack_bolt import Ack, App, BoltContext
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from bot.processes.logs import bind_request_id
 from bot.slack.after_ack import AfterAck
@@ -18,8 +19,9 @@ from bot.slack.token_form import TokenForm
 from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message, stays_in_history
 from handlers.buttons import read_click, read_home_opened
-from handlers.commands import CALLBACK, read_slash_command
+from handlers.commands import read_slash_command
 from handlers.mentions import read_mention
+from handlers.token_form import CALLBACK
 from infra.chat.slack.api import web_client
 from infra.chat.slack.blocks import render
 from infra.core.errors import GemmaError, Unavailable, UsageError
@@ -33,7 +35,8 @@ log = logging.getLogger(__name__)
 # Bolt finds SLACK_BOT_TOKEN by itself, and warns at every start that it will use our client instead.
 logging.getLogger("slack_bolt.App").addFilter(lambda record: "`token` will be unused" not in str(record.msg))
 
-_NOTICE_ATTEMPTS = 5
+# With no Redis, nothing else will try again.
+_RETRY_NOTICE = Retrying(retry=retry_if_exception_type(Unavailable), stop=stop_after_attempt(5), reraise=True)
 _IN_ORDER_SECONDS = 0.75
 
 Payload = dict[str, Any]
@@ -130,15 +133,11 @@ def _acceptor(wiring: ListenerWiring) -> Accept:
                 return
             quiet_until[request.place.channel] = time.monotonic() + MINUTE
         chat, card = wiring.slack_without_redis(), not_queued_card(error, alert=alert)
-        for tries_left in reversed(range(_NOTICE_ATTEMPTS)):  # with no Redis, nothing else will try again
-            try:
-                chat.show(request.place, request.id, card)
-                return
-            except GemmaError as failure:
-                if not (tries_left and isinstance(failure, Unavailable)):
-                    with bind_request_id(request.id):
-                        log.error("could not say that %s was not queued: %s", request.command, failure)
-                    return
+        try:
+            _RETRY_NOTICE(chat.show, request.place, request.id, card)
+        except GemmaError as failure:
+            with bind_request_id(request.id):
+                log.error("could not say that %s was not queued: %s", request.command, failure)
 
     def accept(request: Request | None) -> None:
         if request is None:

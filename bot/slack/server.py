@@ -110,13 +110,10 @@ def _routes(app: App | None, checks: list[Callable[[], None]]) -> Wsgi:
         path = environ["PATH_INFO"]
         if events and path == "/slack/events":
             return events(environ, start_response)
-        status, text = (
-            _readiness(checks)
-            if path == "/readyz"
-            else ("200 OK", "ok")
-            if path == "/healthz"
-            else ("404 Not Found", "not found")
-        )
+        if path == "/readyz":
+            status, text = _readiness(checks)
+        else:
+            status, text = ("200 OK", "ok") if path == "/healthz" else ("404 Not Found", "not found")
         start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
         return [f"{text}\n".encode()]
 
@@ -128,7 +125,6 @@ def _readiness(checks: list[Callable[[], None]]) -> tuple[str, str]:
         for check in checks:
             check()
     except Unavailable as error:
-        return "503 Service Unavailable", error.cause.partition(" (")[
-            0
-        ]  # the detail could name private hosts
+        # The detail, in brackets, could name private hosts.
+        return "503 Service Unavailable", error.cause.partition(" (")[0]
     return "200 OK", "ready"

@@ -10,7 +10,7 @@ from slack_bolt import Ack
 from bot.processes.logs import bind_request_id
 from bot.slack.ui import SlackUi
 from bot.wiring import ListenerWiring, Wiring
-from handlers.commands import FIELD, form_for, read_submission
+from handlers.token_form import FIELD, form_for, read_submission
 from infra.chat.slack.api import SlackApi, SlackRefused
 from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.request import Request

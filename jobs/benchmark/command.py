@@ -175,10 +175,7 @@ def _fit_sizes(run: Run, chosen: bool) -> None:
 
 def _report(ctx: Context, run: Run) -> Result:
     baseline = last_like(run, saved_runs(ctx))
-    data, card = (
-        document(run, baseline),
-        report_card(run, baseline, wide=ctx.ui.wide),
-    )
+    data, card = document(run, baseline), report_card(run, baseline, wide=ctx.ui.wide)
     files = []
     if any(cell.num_prompts for cell in run.results):
         name = f"benchmark-{run.deployment}-{run.id}"

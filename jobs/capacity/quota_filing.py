@@ -47,11 +47,8 @@ def show_request(ctx: Context, request: QuotaRequest) -> bool:
 
 def _advance(ctx: Context, request: QuotaRequest) -> QuotaRequest:
     if request.state == "proposed" and time.time() >= request.expires_at:
-        request.state, request.cause, request.fix = (
-            "expired",
-            "Nobody approved it in time.",
-            "Ask for it again.",
-        )
+        request.state = "expired"
+        request.cause, request.fix = "Nobody approved it in time.", "Ask for it again."
     elif request.state == "approved":
         try:
             _file(ctx, request)

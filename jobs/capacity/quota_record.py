@@ -86,10 +86,8 @@ def _migrate(transaction: Transaction, request_id: str) -> QuotaRequest | None:
     if (stored := transaction.get(_StoredAsOperation, request_id)) is None:
         return None
     old = stored.model_dump()
-    plan, state = (
-        old["draft"]["plan"],
-        "approved" if old["state"] in ("running", "verifying") else old["state"],
-    )
+    plan = old["draft"]["plan"]
+    state = "approved" if old["state"] in ("running", "verifying") else old["state"]
     increases = [
         PlannedIncrease(
             increase=Increase.model_validate_json(plan["facts"][step["name"]]),

@@ -1,6 +1,5 @@
-"""`incidents`, `report`, and feedback on a triage."""
+"""`incidents` and `report`: what is remembered of past incidents."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,11 +10,10 @@ from infra.core.times import utc_datetime
 from jobs.incidents.mute import active_mutes
 from jobs.incidents.views.incidents import incidents_card
 from jobs.incidents.views.post_mortem import post_mortem, post_mortem_card
-from jobs.runtime.command import Args, Command, IdArgs, Result, Syntax
+from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
-from jobs.triage.incident import Incident, TimelineEntry, update_incident
-from jobs.triage.message import show_triage
-from jobs.triage.record import Feedback, Triage, topic_of, update_triage
+from jobs.triage.incident import Incident
+from jobs.triage.record import Triage, topic_of
 
 _SHOWN = 10
 
@@ -74,20 +72,6 @@ def write_report(ctx: Context, args: ReportArgs) -> Result:
     )
 
 
-def give_feedback(feedback: Feedback, ctx: Context, args: IdArgs) -> Result:
-    request = ctx.request
-    triage = update_triage(ctx, args.id, lambda stored: stored.opinions.update({request.actor.id: feedback}))
-    entry = TimelineEntry(
-        id=f"{feedback}-{request.actor.id}",
-        at=request.at,
-        text=f"marked the triage {feedback}",
-        actor=request.actor,
-    )
-    update_incident(ctx, triage.incident_id, lambda incident: incident.note(entry))
-    show_triage(ctx, triage.id)
-    return Result()
-
-
 def _named(ctx: Context, incident_id: str | None) -> Incident:
     store = ctx.store
     wanted = incident_id or topic_of(store, ctx.request.conversation).incident_id
@@ -116,5 +100,3 @@ INCIDENTS = Command(
 REPORT = Command(
     "report", write_report, ReportArgs, "ops", "An incident's timeline, in Markdown.", "report k3f7q2ab"
 )
-HELPFUL = Command("helpful", partial(give_feedback, "helpful"), IdArgs, "ops", on_button=True)
-WRONG = Command("wrong", partial(give_feedback, "wrong"), IdArgs, "ops", on_button=True)

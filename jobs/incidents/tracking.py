@@ -47,24 +47,20 @@ def track_firing(ctx: Context, alert: Alert, service: str | None) -> Firing:
     return ctx.store.transact(track)
 
 
-def track_resolve(ctx: Context, alert: Alert, service: str | None) -> Incident | None:
-    key, in_thread = (
-        _key(ctx, alert, service),
-        topic_of(ctx.store, ctx.request.place).incident_id,
-    )
+def track_resolve(ctx: Context, alert: Alert, service: str | None) -> None:
+    key = _key(ctx, alert, service)
+    in_thread = topic_of(ctx.store, ctx.request.place).incident_id
 
-    def track(transaction: Transaction) -> Incident | None:
+    def track(transaction: Transaction) -> None:
         # A bare "Resolved" names no alert, but is posted in its thread.
         incident = latest_incident(transaction, key) or transaction.get(Incident, in_thread or "")
         transaction.put(IncidentIndex(id=f"resolved/{key}", at=alert.at), 10 * MINUTE)
-        if incident is None or incident.resolved_at is not None or alert.at < incident.fired_at:
-            return None
-        _resolve(incident, alert.at)
-        transaction.put(incident, retention(ctx))
-        _redraw_soon(transaction, incident)
-        return incident
+        if incident and incident.resolved_at is None and alert.at >= incident.fired_at:
+            _resolve(incident, alert.at)
+            transaction.put(incident, retention(ctx))
+            _redraw_soon(transaction, incident)
 
-    return ctx.store.transact(track)
+    ctx.store.transact(track)
 
 
 def claim_triage(ctx: Context, incident: Incident, service: str, *, may_share: bool) -> str:

@@ -40,23 +40,17 @@ def _log_lookups(ctx: Context, topic: Triage | None, service: str) -> list[Looku
     if now - window.end < HOUR:
         window = Window(window.start, now)  # the incident may have moved on since its triage
     logs = _Logs(ctx, service, window, own)
-    offered = [
+    around = Lookup(
+        "around", "read the lines around a finding; the argument is its id, such as E1", logs.around
+    )
+    return [
         Lookup("search", "find log lines that hold some exact text; the argument is that text", logs.search),
+        *([around] if own and own.evidence.findings else []),
         Lookup(
             "wider", "triage a longer stretch of the logs; the argument is its length, such as 6h", logs.wider
         ),
+        Lookup("changes", "list recent deploys and configuration changes; no argument", logs.changes),
     ]
-    offered.append(
-        Lookup("changes", "list recent deploys and configuration changes; no argument", logs.changes)
-    )
-    if own and own.evidence.findings:
-        offered.insert(
-            1,
-            Lookup(
-                "around", "read the lines around a finding; the argument is its id, such as E1", logs.around
-            ),
-        )
-    return offered
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,13 @@ _TITLE_CHARS = 200
 
 def answer_card(answer: Answer) -> Card:
     notes = [f"From {', '.join(answer.cites)}."] if answer.cites else []
-    if answer.lookups:
-        looked = (
-            f"{each.name} {each.argument}".strip()
-            + (
-                " (failed)"
-                if each.failed
-                else f" ({each.result.id})"
-                if each.result.id in answer.cites
-                else ""
-            )
-            for each in answer.lookups
+    looked = []
+    for each in answer.lookups:
+        mark = (
+            " (failed)" if each.failed else f" ({each.result.id})" if each.result.id in answer.cites else ""
         )
+        looked.append(f"{each.name} {each.argument}".strip() + mark)
+    if looked:
         notes.append(f"Looked up: {'; '.join(looked)}.")
     if answer.dropped:
         notes.append(f"I left out {counted(answer.dropped, 'sentence')} that the logs do not support.")

@@ -1,6 +1,5 @@
 """A triage as it is stored, and the thread that it belongs to."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
@@ -113,16 +112,6 @@ def load_triage(reader: Transaction, triage_id: str) -> Triage:
     if triage := reader.get(Triage, triage_id):
         return triage
     raise Refused("That triage is no longer kept.", "Run `logs` for a new one.")
-
-
-def update_triage(ctx: Context, triage_id: str, change: Callable[[Triage], None]) -> Triage:
-    def update(transaction: Transaction) -> Triage:
-        triage = load_triage(transaction, triage_id)
-        change(triage)
-        transaction.put(triage, retention(ctx))
-        return triage
-
-    return ctx.store.transact(update)
 
 
 def set_topic(ctx: Context, thread: Place, *, triage_id: str | None, incident_id: str | None) -> None:

@@ -29,13 +29,8 @@ def amount(value: float | None) -> str:
 def dollars(value: float | None) -> str:
     if value is None:
         return MISSING
-    return (
-        f"${value:,.0f}"
-        if value >= 100
-        else f"${value:.2f}"
-        if value >= 0.1 or not value
-        else f"${value:.3f}"
-    )
+    decimals = 0 if value >= 100 else 2 if value >= 0.1 or not value else 3
+    return f"${value:,.{decimals}f}"
 
 
 def milliseconds(value: float | None) -> str:
