@@ -26,7 +26,7 @@ _MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) f
 _MONTH = rf"(?<![^\W\d])((?i:{'|'.join(_MONTH_NUMBERS)}))[^\W\d]{{0,7}}\.?"
 # Each form, and the orders that its parts may be in.
 _FORMS = {
-    re.compile(rf"{form}(?:[T_:@-]|,? (?:@|at|-) |,? {{1,3}}|\t)$"): orders.split()
+    re.compile(rf"{form}(?:[T_:@-]|,? (?:@|at|-) |,? {{1,3}}|[\t,;|]|\W[ ,]\W)$"): orders.split()
     for form, orders in {
         r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)": "ymd",
         r"(\d{4})[-/.年 ](\d\d?)[-/.月](\d\d?)日?": "ymd",

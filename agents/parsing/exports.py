@@ -279,7 +279,8 @@ def _nested(names: list[str], row: list[str], delimiter: str) -> Entry:
             if not isinstance(inner.get(step), dict):
                 inner[step] = {}
             inner = inner[step]
-        inner[field] = cell
+        # The date and the time of day may be two columns.
+        inner[field] = f"{inner[field]} {cell}" if name == "time" and field in inner else cell
     if "message" in entry:
         details = (f"{name}={cell}" for name, cell in entry.items() if _is_detail(name))
         entry["message"] = " ".join([entry["message"], *details])

@@ -35,7 +35,7 @@ _TIME_FIELD = re.compile(
     rb'(?:\{"(?:seconds|\$date)": ?)?|\b(?:time(?:stamp)?|ts|t)=)"?',
     re.IGNORECASE,
 )
-_PART_OF_MORE = re.compile(rb"(?:[\w:]|(?<!\d)(?:20\d\d|\d\d?)[ ,.-]+|[\x80-\xff] ?)$")
+_PART_OF_MORE = re.compile(rb'(?:[\w:]|(?<!\d)(?:20\d\d|\d\d?)[ ,.;"-]+|[\x80-\xff] ?)$')
 # Alone, or after what Compose or kubectl puts first.
 _EPOCH = re.compile(rb"(?:\S{1,80}+ {1,40}+\| |\[pod/\S{1,300} )?[\[\"]?([12]\d{9})(?:\.?(\d{1,9}))?\b")
 

@@ -171,6 +171,10 @@ FORMS = {
     ),
     "gcloud": lambda: json.dumps([gcp(*pair) for pair in reversed(LOG)], indent=2),
     "aws csv": lambda: table(["timestamp", "message"], [(int(at * 1000), text) for at, text in LOG]),
+    "csv with the date apart": lambda: table(
+        ["Date", "Time", "Message"], [(*iso(at).split("T"), text) for at, text in LOG]
+    ),
+    "quoted fields": lambda: stamped('"%F" "%T"'),
     "padded csv": lambda: "timestamp, message\n" + each(lambda at, text: f'{iso(at)}, "{text}"'),
     "gcp csv": lambda: table(
         ["insertId", "textPayload", "timestamp"], [gcp(*pair).values() for pair in LOG[::-1]]
