@@ -211,6 +211,8 @@ def preload(settings: Settings) -> None:
     platforms = {deployment.platform for deployment in settings.deployments.values()}
     names = [platform_config(name).ADAPTER for name in {*platforms, BUILT_IN}]
     names += [
+        "infra.core.redaction.personal",
+        "infra.core.redaction.secrets",
         "infra.logsources.discovery",
         "infra.logsources.files",
         "infra.chat.slack.chat" if settings.env.slack_bot_token else "infra.chat.terminal",

@@ -1,7 +1,6 @@
 """The secret key behind pseudonyms. It is made when first needed, and is one for the whole installation."""
 
 import os
-import secrets
 import tempfile
 import time
 from collections.abc import Iterator
@@ -32,7 +31,7 @@ class PseudonymKey:
         if self._env.gemma_sre_pseudonym_key:
             return self._env.gemma_sre_pseudonym_key.get_secret_value().encode()
         if time.monotonic() - self._checked_at > _RECHECK_SECONDS:
-            own = self._key or self._saved(secrets.token_hex(32).encode(), overwrite=False)
+            own = self._key or self._saved(os.urandom(32).hex().encode(), overwrite=False)
             shared = self._shared(own)
             self._key = own if shared == own else self._saved(shared, overwrite=True)
             self._checked_at = time.monotonic()

@@ -25,7 +25,8 @@ _WORD_BACKWARDS = re.compile(r" [A-Za-z]+")
 
 # What may stand between a name and its value. After the last three there is often no value at all.
 _JOIN = re.compile(
-    rf"(?P<field>{QUOTE}?[,\s]\s{{0,40}}{QUOTE}?(?i:(?:parameter)?value){QUOTE}? ?[:=]>? ?"  # an env list
+    # The first is for env lists, where the name and the value are two fields.
+    rf"(?P<field>{QUOTE}?[,\s]\s{{0,40}}{QUOTE}?(?i:(?:parameter)?value){QUOTE}? ?[:=]>? ?+(?!ValueFrom:)"
     r"|:?\s[^\[\]]{0,200}\[type=\w{1,40}, input_value="  # pydantic
     r"|': rejected value \["  # Spring
     rf"|{QUOTE}?>(?=[^<\n]{{1,256}}</)"  # XML
@@ -148,7 +149,7 @@ def _span(value: re.Match[str]) -> Bounds:
 
 def _is_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: re.Match[str]) -> bool:
     value = found.string[slice(*_span(found))]
-    if is_placeholder(value) or value == name or (name == "PASS" and "=" not in join[0]):
+    if is_placeholder(value) or value == name.rpartition(".")[2] or (name == "PASS" and "=" not in join[0]):
         return False
     if kind is Holds.CARD_CODE:
         return _is_assigned_secret(kind, value)
@@ -166,7 +167,7 @@ def _is_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: 
 def _is_nearby_secret(name: str, kind: Holds, join: re.Match[str], found: re.Match[str]) -> bool:
     """With no sign between them, what follows a name is usually just the next word."""
     value = found.string[slice(*_span(found))]
-    if found["bare"] and re.match(r"[\w.-]+=[^=]", value):
+    if found["bare"] and re.match(r"[\w.-]+=[^=]|[(\[{<]", value):
         return False
     if kind is Holds.PASSWORD:
         as_in_sql = join["space"] in (" ", "(", " '") and found["quote"] == "'"
@@ -184,7 +185,7 @@ def _is_secret_after_colon(name: str, kind: Holds, before: str, found: re.Match[
         return is_generated(value.rstrip(":"), 12)
     goes_on, failed = _MORE_WORDS.match(found.string, found.end()), _FAILED_TO.search(before)
     if kind is not Holds.PASSWORD:
-        if goes_on or failed or (name.isalpha() and name.islower()):
+        if goes_on or failed or (name.isalpha() and name[1:].islower()):
             return is_generated(value)
     elif (goes_on and failed) or ((goes_on or failed) and _WORDS.fullmatch(value)):
         return _is_hard_to_guess(value)

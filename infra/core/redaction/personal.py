@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from infra.core.redaction.values import MASK
+from infra.core.redaction.values import FRAGMENT_BYTES, MASK
 
 
 class Personal(NamedTuple):
@@ -15,8 +15,6 @@ class Personal(NamedTuple):
     fragment: str  # a few characters that the usual spellings share, for a log service to filter by
     certain: bool  # False where it reads as a login or an id
 
-
-FRAGMENT_BYTES = 5
 
 _AT = re.compile(
     r"(?:@|%(?:25)?40|\\u0040)((?:[^\W_][\w-]{0,62}+\.){1,8}(?:[^\W\d_]{2,24}|xn--\w{2,20}))(?![\w-]|\.\w)"

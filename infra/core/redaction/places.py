@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from infra.core.redaction.values import (
     QUOTE,
@@ -31,6 +32,7 @@ _OPTIONS = (
     ("sqlcmd|bcp|osql|isql|mosquitto_|ipmitool|zip|unzip", rf"-P{_NEXT}"),
     ("redis-cli|redis-benchmark|valkey-cli|keydb-cli", rf"-a{_NEXT}"),
     ("ssh-keygen", rf"-[NP]{_NEXT}"),
+    ("doctl", rf"-t{_NEXT}"),
     ("ldap", rf"-w{_NEXT}"),
     ("openssl", rf"(?:-k{_NEXT}|pass:)"),
     ("secret|put-parameter", rf"--(?:body|value)(?:=|{_NEXT})"),
@@ -65,6 +67,7 @@ _IN_URLS = (
         r"(?:jdbc:oracle:\w{1,8}:|(?:sqlplus|expdp|impdp)(?: -\w{1,8}){0,3} )"
         r"\w{1,64}/(?P<secret>[^\s@]{1,128}+)",
     ),
+    (":1521", r"(?<![\w/:])\w{1,64}+/(?P<secret>[^\s@/]{1,128}+)@[\w./-]{1,128}:1521"),
     # An HTTP client often prints the host apart from the path.
     ("hooks.slack", r"hooks\.slack(?:-gov)?\.com\\?/[a-z]{1,12}\\?/(?P<secret>(?:[\w/-]|\\/){8,}+)"),
     ("/services/t", r"/services/(?P<secret>T[A-Z0-9]{2,14}/B[A-Z0-9]{2,14}/\w{8,}+)"),
@@ -119,6 +122,7 @@ _IN_CODE = (
         rf"(?i:connect|construct|login)\w{{0,12}}[ (][^\n()]{{0,200}}?\w{QUOTE}, ?{QUOTE}"
         rf"(?P<generated>(?=\w{{0,40}}[A-Z])(?=\w{{0,40}}[a-z])\w{{10,64}}+){QUOTE}",
     ),
+    (" replace '", rf"(?i)identified by \S{{1,256}} replace '{_STRING}"),
     ("crypt", rf"(?i)(?:aes|pgp_sym)_(?:en|de)crypt\([^\n()]{{1,200}}, ?{QUOTE}{_STRING}"),
     ("setuser", rf"(?i)setuser{_LATER}>(?P<secret>{_ARGUMENT})"),
     (
@@ -153,16 +157,16 @@ _COMMAND = re.compile(
 )
 _RANDOM_ARGUMENT = re.compile(rf"(?<=[\s\"',:=])(?<!(?i:id)[ =])(?:-p)?({RANDOM_WORD})(?![^\s\"'])")
 _PLACES = tuple(
-    (hints.split("|"), re.compile(pattern))
-    for hints, pattern in (*_IN_URLS, *_IN_HEADERS, *_IN_COMMANDS, *_IN_CODE)
+    (hints.split("|"), pattern) for hints, pattern in (*_IN_URLS, *_IN_HEADERS, *_IN_COMMANDS, *_IN_CODE)
 )
+_compiled = cache(re.compile)  # most are never needed, and start-up would pay for all
 
 
 def placed_secrets(text: str) -> Iterator[Bounds]:
     lowered = text.lower()
     for hints, pattern in _PLACES:
         if any(hint in lowered for hint in hints):
-            for found in pattern.finditer(text):
+            for found in _compiled(pattern).finditer(text):
                 group = found.lastgroup or 0
                 if _is_secret(found[group][:120], must_look_generated=group == "generated"):
                     yield found.span(group)

@@ -9,7 +9,7 @@ import hmac
 import os
 from collections.abc import Callable
 
-from infra.core.redaction.personal import FRAGMENT_BYTES, Personal, personal_data
+from infra.core.redaction.values import FRAGMENT_BYTES
 
 _HASH_BYTES = 4
 _KEY_UNTIL_CONFIGURED = os.urandom(32)
@@ -26,10 +26,15 @@ def use_key(key: Callable[[], bytes] | None) -> None:
 def with_pseudonyms(text: str, *, uncertain_too: bool = False) -> str:
     if (key := _key) is None:
         return text
+    from infra.core.redaction.personal import personal_data  # `help` need not compile its patterns
+
     pieces, position = [], 0
     for found in personal_data(text):
         if found.certain or uncertain_too:
-            pieces += [text[position : found.start], _pseudonym(key(), found)]
+            pieces += [
+                text[position : found.start],
+                _pseudonym(key(), found.kind, found.value, found.fragment),
+            ]
             position = found.end
     return "".join([*pieces, text[position:]])
 
@@ -43,11 +48,11 @@ def fragment_of(digits: str) -> str | None:
     return fragment.decode() if fragment.isascii() and fragment.decode().isprintable() else None
 
 
-def _pseudonym(key: bytes, found: Personal) -> str:
-    digest = hmac.digest(key, f"{found.kind} {found.value}".encode(), "sha256")[:_HASH_BYTES]
-    fragment = max(found.fragment.encode("ascii", "replace").split(b"?"), key=len)
-    encrypted = _xor(key, digest, fragment.ljust(FRAGMENT_BYTES, b"\0"))
-    return f"[{found.kind}-{digest.hex()}{encrypted.hex()}]"
+def _pseudonym(key: bytes, kind: str, value: str, fragment: str) -> str:
+    digest = hmac.digest(key, f"{kind} {value}".encode(), "sha256")[:_HASH_BYTES]
+    in_ascii = max(fragment.encode("ascii", "replace").split(b"?"), key=len)
+    encrypted = _xor(key, digest, in_ascii.ljust(FRAGMENT_BYTES, b"\0"))
+    return f"[{kind}-{digest.hex()}{encrypted.hex()}]"
 
 
 def _xor(key: bytes, digest: bytes, data: bytes) -> bytes:

@@ -4,6 +4,7 @@ import re
 
 MASK = "[REDACTED]"
 PSEUDONYM = re.compile(r"\[(?:email|card|iban|ssn|phone)-([0-9a-f]{18})\]")
+FRAGMENT_BYTES = 5  # of its value that a pseudonym carries
 QUOTE = r"(?:\\{0,7}[\"'`])"  # JSON inside JSON escapes it again at each level
 RANDOM_WORD = r"[A-Za-z0-9+/]{40,256}+={1,2}|[A-Za-z0-9]{12,256}+"
 
