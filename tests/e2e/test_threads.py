@@ -1,6 +1,7 @@
 """What on-call sees in a thread, when things go well and when they do not."""
 
 import gzip
+import re
 from pathlib import Path
 
 import httpx
@@ -124,6 +125,23 @@ def test_a_question_is_answered_from_the_thread_the_evidence_and_look_ups(system
     assert "search night rota; around e1; wider 3h." in answer.visible
     for known in ("restarted the pooler", CAUSE, QUIET_FACT, "GET /cart/478", "Over 3 h"):
         assert known in system.model.prompts[-1]
+
+
+@pytest.mark.parametrize("kind", ["file", "aws", "gcp"])
+def test_an_address_is_found_though_neither_redis_nor_the_model_sees_it(system, kind):
+    events = outage()
+    service = system.service(kind, [*events, (events[-1][0], "ERROR no mailbox for Jane.Doe@example.com")])
+    found = system.slack.reply(
+        "no mailbox", to=system.slack.dm(f"logs {service} --grep jane.doe@example.com")
+    )
+    (pseudonym,) = set(re.findall(r"\[email-\w+\]", found.visible))
+    system.settle()
+    system.model.script(
+        {"lookup": "search", "argument": pseudonym}, {"answer": "She has none.", "cites": ["R1"]}
+    )
+    system.slack.reply("She has none", to=system.slack.dm("what happened to jane.doe@example.com?"))
+    assert f"no mailbox for {pseudonym}" in system.model.prompts[-1].partition("Your look-up")[2]
+    assert "jane.doe" not in f"{system.model.prompts} {system.everything_stored()}".lower()
 
 
 def test_with_the_model_down_a_question_still_gets_the_best_evidence(system):

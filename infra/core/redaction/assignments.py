@@ -25,7 +25,7 @@ _WORD_BACKWARDS = re.compile(r" [A-Za-z]+")
 
 # What may stand between a name and its value. After the last three there is often no value at all.
 _JOIN = re.compile(
-    # The first is for env lists, where the name and the value are two fields.
+    # an env list, where the name and the value are two fields
     rf"(?P<field>{QUOTE}?[,\s]\s{{0,40}}{QUOTE}?(?i:(?:parameter)?value){QUOTE}? ?[:=]>? ?+(?!ValueFrom:)"
     r"|:?\s[^\[\]]{0,200}\[type=\w{1,40}, input_value="  # pydantic
     r"|': rejected value \["  # Spring
@@ -46,9 +46,9 @@ _VALUE = re.compile(
 )
 _NEXT_IN_LIST = re.compile(rf"{QUOTE}, ?(?={QUOTE})")
 _NEXT_ARGUMENT = re.compile(r" (\w[\w+/=.-]{15,256}+)(?!\S)")
-_MORE_WORDS = re.compile(r",? [^\s=]{1,40}+(?!=)")
+_MORE_WORDS = re.compile(r",? (?!(?!error)\w{1,20}: )[^\s=]{1,40}+(?!=)")  # and not the next field
 _CAMEL_CASE = re.compile(r"[a-z]+(?:[A-Z][a-z]+)+\d")
-_WORDS = re.compile(r"[A-Za-z_/-]+[.,]?|[45]\d\d")
+_WORDS = re.compile(r"[A-Za-z_/-]+[.,]?|\d{1,3}")
 _AFTER_AN_OPTION = ("flag", "option", "argument", "requires", "instead")
 _NAME_OF_A_SECRET = re.compile(r"-(?:credentials|creds|tls|certs?)$")
 _PASSPHRASE = re.compile(r"[a-z]{2,20}(?: [a-z]{2,20}){2,11}(?=[ \t]{0,8}(?:\r?\n|$))")
@@ -151,6 +151,8 @@ def _is_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: 
     value = found.string[slice(*_span(found))]
     if is_placeholder(value) or value == name.rpartition(".")[2] or (name == "PASS" and "=" not in join[0]):
         return False
+    if name == "PWD" and value.startswith("/"):
+        return False
     if kind is Holds.CARD_CODE:
         return _is_assigned_secret(kind, value)
     if name == "--secret" and (is_resource(value) or value.startswith("id=")):
@@ -187,6 +189,8 @@ def _is_secret_after_colon(name: str, kind: Holds, before: str, found: re.Match[
     if kind is not Holds.PASSWORD:
         if goes_on or failed or (name.isalpha() and name[1:].islower()):
             return is_generated(value)
+    elif before.lower().endswith(("with ", "using ")):
+        return not is_prose(value)
     elif (goes_on and failed) or ((goes_on or failed) and _WORDS.fullmatch(value)):
         return _is_hard_to_guess(value)
     return not is_prose(value) and _is_assigned_secret(kind, value)

@@ -94,6 +94,7 @@ _IN_HEADERS = (
         r"(?!(?:token|is|missing|null|none|undefined)\b(?![=.-]))(?P<secret>[\w.~+/=:%|-]++)"
         r"|(?:[a-z-]{2,24} (?=[\w.~+/=:-]{16}))?(?P<generated>[\w.~+/=:-]{8,}+))",
     ),
+    ("x-hub-signature", rf"(?i)x-hub-signature(?:-256)?{_HEADER_IS}sha\d{{1,3}}=(?P<secret>\w++)"),
     ("bearer|basic ", r"(?:(?i:bearer)|Basic) (?P<generated>[\w.~+/=-]{12,}+)"),
     (
         "cookie",
@@ -123,6 +124,10 @@ _IN_CODE = (
         rf"(?P<generated>(?=\w{{0,40}}[A-Z])(?=\w{{0,40}}[a-z])\w{{10,64}}+){QUOTE}",
     ),
     (" replace '", rf"(?i)identified by \S{{1,256}} replace '{_STRING}"),
+    (
+        "auth",
+        rf"(?i)auth{QUOTE}? ?[=:]>? ?\[ ?{QUOTE}[\w.@-]{{1,64}}{QUOTE}, ?{QUOTE}(?P<generated>{_ARGUMENT})",
+    ),
     ("crypt", rf"(?i)(?:aes|pgp_sym)_(?:en|de)crypt\([^\n()]{{1,200}}, ?{QUOTE}{_STRING}"),
     ("setuser", rf"(?i)setuser{_LATER}>(?P<secret>{_ARGUMENT})"),
     (
@@ -155,7 +160,7 @@ _COMMAND = re.compile(
     r"(?m)(?:[+$](?<![^\s+].) (?=[a-z./7])|Command (?:'|\[|failed: )|COMMAND=|\[command\]"
     r"|(?:cmd|argv|[Rr]unning|[Ee]xec(?:uting)?)[:=]).*"
 )
-_RANDOM_ARGUMENT = re.compile(rf"(?<=[\s\"',:=])(?<!(?i:id)[ =])(?:-p)?({RANDOM_WORD})(?![^\s\"'])")
+_RANDOM_ARGUMENT = re.compile(rf"(?<=[\s\"',:=])(?<!(?i:id)[ =])(?:-[pP])?({RANDOM_WORD})(?![^\s\"'@])")
 _PLACES = tuple(
     (hints.split("|"), pattern) for hints, pattern in (*_IN_URLS, *_IN_HEADERS, *_IN_COMMANDS, *_IN_CODE)
 )

@@ -13,7 +13,7 @@ Bounds = tuple[int, int]
 _PLACEHOLDER = re.compile(
     r"(?i)[*x•.?]*|\s.*|\[?(?:redacted|filtered|masked|hidden)\]?|<[\w |-]{0,40}>?"
     r"|\$\{.*|\{\{.*|(?-i:\{[a-z_]*\}?)|%s|%\(.*|\$\(.*|[\[{|>]-?|\$\d|(?-i:\$[A-Z_]+)"
-    r"|none|null|nil|undefined|true|false|yes|no|str|string|arn:aws.*|projects/.*/secrets/.*"
+    r"|none|null|nil|undefined|true|false|yes|no|enabled|disabled|str|string|arn:aws.*|projects/.*/secrets/.*"
     r"|(?:self|os|args|settings|config|process|req|request)\.[a-z_.]+(?:[(\[].*)?|[a-z]+[_.][a-z_.]+\(.*"
     r"|optional\[.*|(?:[a-z-]+:)?latest|await|(?-i:(?:[A-Z_]+_)?(?:TOKEN|PASSWORD|SECRET|KEY))"
     r"|(?-i:[a-z_][a-z_.\d]*(?:\[|\((?:[:%$?].*|[a-z_]*)))|(?:\./|/run/secrets/|/var/run/|/etc/)[\w./-]+"
