@@ -10,8 +10,10 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 from zoneinfo import ZoneInfo
+
+from xopen import xopen
 
 from infra.core.errors import SourceDenied, SourceError, SourceMissing, SourceUnreadable
 from infra.logsources.base import LogRef, ProgressCallback, SourceContext
@@ -22,6 +24,7 @@ MAX_UPLOAD_BYTES = 256 * MIB  # likewise
 MAX_EXPANSION = 500  # logs shrink 5 to 100 times; only a bomb nears gzip's ceiling of 1,032
 
 _BLOCK = MIB // 2
+_READ = 8192  # small, since a read that meets damage gives nothing
 _LONGEST_CHUNK = 4 * MIB  # a longer line is passed on in pieces
 # A log has too little prose to tell one legacy code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -164,14 +167,10 @@ def _is_zip(file: IO[bytes]) -> bool:
 def _decompressed(name: str, file: IO[bytes]) -> Iterator[bytes]:
     pieces: list[bytes] = []
     try:
-        size = _BLOCK
-        if not _is_plain(_sample(cast("io.BufferedReader", file).peek(512))):
-            from xopen import xopen
-
-            file, size = xopen(file, "rb", threads=0), 8192  # a read that meets damage gives nothing
-        while piece := file.read(size):
+        file = xopen(file, "rb", threads=0)
+        while piece := file.read(_READ):
             pieces.append(piece)
-            if len(pieces) * size >= _BLOCK:
+            if len(pieces) * _READ >= _BLOCK:
                 yield b"".join(pieces)
                 pieces.clear()
     except Exception as error:  # each codec has error types of its own
@@ -203,7 +202,7 @@ def _sample(head: bytes) -> bytes:
 
 
 def _is_plain(sample: bytes) -> bool:
-    """Plain UTF-8 needs neither library, and loading them takes longer than reading a small log."""
+    """Valid UTF-8 is not put to the guess, which can take lines full of colour codes for UTF-16."""
     return b"\0" not in sample and sample.decode(errors="ignore").encode() == sample
 
 
