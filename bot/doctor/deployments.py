@@ -7,7 +7,7 @@ from bot.doctor.probes import Probe, ProbeResult
 from bot.doctor.sources import log_probe
 from infra.clouds.permissions import missing_for_discovery
 from infra.core.errors import GemmaError, ModelCold
-from infra.platforms.base import NetworkChecker, PermissionChecker, Platform
+from infra.platforms.base import AccessChecker, NetworkChecker, PermissionChecker, Platform
 from infra.platforms.deployment import Deployment
 from jobs.deployments.failover import NoModel
 from jobs.deployments.inventory import is_unmonitored
@@ -45,6 +45,8 @@ class _Server:
         if isinstance(self._platform, PermissionChecker):
             missing = partial(self._platform.missing_permissions, deployment)
             then.append(Probe(f"Permissions for {name}", partial(_permissions, missing)))
+        if isinstance(self._platform, AccessChecker):
+            then.append(Probe(f"Access to {name}", partial(self._access, self._platform)))
         detail = f"It is {observed.state} on {deployment.platform}. {observed.detail}".strip()
         match observed.state:
             case "absent":
@@ -58,6 +60,9 @@ class _Server:
                 return ProbeResult("ok", detail, then=[*then, *self._logs, model])
         unasked = ProbeResult("skipped", f"It is {observed.state}, so it was not asked.")
         return ProbeResult("ok", detail, then=[*then, Probe(model.name, lambda: unasked)])
+
+    def _access(self, platform: AccessChecker) -> ProbeResult:
+        return ProbeResult("ok", platform.check_access(self._deployment))
 
     def _network(self, platform: NetworkChecker) -> ProbeResult:
         return ProbeResult("ok", platform.check_network(self._deployment))

@@ -35,7 +35,10 @@ class Quote:
 
     @property
     def storage_usd(self) -> float:
-        return self.disk_gib * platform_config(self.hardware.platform).DISK_USD_PER_GB_MONTH
+        config = platform_config(self.hardware.platform)
+        return (
+            self.disk_gib * config.DISK_USD_PER_GB_MONTH + self.instances * config.DISK_THROUGHPUT_USD_A_MONTH
+        )
 
     @property
     def always_on_usd(self) -> float | None:

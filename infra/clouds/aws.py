@@ -1,6 +1,7 @@
 """AWS clients with timeouts and bounded retries, and their failures in our words."""
 
 import os
+import re
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -103,6 +104,11 @@ def _assume(sts: Any, role_arn: str) -> dict[str, str]:
         "aws_secret_access_key": keys["SecretAccessKey"],
         "aws_session_token": keys["SessionToken"],
     }
+
+
+def is_in_ecr(image: str) -> bool:
+    """A private registry's, which takes a login."""
+    return bool(re.match(r"\d{12}\.dkr[.-]ecr(-fips)?\.[\w-]+\.(amazonaws\.com(\.cn)?|on\.aws)/", image))
 
 
 def error_code(error: boto.ClientError) -> str:

@@ -108,7 +108,13 @@ class Reviewer(Protocol):
     """A platform whose plans depend on more of the account than `observe` should stop to read."""
 
     def review(self, plan: Plan) -> tuple[Plan, list[str]]:
-        """The plan with what else it would make, and warnings of what would fail it. Changes nothing."""
+        """The plan with what else it would make, and warnings. Raises for what would fail it. Only reads."""
+
+
+@runtime_checkable
+class AccessChecker(Protocol):
+    def check_access(self, deployment: Deployment) -> str:
+        """How this machine would call the server. Raises Refused if it could not. Wakes nothing."""
 
 
 @runtime_checkable

@@ -79,6 +79,7 @@ class Deployment(BaseModel):
     HARDWARE: ClassVar[tuple[Hardware, ...]] = ()
     IN_COMPARISONS: ClassVar[bool] = True  # whether `fit` and `cost` set its hardware against the others'
     DISK_USD_PER_GB_MONTH: ClassVar[float] = 0  # also while it is stopped; 0 if it keeps no disk
+    DISK_THROUGHPUT_USD_A_MONTH: ClassVar[float] = 0
     VLLM_IMAGE: ClassVar[str | None] = None  # its own build of the stock image, without the registry
     BLUE_GREEN_STEP: ClassVar[str | None] = None  # a step that runs the old instances beside the new
     FIRST_QUOTA_NOTE: ClassVar[str] = ""  # for a quota of which nothing has been granted yet

@@ -5,7 +5,7 @@ from typing import Any
 
 from infra.core.errors import Refused
 from infra.core.times import format_duration
-from infra.platforms.base import Plan, Platform, Reviewer, Verb
+from infra.platforms.base import AccessChecker, Plan, Platform, Reviewer, Verb
 from infra.platforms.deployment import Deployment, Observed
 from jobs.deployments.failover import model_deployments
 from jobs.deployments.inventory import as_configured, find_deployment, with_overrides
@@ -45,6 +45,8 @@ def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False
             asked = _as_deployed(asked, state.applied, change)
         observed = platform.observe(asked)
         plan = _plan(platform, change.verb, change.reset, state, asked, observed)
+        if plan.serves and plan.steps and isinstance(platform, AccessChecker):
+            platform.check_access(plan.target)
         plan, warnings = platform.review(plan) if isinstance(platform, Reviewer) else (plan, [])
         draft = _verified(_serving(plan, state, asked, overrides), state)
         draft.warnings += warnings

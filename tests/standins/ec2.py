@@ -5,8 +5,10 @@ with Vllm() as vllm, Ec2(vllm) as aws:        # a running instance relays its po
     aws.fail("RunInstances", "VcpuLimitExceeded")
     aws.lose_reply("RunInstances")            # the call takes effect, and the caller sees a 503
     aws.broken = True                         # servers die as they load, and the instance powers off
+    aws.routes[SUBNETS[0]] = {"gatewayId": "igw-1"}    # or None; the others have the main table's NAT gateway
     aws.existing(), aws.billing(), aws.most_billing, aws.requests("RunInstances")
 
+An instance with no way out starts no server and writes only to its console.
 A new instance is invisible for `lateness` ticks. A ClientToken is remembered within its zone.
 """
 
@@ -27,6 +29,11 @@ PORT = 8000
 NEXT_STATE = {"pending": "running", "stopping": "stopped", "shutting-down": "terminated"}
 GPU_TYPE = re.compile(r"g(4dn|5|6|6e|7e)\.(2|4|8|12|16|24|48)?xlarge")
 BY_USER, BY_ITSELF = "Client.UserInitiatedShutdown", "Client.InstanceInitiatedShutdown"
+NAT = {"natGatewayId": "nat-1"}
+CUT_OFF = """[  OK  ] Reached target Network is Online.
+[   41.2] cloud-init[911]: gemma-sre boot: ERROR Could not read the secret gemma-sre/api-key. Connect timeout
+[  OK  ] Reached target System Power Off.
+"""
 TICKS_TO_CHANGE, TICKS_TO_DIE = 2, 5
 JSON_SERVICES = {"AmazonSSM": "ssm", "secretsmanager": "secretsmanager", "Logs_20140328": "logs"}
 
@@ -49,6 +56,10 @@ class Instance:
     @property
     def user_data(self):
         return base64.b64decode(self.launch["UserData"]).decode()
+
+    @property
+    def interface(self):
+        return _interface(self.launch)
 
     @property
     def facets(self):
@@ -84,6 +95,8 @@ class Ec2(Standin):
         self.account = Account(self.instances)
         self.images = {AMI: {"device": "/dev/sda1", "gib": 75}}
         self.ingress = []  # the security group's rules, as EC2's XML names them
+        self.routes = {}  # the default route of each subnet that has a table of its own
+        self.gives_addresses = set()  # the subnets with MapPublicIpOnLaunch
         self.no_capacity = set()
         self.broken = False
         self.most_billing = 0
@@ -119,7 +132,7 @@ class Ec2(Standin):
         self.most_billing = max(self.most_billing, len(self.billing()))
         if instance.relay:
             instance.relay = instance.relay.close()
-        if state == "running" and self.server and not self.broken:
+        if state == "running" and self.server and not self.broken and self._is_online(instance):
             self.server.api_key = self.account.secrets["gemma-sre/api-key"]
             instance.relay = Relay((instance.address, PORT), ("127.0.0.1", urlsplit(self.server.url).port))
         request = self.spot_requests.get(instance.spot_request)
@@ -148,6 +161,8 @@ class Ec2(Standin):
     def _answer_json(self, service, operation, request):
         try:
             if JSON_SERVICES[service] == "logs":
+                if request.get("limit") == 1 and any(map(self._is_online, self.existing())):
+                    return Reply({"events": [{"timestamp": request["startTime"], "message": "Starting."}]})
                 raise AwsError("ResourceNotFoundException", "The specified log group does not exist.")
             handler = getattr(self.account, _snake(operation))
             return Reply(self._perform(JSON_SERVICES[service], operation, handler, request))
@@ -169,10 +184,19 @@ class Ec2(Standin):
                 each.hidden_for -= 1
                 continue
             each.ticks += 1
+            dies = self.broken or not self._is_online(each)
             if each.state in NEXT_STATE and each.ticks >= TICKS_TO_CHANGE:
                 self.move(each, NEXT_STATE[each.state], each.reason)
-            elif each.state == "running" and self.broken and not each.relay and each.ticks >= TICKS_TO_DIE:
+            elif each.state == "running" and dies and not each.relay and each.ticks >= TICKS_TO_DIE:
                 self.move(each, "stopping", BY_ITSELF)
+
+    def _is_online(self, instance):
+        subnet = instance.interface.get("SubnetId")
+        route = self.routes.get(subnet, NAT) or {"state": "blackhole"}
+        is_public = (
+            subnet in self.gives_addresses or instance.interface.get("AssociatePublicIpAddress") == "true"
+        )
+        return route.get("state") != "blackhole" and (is_public or "gatewayId" not in route)
 
     def _describe_instances(self, request):
         shown = [each for each in self.instances.values() if not each.hidden_for]
@@ -181,7 +205,7 @@ class Ec2(Standin):
         return {"reservationSet": found}
 
     def _run_instances(self, request):
-        key = (request["ClientToken"], request["SubnetId"])
+        key = (request["ClientToken"], _interface(request)["SubnetId"])
         if key in self._tokens:
             if self._tokens[key].launch != request:
                 raise AwsError("IdempotentParameterMismatch")
@@ -191,7 +215,7 @@ class Ec2(Standin):
         market = request.get("InstanceMarketOptions")
         if "spot-instances-request" in tags and not market:
             raise AwsError("InvalidParameterValue", "'spot-instances-request' is not a valid taggable type")
-        self._check_capacity(request["SubnetId"], request["InstanceType"])
+        self._check_capacity(_interface(request)["SubnetId"], request["InstanceType"])
         instance = self.add(
             tags["instance"], request["InstanceType"], launch=request, hidden_for=self.lateness
         )
@@ -217,8 +241,9 @@ class Ec2(Standin):
             (request["MinCount"] == request["MaxCount"] == "1", "InvalidParameterValue"),
             (len(request["ClientToken"]) <= 64 and request["ClientToken"].isascii(), "InvalidParameterValue"),
             (GPU_TYPE.fullmatch(request["InstanceType"]), "InvalidParameterValue"),
-            (request["SubnetId"] in SUBNETS, "InvalidSubnetID.NotFound"),
-            (request["SecurityGroupId"] == [GROUP], "InvalidGroup.NotFound"),
+            (_interface(request)["SubnetId"] in SUBNETS, "InvalidSubnetID.NotFound"),
+            (_interface(request)["SecurityGroupId"] == [GROUP], "InvalidGroup.NotFound"),
+            (125 <= int(disk["Ebs"].get("Throughput", 125)) <= 3000 / 4, "InvalidParameterValue"),  # by IOPS
             (profile.endswith(PROFILE), "InvalidParameterValue"),
             (len(user_data) <= 16_384 and user_data.startswith(b"#!"), "InvalidUserData.Malformed"),
             (disk["DeviceName"] == image["device"], "InvalidBlockDeviceMapping"),
@@ -245,7 +270,7 @@ class Ec2(Standin):
         if instance.spot_request and self.spot_requests[instance.spot_request].state == "open":
             raise AwsError("IncorrectSpotRequestState")
         if instance.state == "stopped":
-            self._check_capacity(instance.launch["SubnetId"], instance.type)
+            self._check_capacity(instance.interface["SubnetId"], instance.type)
             instance.since = datetime.now(UTC)
             self.move(instance, "pending")
         return {}
@@ -299,12 +324,44 @@ class Ec2(Standin):
         }
 
     def _describe_subnets(self, request):
-        return {"subnetSet": []}  # the account has no default VPC
+        wanted = request.get("SubnetId", [])  # the account has no default VPC
+        if not set(wanted) <= set(SUBNETS):
+            raise AwsError("InvalidSubnetID.NotFound")
+        public = {each: str(each in self.gives_addresses).lower() for each in wanted}
+        return {
+            "subnetSet": [
+                {"subnetId": each, "vpcId": "vpc-1", "mapPublicIpOnLaunch": public[each]} for each in wanted
+            ]
+        }
+
+    def _describe_route_tables(self, request):
+        def table(association, route):
+            routes = [{"destinationCidrBlock": "10.0.0.0/16", "gatewayId": "local"}]
+            routes += [{"destinationCidrBlock": "0.0.0.0/0", "state": "active"} | route] if route else []
+            return {"vpcId": "vpc-1", "associationSet": [association], "routeSet": routes}
+
+        own = [table({"subnetId": subnet, "main": "false"}, route) for subnet, route in self.routes.items()]
+        return {"routeTableSet": [*own, table({"main": "true"}, NAT)]}
+
+    def _get_console_output(self, request):
+        instance = self._named(
+            request["InstanceId"], *(["running"] if request.get("Latest") == "true" else [])
+        )
+        return {"output": base64.b64encode(b"" if self._is_online(instance) else CUT_OFF.encode()).decode()}
 
     def _describe_security_groups(self, request):
         if request["GroupId"] != [GROUP]:
             raise AwsError("InvalidGroup.NotFound")
         return {"securityGroupInfo": [{"groupId": GROUP, "ipPermissions": self.ingress}]}
+
+
+def _interface(launch):
+    if "NetworkInterface" not in launch:
+        return launch
+    if "SubnetId" in launch or "SecurityGroupId" in launch:
+        raise AwsError("InvalidParameterCombination")
+    (interface,) = launch["NetworkInterface"]
+    return interface
 
 
 def _snake(operation):

@@ -18,6 +18,7 @@ class Account:
             "/gemma-sre/ec2/subnet-ids": ",".join(SUBNETS),
             "/gemma-sre/ec2/security-group-ids": GROUP,
             "/gemma-sre/ec2/instance-profile": PROFILE,
+            "/gemma-sre/ec2/stack-version": "2",
         }
         self.secrets = {}
         self.sessions = {}  # "open" or "terminated", by id

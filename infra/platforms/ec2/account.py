@@ -6,12 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from infra.clouds.aws import aws_client, aws_errors
+from infra.catalog.serving import serving_for
+from infra.clouds.aws import aws_client, aws_errors, is_in_ecr
 from infra.core.errors import ConfigError, Refused
 from infra.platforms.ec2.config import Ec2Deployment
 from infra.platforms.ec2.defaults import Defaults, call_ignoring
 from infra.platforms.ec2.launch import LaunchSettings
-from infra.platforms.ec2.names import AMI_PARAMETER, API_KEY_SECRET, PORT, STACK_PARAMETERS
+from infra.platforms.ec2.names import (
+    AMI_PARAMETER,
+    API_KEY_SECRET,
+    PORT,
+    STACK_PARAMETERS,
+    STACK_VERSION_PARAMETER,
+)
+from infra.platforms.ec2.routes import WayOut, ways_out
 
 TEMPLATE = Path(__file__).with_name("stack.yaml")
 
@@ -24,22 +32,25 @@ class Account:
         self._ec2, self._ssm = aws_client("ec2", deployment.region), aws_client("ssm", deployment.region)
         self.left_out: set[str] = set()  # the keys, of those asked for so far, that fell to the defaults
         self.no_stack = f"{deployment.region} has no gemma-sre stack"
+        self._stack_command = (
+            f"aws cloudformation deploy --region {deployment.region} --stack-name gemma-sre "
+            f"--template-file {TEMPLATE} --capabilities CAPABILITY_IAM"
+        )
         self.stack_fix = (
             "To supply your own, set `subnet_ids`, `security_group_ids` and `instance_profile`, or run: "
-            f"aws cloudformation deploy --region {deployment.region} --stack-name gemma-sre "
-            f"--template-file {TEMPLATE} --capabilities CAPABILITY_IAM "
-            "--parameter-overrides VpcId=VPC SubnetIds=SUBNET,SUBNET"
+            f"{self._stack_command} --parameter-overrides VpcId=VPC SubnetIds=SUBNET,SUBNET"
         )
 
     def launch_settings(self, *, make: bool) -> LaunchSettings:
         """Without `make`, it only reads, and leaves empty what has yet to be made."""
         subnets, image = self.subnets(), self.image()
+        public = tuple(subnet for subnet, way in self.ways_out(subnets).items() if way == "needs address")
         groups = self.groups(subnets[0], make=make)
         if problem := self.opening_in(groups):
             raise problem
         profile = self.profile(make=make)
         return LaunchSettings(
-            subnet_ids=subnets, security_group_ids=groups, instance_profile=profile, **image
+            subnet_ids=subnets, security_group_ids=groups, instance_profile=profile, public_in=public, **image
         )
 
     def image(self) -> dict[str, Any]:
@@ -58,6 +69,22 @@ class Account:
                 raise Refused("It has no default VPC either.")
         return tuple(subnets)
 
+    def ways_out(self, subnet_ids: Sequence[str]) -> dict[str, WayOut]:
+        """Raises Refused for a subnet from which the instance could download nothing."""
+        try:
+            ways = ways_out(self._ec2, subnet_ids)
+        except Refused:  # an older stack's policy does not let us look
+            return dict.fromkeys(subnet_ids, "unknown")
+        serving = serving_for(self._deployment)
+        endpoints_may_do = is_in_ecr(serving.image) and serving.model.bucket_scheme
+        if (closed := [subnet for subnet, way in ways.items() if way == "none"]) and not endpoints_may_do:
+            raise Refused(
+                f"There is no working route to the internet from {', '.join(closed)}, "
+                "so an instance there could fetch neither its image nor its weights.",
+                "Route 0.0.0.0/0 to a NAT gateway or an internet gateway, or choose other `subnet_ids`.",
+            )
+        return ways
+
     def groups(self, subnet_id: str, *, make: bool) -> tuple[str, ...]:
         if given := self._given("security_group_ids"):
             return given
@@ -65,10 +92,16 @@ class Account:
             return tuple(self._defaults.group(subnet_id, make=make))
 
     def profile(self, *, make: bool) -> str:
-        if given := self._given("instance_profile"):
-            return given[0]
-        with self._in_place_of_the_stack():
-            return self._defaults.profile(make=make)
+        pulls = is_in_ecr(serving_for(self._deployment).image)
+        if not (given := self._given("instance_profile")):
+            with self._in_place_of_the_stack():
+                return self._defaults.profile(make=make, update_role=pulls)
+        if pulls and not self._deployment.instance_profile and not self._parameter(STACK_VERSION_PARAMETER):
+            raise Refused(
+                "The gemma-sre stack is an earlier release's, whose role may not pull an image from ECR.",
+                f"Update it: {self._stack_command}",
+            )
+        return given[0]
 
     def opening_in(self, group_ids: Sequence[str]) -> Refused | None:
         if not group_ids:

@@ -8,6 +8,8 @@ DOCKER_OPTIONS=(
   --log-opt "awslogs-stream=$HOSTNAME/vllm" --log-opt awslogs-create-group=true
   --log-opt mode=non-blocking
 )
+# With no route out, the CLI's own minute for each of three tries would put off the shutdown for half an hour.
+QUICKLY=(--cli-connect-timeout 5)
 
 set_up() {
   # User data runs only at the first boot; what is in this folder runs at every later one.
@@ -16,19 +18,29 @@ set_up() {
     install -m 700 "$0" "$per_boot/gemma-sre.sh"
   fi
   {
-    aws logs create-log-group --log-group-name "$LOG_GROUP" &&
+    aws logs create-log-group "${QUICKLY[@]}" --log-group-name "$LOG_GROUP" &&
       aws logs put-retention-policy --log-group-name "$LOG_GROUP" --retention-in-days 30
-    aws logs create-log-stream --log-group-name "$LOG_GROUP" --log-stream-name "$HOSTNAME/boot"
+    aws logs create-log-stream "${QUICKLY[@]}" --log-group-name "$LOG_GROUP" --log-stream-name "$HOSTNAME/boot"
   } >/dev/null 2>&1
+  # A failure is only reported: after the first boot, the image is on the disk.
+  if [[ $IMAGE =~ ^([0-9]{12}\.dkr[.-]ecr(-fips)?\.([a-z0-9-]+)\.(amazonaws\.com(\.cn)?|on\.aws))/ ]]; then
+    patiently log_in_to_ecr "${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}" ||
+      say "Could not log in to ECR: $(last_errors)"
+  fi
+}
+
+log_in_to_ecr() {
+  aws ecr get-login-password "${QUICKLY[@]}" --region "$2" |
+    docker login --username AWS --password-stdin "$1" >/dev/null
 }
 
 read_secret() {
-  aws secretsmanager get-secret-value --secret-id "$1" --query SecretString --output text
+  aws secretsmanager get-secret-value "${QUICKLY[@]}" --secret-id "$1" --query SecretString --output text
 }
 
 send_log() {
   local text
   text=$(tr -d '[:cntrl:]' <<<"$1" | sed 's/["\\]/\\&/g')
-  aws logs put-log-events --log-group-name "$LOG_GROUP" --log-stream-name "$HOSTNAME/boot" \
+  aws logs put-log-events "${QUICKLY[@]}" --log-group-name "$LOG_GROUP" --log-stream-name "$HOSTNAME/boot" \
     --log-events "[{\"timestamp\": $(date +%s%3N), \"message\": \"$text\"}]"
 }

@@ -10,6 +10,13 @@ from infra.platforms.deployment import ONE_INSTANCE, VLLM_KEYS
 
 ON_DEMAND_QUOTA, SPOT_QUOTA = "L-DB2E81BA", "L-3819A6DF"
 GP3_USD_PER_GB_MONTH = 0.08
+# Every start reads the weights from the disk. The smallest GPU instances can take about this much.
+DISK_MIB_PER_SECOND = 500
+_GP3_FREE_MIB_PER_SECOND, _GP3_USD_PER_MIB_PER_SECOND_MONTH = 125, 0.04
+
+
+def throughput_usd_a_month(mib_per_second: int) -> float:
+    return max(0, mib_per_second - _GP3_FREE_MIB_PER_SECOND) * _GP3_USD_PER_MIB_PER_SECOND_MONTH
 
 
 class Ec2Deployment(AwsDeployment):
@@ -36,6 +43,7 @@ class Ec2Deployment(AwsDeployment):
     TITLE = "EC2"
     HARDWARE = aws_instance_types("ec2")
     DISK_USD_PER_GB_MONTH = GP3_USD_PER_GB_MONTH
+    DISK_THROUGHPUT_USD_A_MONTH = throughput_usd_a_month(DISK_MIB_PER_SECOND)
 
     @property
     def token_secret(self) -> SecretRef:

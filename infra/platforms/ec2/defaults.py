@@ -15,6 +15,7 @@ _OUR_PATH = "/gemma-sre/"  # marks a role or a profile as ours
 _OUR_TAG = {"Key": names.SHARED_TAG, "Value": "true"}
 _TRUST = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
 _FOR_LOGS = ["logs:CreateLogGroup", "logs:CreateLogStream", "logs:PutLogEvents", "logs:PutRetentionPolicy"]
+_FOR_IMAGES = ["ecr:BatchGetImage", "ecr:GetAuthorizationToken", "ecr:GetDownloadUrlForLayer"]
 _FOR_THE_TUNNEL = [
     "ssm:UpdateInstanceInformation",
     "ssmmessages:CreateControlChannel",
@@ -54,14 +55,14 @@ class Defaults:
             raise Refused(f"The security group {names.DEFAULT_GROUP} in {vpc_id} is someone else's.")
         return [each["GroupId"] for each in found] or ([self._make_group(vpc_id)] if make else [])
 
-    def profile(self, *, make: bool) -> str:
-        """Its name, or nothing if it has yet to be made."""
+    def profile(self, *, make: bool, update_role: bool) -> str:
+        """Its name, or nothing if it has yet to be made. An earlier release gave its role fewer rights."""
         name = {"InstanceProfileName": names.DEFAULT_PROFILE}
         with aws_errors(f"look for the instance profile {names.DEFAULT_PROFILE}"):
             found = call_ignoring("NoSuchEntity", self._iam.get_instance_profile, **name).get(
                 "InstanceProfile"
             )
-        if found and (found.get("Roles") or found.get("Path") != _OUR_PATH):
+        if found and (found.get("Path") != _OUR_PATH or (found.get("Roles") and not (make and update_role))):
             return names.DEFAULT_PROFILE
         if not make:
             return ""
@@ -107,7 +108,7 @@ def _servers_policy(role_arn: str) -> str:
     return _policy(
         {"Effect": "Allow", "Action": ["secretsmanager:GetSecretValue"], "Resource": secrets},
         {"Effect": "Allow", "Action": _FOR_LOGS, "Resource": logs},
-        {"Effect": "Allow", "Action": _FOR_THE_TUNNEL, "Resource": "*"},
+        {"Effect": "Allow", "Action": [*_FOR_IMAGES, *_FOR_THE_TUNNEL], "Resource": "*"},
     )
 
 

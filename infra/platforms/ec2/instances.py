@@ -85,13 +85,17 @@ class Instance:
         return not self.bills and self.reason_code.startswith("Server.Spot")
 
     @property
+    def gave_up(self) -> bool:
+        return not self.bills and self.reason_code == "Client.InstanceInitiatedShutdown"
+
+    @property
     def failure_reason(self) -> str:
         """Why it is down, if nobody asked for that."""
         if self.bills or self.reason_code in ("", "Client.UserInitiatedShutdown"):
             return ""
         if self.interrupted:
             return f"AWS took back the spot instance {self.id}, and will restart it when it has capacity."
-        if self.reason_code == "Client.InstanceInitiatedShutdown":
+        if self.gave_up:
             return f"The instance {self.id} powered itself off, as it does when vLLM cannot start."
         return f"EC2 shut down {self.id}: {(self.reason or self.reason_code).rstrip('.')}."
 

@@ -15,7 +15,7 @@ from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.boot import boot_script
 from infra.platforms.ec2 import names
-from infra.platforms.ec2.config import Ec2Deployment
+from infra.platforms.ec2.config import DISK_MIB_PER_SECOND, Ec2Deployment
 from infra.platforms.ec2.instances import ServerMetadata
 
 USER_DATA_BYTES = 16 * 1024
@@ -32,6 +32,7 @@ class LaunchSettings(BaseModel):
     subnet_ids: tuple[str, ...]
     security_group_ids: tuple[str, ...]
     instance_profile: str
+    public_in: tuple[str, ...] = ()  # the subnets in which it must ask for a public address
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,19 @@ class Launch:
         owner = {"Name": f"gemma-sre-{name}", names.OWNER_TAG: name}
         disk_gib = max(self.serving.disk_gib, settings.ami_gib)
         record = {names.REVISION_TAG: self.revision, names.DISK_TAG: str(disk_gib), **self.server.tags()}
+        record[names.THROUGHPUT_TAG] = str(DISK_MIB_PER_SECOND)
         tags = {"instance": owner | record | more_tags, "volume": owner}
-        disk = {"VolumeSize": disk_gib, "VolumeType": "gp3", "Encrypted": True}
+        disk = {
+            "VolumeSize": disk_gib,
+            "VolumeType": "gp3",
+            "Throughput": DISK_MIB_PER_SECOND,
+            "Encrypted": True,
+        }
         profile = settings.instance_profile
         request: dict[str, Any] = {
             "ImageId": settings.ami,
             "InstanceType": self.serving.hardware.name,
-            "SubnetId": subnet_id,
-            "SecurityGroupIds": list(settings.security_group_ids),
+            **_network(settings, subnet_id),
             "IamInstanceProfile": {"Arn" if profile.startswith("arn:") else "Name": profile},
             "BlockDeviceMappings": [
                 {"DeviceName": settings.root_device, "Ebs": disk | {"DeleteOnTermination": True}}
@@ -125,6 +131,14 @@ class Launch:
             for kind, pairs in tags.items()
         ]
         return request
+
+
+def _network(settings: LaunchSettings, subnet_id: str) -> dict[str, Any]:
+    groups = list(settings.security_group_ids)
+    if subnet_id not in settings.public_in:
+        return {"SubnetId": subnet_id, "SecurityGroupIds": groups}
+    interface = {"DeviceIndex": 0, "SubnetId": subnet_id, "Groups": groups, "AssociatePublicIpAddress": True}
+    return {"NetworkInterfaces": [interface]}
 
 
 def _option(key: str, value: object) -> str:

@@ -11,6 +11,7 @@ STACK_PARAMETERS = {  # by the key of a deployment that each stands in for
     "security_group_ids": "/gemma-sre/ec2/security-group-ids",
     "instance_profile": "/gemma-sre/ec2/instance-profile",
 }
+STACK_VERSION_PARAMETER = "/gemma-sre/ec2/stack-version"  # a stack without it cannot pull from ECR
 
 # Without the stack
 DEFAULT_GROUP = "gemma-sre-servers"
@@ -21,6 +22,7 @@ SHARED_TAG = "gemma-sre:shared"
 OWNER_TAG = "gemma-sre:deployment"
 OPERATION_TAG = "gemma-sre:operation"
 DISK_TAG = "gemma-sre:disk-gib"
+THROUGHPUT_TAG = "gemma-sre:disk-mib-per-second"
 REVISION_TAG = "gemma-sre:revision"
 SERVER_TAG = "gemma-sre:server"  # numbered, because a tag holds only 256 characters
 

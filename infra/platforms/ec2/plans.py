@@ -8,7 +8,12 @@ from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
 from infra.platforms.deployment import Observed
-from infra.platforms.ec2.config import GP3_USD_PER_GB_MONTH, Ec2Deployment
+from infra.platforms.ec2.config import (
+    DISK_MIB_PER_SECOND,
+    GP3_USD_PER_GB_MONTH,
+    Ec2Deployment,
+    throughput_usd_a_month,
+)
 from infra.platforms.ec2.launch import Launch
 from infra.platforms.ec2.names import API_KEY_SECRET, PORT, log_group
 
@@ -95,7 +100,8 @@ def _replace(launch: Launch, observed: Observed) -> tuple[list[Step], list[str]]
     deployment, serving = launch.deployment, launch.serving
     changes = [
         f"Launch one {'spot' if deployment.spot else 'on-demand'} {serving.hardware} in {deployment.region}, "
-        f"with a {serving.disk_gib} GiB disk (${serving.disk_gib * GP3_USD_PER_GB_MONTH:.0f} a month).",
+        f"with a {serving.disk_gib} GiB disk (${serving.disk_gib * GP3_USD_PER_GB_MONTH:.0f} a month) "
+        f"at {DISK_MIB_PER_SECOND} MiB/s (${throughput_usd_a_month(DISK_MIB_PER_SECOND):.0f} more).",
         f"Serve {serving.model.source} on {serving.image}, with a context of {deployment.context:,} tokens.",
     ]
     if not (old := observed.facts.get("instance")):
@@ -131,7 +137,8 @@ def _stop(deployment: Ec2Deployment, observed: Observed) -> Plan:
     if not instance:
         return _plan("stop", deployment, observed, [], [], False, [], hourly_usd=0)
     gib = int(observed.facts.get("disk_gib", DISK_GIB))
-    disk = f"Its disk: ${gib * GP3_USD_PER_GB_MONTH:.0f} a month for {gib} GiB, until `destroy`."
+    usd = gib * GP3_USD_PER_GB_MONTH + throughput_usd_a_month(int(observed.facts.get("disk_throughput", 0)))
+    disk = f"Its disk: ${usd:.0f} a month for {gib} GiB, until `destroy`."
     bills = {"hourly_usd": 0, "still_bills": [disk, *_kept(deployment)]}
     if observed.state in ("stopped", "failed") and not observed.instances:
         return _plan("stop", deployment, observed, [], [], False, [], **bills)

@@ -5,23 +5,25 @@ import shutil
 from infra.catalog.serving import serving_for
 from infra.clouds.permissions import missing_on_aws
 from infra.core.environment import Environment
-from infra.core.errors import ModelCold, ModelDown
+from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
 from infra.platforms.base import Done, Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed, ServerState
-from infra.platforms.ec2.account import Account, read_api_key
+from infra.platforms.ec2.account import read_api_key
 from infra.platforms.ec2.config import Ec2Deployment
+from infra.platforms.ec2.console import silence_of
 from infra.platforms.ec2.instances import Fleet, Instance, ServerMetadata
 from infra.platforms.ec2.launch import Launch
-from infra.platforms.ec2.names import API_KEY_SECRET, DISK_TAG, PORT, REVISION_TAG, log_group
+from infra.platforms.ec2.names import API_KEY_SECRET, DISK_TAG, PORT, REVISION_TAG, THROUGHPUT_TAG, log_group
 from infra.platforms.ec2.plans import PREPARE, STOP, TERMINATE, plan_for
 from infra.platforms.ec2.review import review
 from infra.platforms.ec2.steps import Steps
-from infra.platforms.ec2.tunnel import PLUGIN, Tunnel
+from infra.platforms.ec2.tunnel import INSTALL_PLUGIN, PLUGIN, Tunnel
 from infra.platforms.tunnel import direct_endpoint
 
 NO_ROUTE = f"Inside the VPC, put it in the stack's BotSecurityGroup; outside, install AWS's {PLUGIN}."
+NO_REPORT = "Check the instance's role, its route to the internet, and that its `ami` runs user data."
 STATES: dict[str, ServerState] = {"pending": "starting", "running": "running", "stopped": "stopped"}
 PERMISSIONS = ("ec2:RunInstances", "ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances")
 
@@ -43,7 +45,7 @@ class Ec2Platform:
         server = ServerMetadata.from_tags(instance.tags)
         return Observed(
             state="failed" if instance.failure_reason else STATES.get(instance.state, "stopping"),
-            detail=instance.failure_reason,
+            detail=_failure_of(deployment, instance),
             address=f"http://{instance.address}:{PORT}" if instance.address else None,
             model=server.model,
             image=server.image,
@@ -74,16 +76,33 @@ class Ec2Platform:
         if not (key := read_api_key(deployment)):
             raise ModelDown(f"The secret {API_KEY_SECRET} is gone.", "Put a key in it, then `restart`.")
         headers = {"Authorization": f"Bearer {key}"}
-        if shutil.which(PLUGIN) if deployment.tunnel is None else deployment.tunnel:
-            return self._tunnel(deployment, instance.id).endpoint(headers)
-        return direct_endpoint(instance.address or "", PORT, headers, NO_ROUTE)
+        try:
+            if _tunnels(deployment):
+                return self._tunnel(deployment, instance.id).endpoint(headers)
+            return direct_endpoint(instance.address or "", PORT, headers, NO_ROUTE)
+        except (ModelCold, ModelDown) as error:
+            if silence := silence_of(deployment, instance):
+                raise ModelDown(f"{error.cause} {silence}", NO_REPORT) from error
+            raise
+
+    def check_access(self, deployment: Ec2Deployment) -> str:
+        if not _tunnels(deployment):
+            return "It is called at its private address, so this machine must be in the VPC."
+        if not shutil.which(PLUGIN):
+            raise Refused(
+                f"The tunnel to {deployment.name} needs {PLUGIN}, which is not on PATH.",
+                f"{INSTALL_PLUGIN}, or set `tunnel = false` for a bot inside the VPC.",
+            )
+        return f"It is called through an SSM tunnel, and {PLUGIN} is installed."
 
     def missing_permissions(self, deployment: Ec2Deployment) -> list[str]:
         return missing_on_aws(PERMISSIONS, deployment, "instance/*")
 
     def check_network(self, deployment: Ec2Deployment) -> str:
-        Account(deployment).launch_settings(make=False)
-        return "It has an image and subnets, and no security group that is open to all."
+        _, warnings = review(plan_for("deploy", deployment, Observed(state="absent")))
+        return " ".join(
+            ["It has an image and subnets, and no security group that is open to all.", *warnings]
+        )
 
     def log_source(self, deployment: Ec2Deployment) -> LogRef:
         return LogRef("cloudwatch", log_group(deployment.name), deployment.region)
@@ -95,12 +114,23 @@ class Ec2Platform:
         return Tunnel(self._home, deployment.region or "", instance_id)
 
 
+def _tunnels(deployment: Ec2Deployment) -> bool:
+    return bool(shutil.which(PLUGIN)) if deployment.tunnel is None else deployment.tunnel
+
+
+def _failure_of(deployment: Ec2Deployment, instance: Instance) -> str:
+    silence = silence_of(deployment, instance) if instance.gave_up else ""
+    return f"{instance.failure_reason} {silence}".strip()
+
+
 def _facts(instances: list[Instance]) -> dict[str, str]:
     facts = {}
     if instances and not instances[0].terminating:
         facts["instance"] = instances[0].id
         if (disk_gib := instances[0].tags.get(DISK_TAG, "")).isdecimal():
             facts["disk_gib"] = disk_gib
+        if (throughput := instances[0].tags.get(THROUGHPUT_TAG, "")).isdecimal():
+            facts["disk_throughput"] = throughput
         if instances[0].interrupted:
             facts["interrupted"] = "yes"
     if others := sorted(each.id for each in instances if each.id != facts.get("instance")):

@@ -63,6 +63,9 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogGroup, logs:CreateLogStream, logs:PutLogEvents, logs:PutRetentionPolicy]
                 Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/gemma-sre/*
+              - Effect: Allow
+                Action: [ecr:BatchGetImage, ecr:GetAuthorizationToken, ecr:GetDownloadUrlForLayer]
+                Resource: "*"
 
   ServerWeightsPolicy:
     Type: AWS::IAM::Policy
@@ -96,9 +99,11 @@ Resources:
             Action:
               - ec2:DescribeImages
               - ec2:DescribeInstances
+              - ec2:DescribeRouteTables
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSpotInstanceRequests
               - ec2:DescribeSpotPriceHistory
+              - ec2:DescribeSubnets
               - pricing:GetProducts
             Resource: "*"
           - Sid: LaunchOnlyWithOurTag
@@ -129,6 +134,7 @@ Resources:
             Effect: Allow
             Action:
               - ec2:CancelSpotInstanceRequests
+              - ec2:GetConsoleOutput
               - ec2:ModifyInstanceAttribute
               - ec2:StartInstances
               - ec2:StopInstances
@@ -143,9 +149,13 @@ Resources:
             Effect: Allow
             Action: [ssm:StartSession]
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::document/AWS-StartPortForwardingSession
-          - Sid: EndOwnSessions
+          - Sid: CarryASessionsData # it takes the session's token too; a role's session id lacks its user id
             Effect: Allow
-            Action: [ssm:TerminateSession]
+            Action: [ssmmessages:OpenDataChannel]
+            Resource: "*"
+          - Sid: ResumeAndEndOwnSessions
+            Effect: Allow
+            Action: [ssm:ResumeSession, ssm:TerminateSession]
             Resource: "*"
             Condition:
               StringLike: {ssm:resourceTag/aws:ssmmessages:session-id: "${aws:userid}*"}
@@ -229,6 +239,13 @@ Resources:
       Name: /gemma-sre/ec2/instance-profile
       Type: String
       Value: !Ref ServerProfile
+
+  StackVersionParameter:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Name: /gemma-sre/ec2/stack-version
+      Type: String
+      Value: "2"
 
 Outputs:
   BotPolicy:

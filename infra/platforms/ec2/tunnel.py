@@ -17,6 +17,7 @@ from infra.platforms.tunnel import TunnelBase
 from infra.platforms.tunnel_supervisor import TunnelSupervisor
 
 PLUGIN = "session-manager-plugin"
+INSTALL_PLUGIN = f"Install AWS's Session Manager plugin, {PLUGIN}"
 NOT_CONNECTED = "TargetNotConnected"
 RESPONSE_VARIABLE = "AWS_SSM_START_SESSION_RESPONSE"  # keeps the session's token off the command line
 
@@ -31,7 +32,7 @@ class Tunnel(TunnelBase):
         if not shutil.which(PLUGIN):
             raise ModelDown(
                 f"The tunnel to {self._name} needs {PLUGIN}, which is not on PATH.",
-                "Install AWS's Session Manager plugin, or set `tunnel = false` for a bot inside the VPC.",
+                f"{INSTALL_PLUGIN}, or set `tunnel = false` for a bot inside the VPC.",
             )
 
     def explain(self, cause: str) -> ModelCold | ModelDown:

@@ -38,8 +38,8 @@ def test_aws_prices_are_live_and_spot_is_the_newest_of_the_cheapest_zone(cli, aw
     ]
     found = costed(cli)
     assert (found["hourly_usd"], found["spot_hourly_usd"], found["price_basis"]) == (0.9, 0.5, "live")
-    assert (found["monthly_usd"], found["working_hours_monthly_usd"]) == (0.9 * 730 + 12, 170.4)
-    assert (found["stopped_monthly_usd"], found["spot_monthly_usd"]) == (12, 377)
+    assert (found["monthly_usd"], found["working_hours_monthly_usd"]) == (0.9 * 730 + 12 + 15, 185.4)
+    assert (found["stopped_monthly_usd"], found["spot_monthly_usd"]) == (27, 392)
 
 
 def test_sagemakers_live_price_is_that_of_hosting_for_the_whole_fleet(cli, aws):

@@ -66,6 +66,22 @@ def test_the_container_survives_restarts_shares_memory_and_logs_without_blocking
     assert machine.container_secrets == ["the-api-key", "unset"]
 
 
+def test_an_image_in_ecr_is_pulled_after_a_login_in_its_own_region(machine):
+    registry = "123456789012.dkr.ecr.eu-west-1.amazonaws.com"
+
+    machine.first_boot(launch(image=f"{registry}/vllm:patched").user_data())
+
+    (password,), (login,) = machine.called("aws", "ecr"), machine.called("docker", "login")
+    assert (password[-2:], login[-2:]) == (["--region", "eu-west-1"], ["--password-stdin", registry])
+    assert machine.calls.index(login) < machine.calls.index(machine.called("docker", "run")[0])
+
+
+def test_no_other_registry_is_sent_a_password(machine):
+    machine.first_boot(launch(image="123456789012.dkr.ecr.eu-west-1.example.com/x").user_data())
+
+    assert not machine.called("docker", "login")
+
+
 def test_what_a_user_typed_reaches_vllm_word_for_word(machine):
     words = ["$(echo >made)", "`echo >made`", "'; echo >made; '", '"a" b\\', ") *", "", "é"]
 

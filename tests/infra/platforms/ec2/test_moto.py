@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from infra.clouds.aws import aws_client
+from infra.core.errors import Refused
 from infra.platforms.deployment import Deployment
 from infra.platforms.ec2.account import TEMPLATE
 from infra.platforms.ec2.platform import Ec2Platform
@@ -84,13 +85,48 @@ def test_the_templates_apply_and_supply_all_but_the_image(tmp_path, bucket):
         apply("gemma-sre-sagemaker", SAGEMAKER_TEMPLATE, **bucket)
         plan = plan_for(rig, "deploy", rig.changed(ami=AMI))
 
-        assert rig.platform().review(plan) == (plan, [])
+        assert rig.platform().review(plan)[0] == plan
         assert launched(rig)["SubnetId"] == subnet["SubnetId"]
 
 
-def test_a_bare_account_gets_a_closed_group_and_a_role_as_the_plan_said(tmp_path):
+def test_a_subnet_behind_an_internet_gateway_gets_an_address_and_one_without_is_refused(tmp_path):
+    with MotoRig(tmp_path) as rig:
+        ec2 = aws_client("ec2")
+        vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+        subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.9.1.0/24")["Subnet"]["SubnetId"]
+        apply("gemma-sre", TEMPLATE, VpcId=vpc, SubnetIds=subnet)
+        with pytest.raises(Refused, match="no working route"):
+            rig.platform().check_network(rig.changed(ami=AMI))
+
+        gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
+        (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [vpc]}])["RouteTables"]
+        ec2.create_route(
+            RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", GatewayId=gateway
+        )
+
+        assert launched(rig)["PublicIpAddress"]
+
+
+def test_a_role_that_an_earlier_release_made_gains_the_right_to_pull_from_ecr(tmp_path):
+    with MotoRig(tmp_path) as rig:
+        iam, policy = aws_client("iam"), {"RoleName": "gemma-sre-server", "PolicyName": "serve"}
+        launched(rig)
+        iam.delete_role_policy(**policy)
+
+        in_ecr = rig.changed(ami=AMI, image="123456789012.dkr.ecr.us-east-1.amazonaws.com/vllm:1")
+        assert carry_out(rig, plan_for(rig, "deploy", in_ecr)) is None
+
+        assert "ecr:BatchGetImage" in str(iam.get_role_policy(**policy)["PolicyDocument"])
+
+
+def test_a_bare_account_gets_a_closed_group_and_a_role_as_the_plan_said(tmp_path, monkeypatch):
     with MotoRig(tmp_path) as rig:
         iam = aws_client("iam")
+        monkeypatch.setenv("PATH", str(tmp_path))
+        with pytest.raises(Refused, match="only a tunnel could reach"):
+            rig.platform().review(plan_for(rig, "deploy", rig.changed(ami=AMI)))
+        (tmp_path / "session-manager-plugin").touch(0o755)
+
         plan, warnings = rig.platform().review(plan_for(rig, "deploy", rig.changed(ami=AMI)))
         for made in ("default VPC", "Create the security group", "Create the instance profile"):
             assert made in " ".join(plan.changes)

@@ -49,10 +49,11 @@ def test_an_instance_is_launched_tagged_closed_and_with_no_secret_in_sight(rig, 
     assert instance.launch["BlockDeviceMapping"][0]["Ebs"] == {
         "VolumeSize": "180",
         "VolumeType": "gp3",
+        "Throughput": "500",
         "Encrypted": "true",
         "DeleteOnTermination": "true",
     }
-    assert "$14 a month for 180 GiB" in plan_for(rig, "stop").still_bills[0]
+    assert "$29 a month for 180 GiB" in plan_for(rig, "stop").still_bills[0]
 
 
 def test_what_runs_is_observed_from_the_instance_and_not_from_the_configuration(rig):

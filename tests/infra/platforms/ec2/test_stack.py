@@ -11,6 +11,8 @@ from tests.support.aws_calls import allowed, calls_in, resources_of
 
 # What AWS checks for besides the call itself, and what the CloudWatch log source calls.
 IMPLIED = {"ec2:CreateTags", "iam:CreateServiceLinkedRole", "iam:PassRole"}
+BY_THE_PLUGIN = {"ssm:ResumeSession", "ssmmessages:OpenDataChannel"}
+BY_DOCKER = {"ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"}
 READING_LOGS = {"logs:FilterLogEvents", "logs:GetQueryResults", "logs:StartQuery", "logs:StopQuery"}
 READING_PRICES = {"ec2:DescribeSpotPriceHistory", "pricing:GetProducts"}
 AROUND_A_DEPLOY = {
@@ -26,7 +28,7 @@ BOT_STATEMENTS = [each for each in RESOURCES["BotPolicy"]["PolicyDocument"]["Sta
 
 
 def test_the_bots_policy_allows_the_calls_that_the_code_makes_and_no_others():
-    elsewhere = READING_LOGS | READING_PRICES | AROUND_A_DEPLOY
+    elsewhere = BY_THE_PLUGIN | READING_LOGS | READING_PRICES | AROUND_A_DEPLOY
 
     with_the_stack = (path for path in TEMPLATE.parent.glob("*.py") if path.name != "defaults.py")
 
@@ -37,8 +39,9 @@ def test_the_servers_role_allows_the_calls_that_the_boot_script_makes_and_no_oth
     commands = re.findall(r"\baws (\w+) ([a-z-]+)", TEMPLATE.with_name("cloud.sh").read_text())
     (policy,) = RESOURCES["ServerRole"]["Policies"]
 
-    assert allowed(policy["PolicyDocument"]["Statement"]) == {
-        f"{service}:{command.title().replace('-', '')}" for service, command in commands
+    assert allowed(policy["PolicyDocument"]["Statement"]) == BY_DOCKER | {
+        f"{service}:{command.title().replace('-', '')}".replace("LoginPassword", "AuthorizationToken")
+        for service, command in commands
     }
 
 
@@ -63,7 +66,8 @@ def test_the_stack_and_the_code_agree_on_names():
     text = TEMPLATE.read_text()
 
     assert {each["Name"] for each in RESOURCES.values() if "Name" in each} == {
-        *names.STACK_PARAMETERS.values()
+        *names.STACK_PARAMETERS.values(),
+        names.STACK_VERSION_PARAMETER,
     }
     for name in (names.API_KEY_SECRET, names.HF_TOKEN_SECRET, names.log_group("*")):
         assert f":{name}" in text
