@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from infra.core.environment import Environment
 from infra.logsources.base import LogRef, QueriedLog, Window
 from infra.logsources.cloud_logging import CloudLoggingLog
@@ -67,7 +67,7 @@ def serving(service: str, events: Events) -> Iterator[tuple[LogService, QueriedL
 def triage(service: str, case: dict[str, str], events: Events) -> Run:
     with serving(service, events) as (cloud, log):
         gc.freeze()  # or the collector keeps walking the stand-in's million rows
-        evidence = gather([log], window=WINDOW, alert=case["alert"])
+        evidence = collect_evidence([log], window=WINDOW, alert=case["alert"])
     gc.unfreeze()
     hits = [" ".join(case["needle"].split()) in " ".join(each.text.split()) for each in evidence.findings]
     return Run(any(hits), any(hits[:1]), len(cloud.calls), evidence.coverage.lines / len(events))

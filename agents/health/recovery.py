@@ -6,10 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from agents.parsing.durations import durations
 from agents.parsing.patterns import pattern_of
 from agents.parsing.severity import reports_trouble
 from agents.sampling.lookups import latest
-from infra.core.evidence import Evidence
+from infra.core.evidence import Evidence, Finding
 from infra.logsources.base import LogEvent, LogSource, Window
 
 FEWEST_LINES = 10  # with fewer, the absence of errors shows nothing
@@ -48,7 +49,7 @@ def recheck(sources: Sequence[LogSource], evidence: Evidence, window: Window) ->
     lines = [line for line in read.lines if line.at is not None]  # a line with no time may be an old one
     start = (lines[0].at or window.start) if read.more and lines else window.start
     symptoms = _symptoms(evidence)
-    recurring = [pattern_of(line.text) in symptoms for line in lines]
+    recurring = [_recurs(line.text, symptoms) for line in lines]
     errors = sum(
         again or reports_trouble(line.text, line.level) for line, again in zip(lines, recurring, strict=True)
     )
@@ -62,7 +63,7 @@ def recheck(sources: Sequence[LogSource], evidence: Evidence, window: Window) ->
             verdict = "silent"
         elif len(lines) < FEWEST_LINES:
             verdict = "too_soon"
-        elif not before.errors:
+        elif not before.errors and not any(finding.silent_for for finding in evidence.findings):
             verdict = "unseen"  # the logs never showed the trouble, so they cannot show its end
     untimed = (
         "Its lines have no times, so I cannot tell new from old." if len(lines) < len(read.lines) else ""
@@ -93,20 +94,26 @@ def _has_gone_silent(usual: Rate, lines: list[LogEvent], window: Window) -> bool
     return not lines or stopped or dwindled
 
 
-def _symptoms(evidence: Evidence) -> set[bytes]:
+def _symptoms(evidence: Evidence) -> dict[bytes, Finding]:
     """A flood need not have an error word in it. A harmless cause, such as a reload, may well come again."""
-    if evidence.state == "quiet":
-        return set()
     return {
-        pattern_of(finding.headline)
+        pattern_of(finding.headline): finding
         for finding in evidence.findings
-        if finding.role == "symptom" or (finding.role == "cause" and reports_trouble(finding.headline))
+        if evidence.shows_trouble
+        and (finding.role == "symptom" or (finding.role == "cause" and reports_trouble(finding.headline)))
     }
+
+
+def _recurs(text: str, symptoms: dict[bytes, Finding]) -> bool:
+    finding = symptoms.get(pattern_of(text))
+    if finding is None or finding.slower_than is None:
+        return finding is not None
+    return any(each.seconds > finding.slower_than for each in durations(text))
 
 
 def _rates(evidence: Evidence) -> tuple[Rate | None, Rate]:
     """Before the onset, if the log goes back that far, and from it on."""
-    floods = sum(finding.count for finding in evidence.findings if finding.role == "symptom")
+    floods = max((finding.count for finding in evidence.findings if finding.role != "other"), default=0)
     if (timeline := evidence.timeline) is None:
         return None, Rate(errors=sum(each.count for each in evidence.findings), lines=evidence.coverage.lines)
     width = timeline.bucket_seconds or 1
@@ -121,6 +128,6 @@ def _rates(evidence: Evidence) -> tuple[Rate | None, Rate]:
         rate.lines += max(lines * weight, errors)
         rate.seconds += width * weight
     during.errors = min(max(during.errors, floods), during.lines)
-    if evidence.state == "quiet":
+    if not evidence.shows_trouble:
         return during, Rate(lines=during.lines, seconds=during.seconds)
     return usual if usual.lines else None, during

@@ -34,7 +34,7 @@ def recognise(evidence: Evidence, *, server: bool = False) -> FailureMatch | Non
 
     `server` says that the log is a model server's. Without it, the text has to show that.
     """
-    if evidence.state == "quiet":
+    if not evidence.shows_trouble:
         return None
     related = [each for rank, each in enumerate(evidence.findings) if rank == 0 or each.role != "other"]
     passages = [_Passage(finding.id, plain(finding.text)) for finding in related]

@@ -40,9 +40,10 @@ REPEATED_LOOKUP = "Refused: you already made this look-up, and its result is abo
 UNKNOWN_LOOKUP = "Refused: there is no such look-up. Choose one from the list, or answer."
 
 STATES = {
-    "failing": "The errors are still going at the end of the log.",
-    "recovered": "The errors have stopped.",
+    "failing": "The trouble is still going at the end of the log.",
+    "recovered": "The trouble has stopped.",
     "quiet": "The log shows no new trouble.",
+    "unknown": "The log has too little in it to show whether anything is wrong.",
 }
 
 
@@ -75,7 +76,7 @@ def suspect_section(evidence: Evidence, room: int) -> str:
 
 
 def situation(evidence: Evidence, *, clock: bool = True) -> str:
-    began = f"The errors began at {utc_clock(evidence.onset)}. " if clock and evidence.onset else ""
+    began = f"The trouble began at {utc_clock(evidence.onset)}. " if clock and evidence.onset else ""
     partial = "" if evidence.coverage.complete else " Only part of the log was read."
     return began + STATES[evidence.state] + partial
 

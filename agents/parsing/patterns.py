@@ -1,42 +1,39 @@
 """Group lines that differ only in their variable parts.
 
-Three steps, each slower and rarer than the last:
-1. The skeleton is the line without its digits and hex letters. A whole batch is done in a few passes
-   of C, and nearly every line has a skeleton that was seen before.
-2. The words are what is left without ids, numbers and dates.
-3. Where only a word or two keep changing, as a user's name does, they are taken for variables.
+Each step is slower than the last, and needed for fewer lines:
+1. The line's skeleton was seen before. A whole batch is looked up in a few passes of C.
+2. Its familiar words were seen before, several times, and always led to one pattern.
+3. It is parsed. Where only a few words keep changing, as a user's name does, they are taken for variables.
+
+A log that never repeats itself would still make a pattern of each line. So once very many patterns have
+the same words of trouble or change, or none, further such lines share one pattern.
 """
 
 import re
 import string
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agents.parsing import severity
+from agents.parsing import words as vocabulary
 from agents.parsing.batch import Batch
-from agents.parsing.severity import Severity, http_status, severity_of
+from agents.parsing.durations import Duration, durations
+from agents.parsing.severity import Severity, declared_level, http_status, severity_of
+from agents.parsing.skeletons import OUTCOME_MARK, skeletons
 from agents.parsing.timestamps import MONTHS
-from agents.parsing.tracebacks import Part, part_of
+from agents.parsing.tracebacks import CONTEXT_LINES, Part, part_of, parts_of, root_exception, unfolded
 
 Words = tuple[bytes, ...]
 
 _MOST_WORDS = 48
 _VARIANTS = 6  # different words in one place, before the place is taken for a variable
+_MOST_ALIKE = 1000  # patterns with the same notable words
+_MOST_PATTERNS = 20_000
 _CACHE_BYTES = 12 << 20
 
-# Numbers that may change a line's meaning stay in its skeleton. One expression for each first digit
-# is five times as fast as one for all: `re` can skip ahead to a literal, but not to a set.
-_MAYBE_STATUS = [re.compile(rb'%b(?<=[ =:"\t\n].)\d\d(?![\w.:-])' % digit) for digit in (b"4", b"5")]
-_LONE_ZERO = re.compile(rb"0(?<=[ =:]0)(?![\w.:-])")
-_SPELT = {
-    b"%d" % code: b"\0" + bytes(ord("G") + int(digit) for digit in str(code)) for code in range(400, 600)
-}
-_VARIABLE_BYTES = b"0123456789abcdef"
-
-_SEPARATORS = string.punctuation.encode() + bytes(range(32))
+_SEPARATORS = string.punctuation.encode() + bytes(range(1, 32))
 _TO_WORDS = bytes.maketrans(  # letters of other scripts become ASCII ones, to pass `isalpha`
     _SEPARATORS + bytes(range(128, 256)),
     b" " * len(_SEPARATORS) + (string.ascii_lowercase.encode() * 5)[:128],
@@ -44,36 +41,46 @@ _TO_WORDS = bytes.maketrans(  # letters of other scripts become ASCII ones, to p
 _CALENDAR = {name.title().encode() for name in (*MONTHS, "mon", "tue", "wed", "thu", "fri", "sat", "sun")}
 _CALENDAR |= {b"AM", b"PM"}
 _RANDOM = re.compile(rb"[a-f]{6,}$|[A-F]{6,}$|(?:.*?[a-z][A-Z](?![a-z]{2})){2}")
-_COUNTED = (
-    r"(?i)(?:code|status|err(?:ors?)?|fail[a-z]*)[\"']?[ :=]{1,2}%s\b(?![.:-])|(?<![\w.:,])%s (?:errors|fail)"
+# Who asked, and with what: an address, a query string, and an access line's referrer and user agent.
+_CALLER = re.compile(
+    r'(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.]+|\?[\w%.-]+=[^\s"]*|(?<=[\d-] )"[^"]*" "[^"]*"'
 )
-_OUTCOME, _ZERO_OUTCOME = (re.compile(_COUNTED % (number, number)) for number in (r"(?:\d\d?|1\d\d)", "0"))
-_NEVER_VARIABLE = {
+_FIELD = re.compile(r"""(?<![\w.@-])"?([\w.@-]{1,40})(?:": ?|=)("(?:[^"\\]|\\.)*"|[^\s,{}\[]*)""")
+_HAS_MESSAGE = ('"msg":', '"message":', '"event":', "msg=")
+_MESSAGE_FIELDS = vocabulary.word_set(
+    """msg message event err error exception exc stack reason cause detail level levelname severity logger
+    path url uri route method status state result outcome code type"""
+)
+_OUTCOME = re.compile(
+    r"(?i)(?:code|status|err(?:ors?)?|fail[a-z]*(?: [a-z]+)?)[\"']?[:=]? {0,60}"
+    r"(?<=[ :=])(\d\d?|1\d\d)\b(?![.:-])"
+    r"|(?<![\w.:,])(\d{1,3}) (?:errors|fail)"
+)
+_NOTABLE = frozenset(
     spelling.encode()
     for word in (
-        *severity.FATAL_WORDS,
-        *severity.ERROR_WORDS,
-        *severity.WARNING_WORDS,
-        "info",
-        "debug",
-        "critical",
+        *(vocabulary.FATAL_WORDS | vocabulary.ERROR_WORDS | vocabulary.WARNING_WORDS),
+        *(vocabulary.CHANGE_WORDS | vocabulary.RELOAD_WORDS | vocabulary.STOP_WORDS | vocabulary.LIMIT_WORDS),
+        *("warn", "warning", "info", "debug", "critical", "not", "no", "file", "at"),
     )
     for spelling in (word, word.title(), word.upper())
-}
+)
 
 
 @dataclass(slots=True, eq=False)
 class Pattern:
     words: Words
-    status: int
+    status: int  # of an HTTP request, if the line gives one; all successes are 200
     severity: Severity
     part: Part
+    has_durations: bool = False
     count: int = 0
     first: float = float("inf")
     last: float = float("-inf")
     last_position: int = 0
     stride: int = 1  # `times` holds every occurrence at first, then every second one, and so on
     times: "array[float]" = field(default_factory=lambda: array("d"))
+    durations: list[tuple[float, list[Duration]]] = field(default_factory=list)  # a sample, with its times
 
     def between(self, start: float, end: float) -> int:
         """Occurrences, to the nearest `stride`. `times` must be sorted."""
@@ -87,89 +94,130 @@ class Pattern:
 
 def pattern_of(text: str) -> bytes:
     """Equal for lines that differ only in numbers, ids and times; never for two HTTP error statuses."""
-    return b" ".join((*_steady(_words(text)), b"%d" % _outcome(text)))
+    return b" ".join((*_words(text), b"%d" % _outcome(text)))
 
 
 class PatternTable:
     def __init__(self) -> None:
         self.patterns: list[Pattern] = []
         self._by_skeleton: dict[bytes, Pattern] = {}
+        self._by_familiar: dict[object, tuple[Pattern, int]] = {}  # with how often in a row it was that one
+        self._by_shape: dict[tuple[Words, int, Part], Pattern] = {}
+        self._by_notable: dict[object, list[Pattern]] = {}
         self._cached_bytes = 0
         self._zeros_matter = False  # looking for them is dear, so it waits for an exit code or an error count
-        self._by_words: dict[tuple[Words, int], Pattern] = {}
-        self._vocabulary = {word: word for word in _NEVER_VARIABLE}
-        self._variants: Counter[tuple[Words, int]] = Counter()
+        self._familiar = set(_NOTABLE)
+        self._variants: Counter[tuple[Words, int, Part]] = Counter()
 
     def match(self, batch: Batch) -> list[Pattern]:
         """The pattern of each line."""
         if self._cached_bytes > _CACHE_BYTES:
-            self._by_skeleton, self._cached_bytes = {}, 0
+            self._clear_caches()
         zeros = self._zeros_matter
-        skeletons = _skeletons(batch.lines, zeros)
+        keys = skeletons(batch.lines, zeros)
         with suppress(KeyError):
-            return list(map(self._by_skeleton.__getitem__, skeletons))
+            return list(map(self._by_skeleton.__getitem__, keys))
         known = self._by_skeleton.get
-        patterns = [known(bones) or self._learn(bones, batch, index) for index, bones in enumerate(skeletons)]
+        patterns = [known(key) or self._look_up(key, batch, index) for index, key in enumerate(keys)]
         if self._zeros_matter == zeros:
             return patterns
-        self._by_skeleton = {}
+        self._clear_caches()
         return self.match(batch)
 
-    def forget(self, patterns: set[Pattern]) -> None:
-        self.patterns = [pattern for pattern in self.patterns if pattern not in patterns]
-        self._by_words = {key: pattern for key, pattern in self._by_words.items() if pattern not in patterns}
-        self._vocabulary = {word: word for words, _ in self._by_words for word in words if word != b"*"}
-        self._vocabulary.update((word, word) for word in _NEVER_VARIABLE)
-        self._by_skeleton, self._cached_bytes = {}, 0
-        self._variants.clear()
+    def early_variants(self) -> dict[Pattern, Pattern]:
+        """Lines from before a word was known to vary got patterns of their own. Gives where each belongs."""
+        general = defaultdict(list)
+        for pattern in self.patterns:
+            if b"*" in pattern.words:
+                general[len(pattern.words), pattern.status, pattern.severity, pattern.part].append(pattern)
+        return {
+            pattern: other
+            for pattern in self.patterns
+            if 0 < pattern.count <= 2 and b"*" not in pattern.words
+            for other in general.get(
+                (len(pattern.words), pattern.status, pattern.severity, pattern.part), ()
+            )[:20]
+            if all(theirs in (mine, b"*") for mine, theirs in zip(pattern.words, other.words, strict=True))
+        }
 
-    def _learn(self, skeleton: bytes, batch: Batch, index: int) -> Pattern:
-        _, text, _, level = batch.event(index, None)
-        words, outcome = _words(text), _outcome(text) if b"\0" in skeleton else 0
-        pattern = self._by_words.get((words, outcome)) or self._generalise(
-            _steady(words), outcome, text, level
-        )
+    def _clear_caches(self) -> None:
+        self._by_skeleton, self._by_familiar, self._cached_bytes = {}, {}, 0
+
+    def _look_up(self, skeleton: bytes, batch: Batch, index: int) -> Pattern:
+        line = batch.lines[index]
+        tokens = line.translate(_TO_WORDS, b"-_").split()
+        outcomes = tuple(rest[:3] for rest in skeleton.split(OUTCOME_MARK)[1:])
+        form = outcomes, line[:1].isspace(), line.count(b"Error") + line.count(b"Exception")
+        familiar = form, len(tokens), tuple(filter(self._familiar.__contains__, tokens))
+        pattern, streak = self._by_familiar.get(familiar, (None, 0))
+        if pattern is None or streak < _VARIANTS:
+            notable = form, tuple(filter(_NOTABLE.__contains__, tokens))
+            full = len(self.patterns) >= _MOST_PATTERNS
+            alike = self._by_notable.setdefault((b"ERROR" in line,) if full else notable, [])
+            if len(alike) >= (1 if full else _MOST_ALIKE):
+                return alike[-1]
+            found = self._parse(batch, index, alike)
+            self._by_familiar[familiar] = found, streak + 1 if found is pattern else 1
+            self._cached_bytes += 2 * len(line) + 300
+            pattern = found
         self._by_skeleton[skeleton] = pattern
         self._cached_bytes += len(skeleton) + 100
         return pattern
 
-    def _generalise(self, words: Words, outcome: int, text: str, level: str) -> Pattern:
-        shape = tuple(self._vocabulary.get(word, b"*") for word in words)
-        if pattern := self._by_words.get((shape, outcome)):
+    def _parse(self, batch: Batch, index: int, alike: list[Pattern]) -> Pattern:
+        _, text, _, level = batch.event(index, None)
+        above = [batch.event(each, None).text for each in range(max(index - CONTEXT_LINES, 0), index)]
+        words, outcome, part = _words(text), _outcome(text), part_of(text, above)
+        shape = tuple(word if word in self._familiar else b"*" for word in words)
+        if pattern := self._by_shape.get((shape, outcome, part)):
             return pattern
-        if 0 < shape.count(b"*") <= len(shape) / 3:
-            self._variants[shape, outcome] += 1
-        if self._variants[shape, outcome] < _VARIANTS:
-            shape = tuple(self._vocabulary.setdefault(word, word) for word in words)
-        if not self._zeros_matter and _OUTCOME.search(text, 0, 2000):
-            self._zeros_matter, outcome = True, _outcome(text)
-        pattern = Pattern(shape, max(outcome, 0), severity_of(text, level), part_of(text))
-        self._by_words[shape, outcome] = pattern
+        if 0 < shape.count(b"*") <= len(shape) / 2 and part is not Part.RAISED:
+            self._variants[shape, outcome, part] += 1
+        if self._variants[shape, outcome, part] < _VARIANTS:
+            self._familiar.update(shape := words)
+        self._zeros_matter |= bool(_OUTCOME.search(text, 0, 2000))
+        status = outcome if outcome > 0 else 200 * bool(http_status(text[:2000]))
+        severity = severity_of(text, level)
+        if part is Part.RAISED and declared_level(text.partition("Error")[0]) is None:
+            severity = max(severity, Severity.ERROR)
+        pattern = Pattern(shape, status, severity, part, bool(durations(text)))
+        self._by_shape[shape, outcome, part] = pattern
         self.patterns.append(pattern)
+        alike.append(pattern)
         return pattern
 
 
-def _skeletons(lines: list[bytes], zeros: bool) -> list[bytes]:
-    text = b"\n".join(lines)
-    for status in _MAYBE_STATUS:
-        text = status.sub(lambda found: _SPELT[found[0]], text)
-    if zeros:
-        text = _LONE_ZERO.sub(b"\0", text)
-    return text.translate(None, _VARIABLE_BYTES).split(b"\n")
-
-
 def _words(text: str) -> Words:
-    tokens = text[:2000].encode(errors="replace").translate(_TO_WORDS, b"-_").split()
-    words = tuple(filter(bytes.isalpha, tokens))
+    """Without the names of days and months, and ids that happen to hold no digit."""
+    tokens = (
+        _CALLER.sub(" ", _message(text)[:2000]).encode(errors="replace").translate(_TO_WORDS, b"-_").split()
+    )
+    words = tuple(
+        word
+        for word in filter(bytes.isalpha, tokens)
+        if word not in _CALENDAR and not _RANDOM.match(word, 0, 64)
+    )
     return words if len(words) <= _MOST_WORDS else words[: _MOST_WORDS - 12] + words[-12:]
 
 
-def _steady(words: Words) -> Words:
-    """Without the names of days and months, and ids that happen to hold no digit."""
-    return tuple(word for word in words if word not in _CALENDAR and not _RANDOM.match(word, 0, 64))
+def _message(text: str) -> str:
+    """Of JSON or logfmt, the fields that say what happened, in one order, and a traceback's root."""
+    if not any(mark in text for mark in _HAS_MESSAGE):
+        return text
+    rows = unfolded(text)
+    root = root_exception(rows, parts_of(rows)) if len(rows) > 1 else None
+    fields = [
+        f"{key} {value[:300]}"
+        for key, value in sorted(_FIELD.findall(text))
+        if not _MESSAGE_FIELDS.isdisjoint(vocabulary.words_of(key)) and not (root and "\\n" in value)
+    ]
+    return " ".join(
+        [text[: text.find("{")] if "{" in text else "", rows[root][:300] if root else "", *fields]
+    )
 
 
 def _outcome(text: str) -> int:
-    """An HTTP error status; or -1 for an exit code or a count of errors that is zero; or 0."""
-    status = http_status(text[:2000])
-    return status if status >= 400 else -bool(_ZERO_OUTCOME.search(text, 0, 2000))
+    """An HTTP error status; or -1 if each exit code or count of errors is zero; or 0."""
+    if (status := http_status(text[:2000])) >= 400:
+        return status
+    return -({"".join(number) for number in _OUTCOME.findall(text, 0, 2000)} == {"0"})

@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from http import HTTPStatus
 
-from agents.parsing.words import word_set
+from agents.parsing.words import ERROR_WORDS, FATAL_WORDS, WARNING_WORDS
 
 
 class Severity(IntEnum):
@@ -16,18 +16,23 @@ class Severity(IntEnum):
 
 _LEVELS = {
     **dict.fromkeys(("trace", "debug", "dbg", "info", "inf", "information", "notice"), Severity.NONE),
-    **dict.fromkeys(("note", "log", "normal", "i", "10", "20", "30"), Severity.NONE),
+    **dict.fromkeys(("note", "log", "normal", "v", "d", "i", "10", "20", "30"), Severity.NONE),
     **dict.fromkeys(("warn", "warning", "wrn", "w", "40"), Severity.WARNING),
     **dict.fromkeys(("error", "err", "eror", "severe", "e", "50"), Severity.ERROR),
     **dict.fromkeys(("fatal", "ftl", "critical", "crit", "panic", "alert", "f", "60"), Severity.FATAL),
     **dict.fromkeys(("emerg", "emergency"), Severity.FATAL),
 }
 _NAMES = "|".join(name for name in _LEVELS if name.isalpha() and len(name) > 1)
-_LEVEL_FIELD = re.compile(r"""(?:level(?:name)?|severity|lvl|@l)["']? ?[:=] ?["']?(\w+)""", re.IGNORECASE)
+_LEVEL_FIELD = re.compile(
+    r"""(?-i:(?<![A-Z]_))(?:level(?:name)?|severity|lvl|@l|"s(?="))["']? ?[:=] ?["']?(\w+)""", re.IGNORECASE
+)
 _LEVEL_WORD = re.compile(
     rf"(?<![\w/.=-])({_NAMES.upper()}|Warning|Normal)(?![\w/.=-])"
     rf"|[\[<\t](?:\w{{1,12}}[:.])?((?i:{_NAMES})) {{0,3}}[\]>\t]"
     r"|(?<!\S)([IWEF])\d{4} \d\d:"
+    r"|:\d\d[\d.,Z+:\]-]{0,16}[ |]{1,3}(?:\d{1,7} {1,5}){0,2}"
+    r"((?i:info|debug|warn|error)(?=[ :] )|info|[VDIWEF])[ :/]"
+    r"|:\d{1,5}: [A-Za-z]{0,40}(Warning): "  # Python's warnings module
 )
 _STATUS = re.compile(
     r"""(?: HTTP(?:/[\d.]{1,3})?\\?"?
@@ -44,36 +49,25 @@ _REQUEST = re.compile(r"""\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)[ |"]{1,12
 _BARE_NUMBER = re.compile(r"(?<!\S)[1-5]\d\d(?!\S| (?!in\b)[a-z]{1,12}\b(?![=:]))")
 _STATUSES = {str(status.value) for status in HTTPStatus}
 
-FATAL_WORDS = word_set("fatal panic panicked segfault segmentation sigsegv sigkill sigabrt oomkilled")
-ERROR_WORDS = word_set(
-    """error errors err exception traceback fail fails failed failing failure failures crash crashed
-    crashing killed denied refused unable cannot can't couldn't corrupt corrupted deadlock aborted aborting
-    unavailable unreachable unhealthy exhausted oom unhandled uncaught"""
-)
-WARNING_WORDS = word_set(
-    """warn warning timeout timeouts retry retrying invalid missing expired exceeded exceeds rejected
-    forbidden unauthorized insufficient throttled throttling dropped dropping lost broken unexpected unknown
-    unrecognized unsupported illegal undefined conflict mismatch stalled stuck blocked degraded slow evicted
-    terminated overflow backoff disconnected"""
-)
 _WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
-_ERROR_PHRASE = re.compile(
-    r"could not|out of memory|no such |no space|timed out|core dumped|command not found|not permitted"
-    r"|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero|[✕✗✘✖×❌]|^not ok "
-    r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"  # strerror's
-)
-_WARNING_PHRASE = re.compile(
-    r"\bnot (?:found|set|ready|available|allowed|responding)|too (?:many|large|long)"
+_PHRASE = re.compile(
+    r"(?P<error>could not|out of memory|no such |no space|timed out|core dumped|command not found"
+    r"|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
+    r"|[✕✗✘✖×❌]|^not ok "
+    r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor)"
+    r"|\bnot (?:found|set|ready|available|allowed|responding|supported)|too (?:many|large|long)"
+    r"|does not exist|\bwarning:"
 )
 # "0 failed", "errors=0", "error: null", "no errors", "timeout=30", "fail-fast: true": mentions, not reports.
 _ALL_CLEAR = re.compile(
     r"""\b(?:0|no|without|zero) (?:\w{1,12} )?(?:err|fail|warn|exception|timeout)\w*"""
-    r"""|\b(?:err|fail|warn|exception|dropped|rejected)[a-z]{0,5}["']? ?[:=] ?["']?"""
+    r"""|\b(?:err|fail|warn|exception|dropped|rejected)[a-z]{0,5}(?:[ _][a-z]{1,12})?"""
+    r"""["']? ?[:=] {0,60}["']?"""
     r"""(?:0(?![\w.])|null|<?nil|none|false|\[\]|["'](?!\w))"""
     r"""|\b(?:timeout|retry)["']?(?: ?[:=] ?| )["']?\d"""
 )
 EXCEPTION = re.compile(
-    r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|\]:)"
+    r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|\]:|\(['\"])"
     r"|(?:^|(?<=[a-z]\.))[A-Z][\w$]{0,80}(?:Error|Exception)$"
 )
 
@@ -96,13 +90,18 @@ def severity_of(text: str, level: str = "") -> Severity:
     if status and "exit" not in text.lower():  # a path may hold any word
         return Severity.WARNING if status >= 400 else Severity.NONE
     spoken = severity_of_words(text)
-    return spoken if declared is None else min(spoken, Severity.WARNING)
+    if declared is None:
+        return spoken
+    # The program calls the line routine, so it takes a plain word of failure to doubt that.
+    return Severity.WARNING if spoken >= Severity.ERROR else Severity.NONE
 
 
 def declared_level(text: str) -> Severity | None:
     if ("=" in text or "{" in text) and (field := _LEVEL_FIELD.search(text)) and field[1].lower() in _LEVELS:
         return _LEVELS[field[1].lower()]
-    word = _LEVEL_WORD.search(text, 0, 120)
+    if " FATAL:  " in text:  # PostgreSQL's ends one connection, not the server
+        return Severity.ERROR
+    word = _LEVEL_WORD.search(text, 0, 240 if "Warning: " in text else 120)
     return _LEVELS[word[word.lastindex or 0].lower()] if word else None
 
 
@@ -119,8 +118,9 @@ def severity_of_words(text: str) -> Severity:
     words = {word.strip("'") for word in _WORD.findall(lowered)}
     if words & FATAL_WORDS:
         return Severity.FATAL
-    if words & ERROR_WORDS or _ERROR_PHRASE.search(lowered) or EXCEPTION.search(text):
+    phrases = _PHRASE.findall(lowered)  # each is empty unless it is an error's
+    if words & ERROR_WORDS or any(phrases) or EXCEPTION.search(text):
         return Severity.ERROR
-    if words & WARNING_WORDS or _WARNING_PHRASE.search(lowered):
+    if words & WARNING_WORDS or phrases:
         return Severity.WARNING
     return Severity.NONE

@@ -1,6 +1,7 @@
 """The parts of a line, and its place in a Python, Java, Go, Node or Rust traceback."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from agents.parsing.severity import EXCEPTION
@@ -22,16 +23,20 @@ _FRAME = re.compile(
     r"""\s+(?:File ["<]|at \S|\.\.\. \d+ |from \S+:\d+|\d+: \S|\S+\.(?:go|rs|s):\d+)"""
     r"""|[\w./*()\[\]-]{1,200}\((?:0x[^)]{0,200}|\.\.\.|\{.{0,200})?\)$|created by \S+|#\d+ +[/0]"""
 )
-_LINK = re.compile(
-    r"\s*(?:Traceback \(most|During handling of|The above exception"
-    r"|goroutine \d+ \[|stack backtrace:|\[signal )"
+# Whatever comes before such a frame is a header, and the lines around it have the same one.
+_FRAME_UNDER_HEADER = re.compile(r"""  File ["<]|(?:\t| {4}|#011)at [\w.$/<> ]{1,300}\(""")
+_RAISED_NAME = re.compile(r"(?:\w+\.){0,9}_?[A-Z]\w*[a-z]\w*(?=: |:?$)")
+_LINKS = ("Traceback (most", "During handling of", "The above exception", "stack backtrace:", "[signal ")
+_CAUSED_BY = ("Caused by:", "[cause]:", "---> ")
+_PADDED_HEADERS = ("INFO", "WARN", "ERROR", "DEBUG", "20", "[20")
+_LIBRARIES = (
+    *("site-packages", "dist-packages", "/lib/python", "<frozen", "node_modules", "node:internal"),
+    *("/go/src/", "/pkg/mod/", "/rustc/", "/gems/", "at java", "at jakarta.", "at jdk.", "at sun."),
+    *("at kotlin", "at scala.", "at org.", "at io.", "at reactor.", "at System.", "at Microsoft."),
 )
-_PADDED_HEADER = re.compile(r" {1,4}(?:INFO|WARN|ERROR|DEBUG|\[?\d{4}-\d\d-\d\d)")
-_CAUSED_BY = re.compile(r"\s*(?:Caused by|\[cause\]):")
-_LIBRARY = re.compile(
-    r"site-packages|dist-packages|/lib/python|<frozen|node_modules|node:internal|/go/src/|/pkg/mod/|/rustc/"
-    r"|\bat (?:java|javax|jakarta|jdk|sun|kotlin|scala|org|io|reactor)\."
-)
+_NO_DIGITS = str.maketrans("", "", "0123456789 ")
+CONTEXT_LINES = 4  # above a line, that can show it to be part of a traceback
+
 _ESCAPE = re.compile(r'\\(?:r\\n|[nt"\\/]|u00[2-7][0-9a-f])')
 _UNESCAPED = {r"\r\n": "\n", r"\n": "\n", r"\t": "\t"}
 
@@ -43,15 +48,27 @@ class Part(Enum):
     RAISED = auto()  # names the exception
 
 
-def part_of(text: str) -> Part:
-    said = body(text)
-    if _FRAME.match(said):
+def part_of(text: str, above: Sequence[str] = ()) -> Part:
+    """`above` holds the lines just before it."""
+    frame = next(filter(None, map(_FRAME_UNDER_HEADER.search, reversed(above))), None)
+    under_frame = frame and _same_header(text[: frame.start()], frame.string[: frame.start()])
+    said = body(text[frame.start() :] if frame and under_frame else text)
+    start = said.lstrip()
+    if _FRAME.match(said) or (_FRAME_UNDER_HEADER.search(text) and len(unfolded(text)) == 1):
         return Part.FRAME
-    if _CAUSED_BY.match(said) or _names_exception(said):
+    if frame and under_frame and "File" in frame[0] and said.startswith("    "):
+        return Part.DETAIL  # the frame's code, which may well mention an error
+    if start.startswith(_CAUSED_BY) or _names_exception(start):
         return Part.RAISED
-    if (not said[:1].strip() and not _PADDED_HEADER.match(said)) or _LINK.match(said):
-        return Part.DETAIL
-    return Part.MESSAGE
+    if frame and under_frame and "File" in frame[0] and _RAISED_NAME.match(said):
+        return Part.RAISED  # in Python, whatever its name
+    padded = len(said) - len(start) <= 4 and start.startswith(_PADDED_HEADERS)
+    joins = start.startswith(_LINKS) or opens_traceback(text)
+    return Part.DETAIL if joins or (not said[:1].strip() and not padded) else Part.MESSAGE
+
+
+def parts_of(lines: Sequence[str]) -> list[Part]:
+    return [part_of(line, lines[max(index - CONTEXT_LINES, 0) : index]) for index, line in enumerate(lines)]
 
 
 def body(text: str) -> str:
@@ -66,17 +83,17 @@ def speaker(text: str) -> str:
 
 
 def opens_traceback(text: str) -> bool:
-    return body(text).startswith(("Traceback (most", "goroutine ", "panic: "))
+    return text.endswith("Traceback (most recent call last):") or body(text).startswith("goroutine ")
 
 
 def is_library_frame(text: str) -> bool:
-    return bool(_LIBRARY.search(text))
+    return any(library in text for library in _LIBRARIES)
 
 
-def root_exception(lines: list[str]) -> int | None:
+def root_exception(lines: Sequence[str], parts: Sequence[Part]) -> int | None:
     """Java and Node print the root of a chain last; Python prints it first."""
-    raised = [index for index, line in enumerate(lines) if part_of(line) is Part.RAISED]
-    causes = [index for index in raised if _CAUSED_BY.match(body(lines[index]))]
+    raised = [index for index, part in enumerate(parts) if part is Part.RAISED]
+    causes = [index for index in raised if any(mark in lines[index] for mark in _CAUSED_BY)]
     return causes[-1] if causes else next(iter(raised), None)
 
 
@@ -95,8 +112,11 @@ def _unescape(escape: re.Match[str]) -> str:
     return _UNESCAPED.get(escape[0], escape[0][1])
 
 
+def _same_header(one: str, other: str) -> bool:
+    return one.translate(_NO_DIGITS) == other.translate(_NO_DIGITS)
+
+
 def _names_exception(said: str) -> bool:
-    first_word = said.lstrip()[:200].partition(" ")[0]
-    if said.startswith(("panic: ", "fatal error: ")):
-        return True
-    return bool(EXCEPTION.search(first_word)) or bool(re.fullmatch(r"(?:\w+\.){1,9}[A-Z]\w+:", first_word))
+    first_word = said[:200].partition(" ")[0]
+    qualified = "." in first_word and first_word.endswith(":") and _RAISED_NAME.match(first_word)
+    return bool(said.startswith(("panic: ", "fatal error: ")) or EXCEPTION.search(first_word) or qualified)

@@ -1,4 +1,4 @@
-"""From logs to evidence, with no model. docs/evidence.md describes the method."""
+"""From logs to evidence, with no model: group, detect, judge, explain. docs/evidence.md has the method."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,88 +6,121 @@ from datetime import UTC, datetime
 
 from agents.parsing.patterns import Pattern, pattern_of
 from agents.parsing.sample import LogSample
-from agents.ranking.episodes import Candidate
-from agents.ranking.excerpt import excerpt
+from agents.ranking.alert import AlertText
+from agents.ranking.detect.crash_loop import crash_loop
+from agents.ranking.detect.errors import new_error, risen_errors, steady_errors
+from agents.ranking.detect.exits import failed_exit, run_passed
+from agents.ranking.detect.signal import Signal
+from agents.ranking.detect.silence import silence
+from agents.ranking.detect.slowness import slowness
+from agents.ranking.explain.candidate import Candidate
+from agents.ranking.explain.episode import explain
+from agents.ranking.explain.excerpt import excerpt
+from agents.ranking.judge import judge
 from agents.ranking.overview import chronic, timeline
 from agents.ranking.summary import LogSummary, summarise
-from agents.ranking.verdict import Assessment, judge
 from infra.core.evidence import MAX_FINDING_CHARS, MAX_FINDINGS, Coverage, Evidence, Finding
 from infra.core.redaction import redact
 from infra.logsources.base import StreamedLog, Window
 
 _ALL_FINDINGS_CHARS = 7900  # about 2,000 tokens
 _LEAST_ROOM = 1100
-_GRAVITY = ("quiet", "recovered", "failing")
+_GRAVITY = ("unknown", "quiet", "recovered", "failing")
+_DETECTORS = (risen_errors, steady_errors, new_error, slowness, silence, crash_loop, failed_exit)
 
 
 def analyse(
     logs: Sequence[StreamedLog | LogSample], *, alert: str = "", window: Window | None = None, grep: str = ""
 ) -> Evidence:
     """Rank the logs of one service together. A log that cannot be read says so in the coverage."""
-    surveys = [summarise(log, window, grep) for log in logs]
-    timed = [log for log in surveys if log.total and log.timed]
+    summaries = [summarise(log, window, grep) for log in logs]
+    return evidence_of(summaries, AlertText(alert))
+
+
+def detect(logs: list[LogSummary]) -> list[Signal]:
+    signals = [
+        signal for log in logs if not run_passed(log) for detector in _DETECTORS for signal in detector(log)
+    ]
+    # One of a service's logs may stop because it was rotated, or its instance replaced.
+    latest = max((log.end for log in logs), default=0)
+    return [
+        each
+        for each in signals
+        if each.kind != "silence" or latest - each.log.end < (each.end - each.start) / 2
+    ]
+
+
+def evidence_of(summaries: list[LogSummary], alert: AlertText) -> Evidence:
+    timed = [log for log in summaries if log.total and log.timed]
     # Logs with no timestamps cannot be lined up with any other.
-    groups = [timed] * bool(timed) + [[log] for log in surveys if log.total and not log.timed]
-    verdicts = [(judge(group, alert), group) for group in groups]
-    verdicts.sort(key=lambda pair: _GRAVITY.index(pair[0].state), reverse=True)
-    verdict, group = verdicts[0] if verdicts else (Assessment("quiet"), [])
+    groups = [timed] * bool(timed) + [[log] for log in summaries if log.total and not log.timed] or [[]]
+    judged = [(judge(group, detect(group), alert), group) for group in groups]
+    judged.sort(key=lambda pair: _GRAVITY.index(pair[0].state), reverse=True)
+    explained = [explain(group, assessment, alert) for assessment, group in judged]
+    (assessment, group), (candidates, onset) = judged[0], explained[0]
     return Evidence(
-        state=verdict.state,
-        findings=_findings([pick for each, _ in verdicts for pick in each.picks]),
-        coverage=_coverage(surveys, timed),
-        onset=_moment(verdict.onset) if group is timed else None,
-        chronic=chronic(group, verdict),
-        timeline=timeline(timed, verdict) if timed else None,
+        state=assessment.state,
+        findings=_findings([candidate for each, _ in explained for candidate in each]),
+        coverage=_coverage(summaries, timed),
+        onset=_moment(onset) if group is timed else None,
+        chronic=chronic(group, candidates, onset),
+        timeline=timeline(timed, candidates) if timed else None,
     )
 
 
-def _findings(picks: list[Candidate]) -> list[Finding]:
+def _findings(candidates: list[Candidate]) -> list[Finding]:
     chosen: list[Candidate] = []
     shown: set[Pattern] = set()
-    for pick in picks:
+    for candidate in candidates:
         twin = any(
-            pick.key.pattern.is_like(other.key.pattern) for other in chosen if other.log is not pick.log
+            candidate.key.pattern.is_like(other.key.pattern)
+            for other in chosen
+            if other.log is not candidate.log
         )
-        if len(chosen) < MAX_FINDINGS and pick.key.pattern not in shown and not twin:
-            chosen.append(pick)
-            shown.add(pick.key.pattern)
+        if len(chosen) < MAX_FINDINGS and (
+            candidate.silent_for or (candidate.key.pattern not in shown and not twin)
+        ):
+            chosen.append(candidate)
+            shown.add(candidate.key.pattern)
     findings, left = [], _ALL_FINDINGS_CHARS
-    for number, pick in enumerate(chosen, 1):
+    for number, candidate in enumerate(chosen, 1):
         reserved = sum(min(_LEAST_ROOM, _size(later)) for later in chosen[number:])
         findings.append(
-            _finding(f"E{number}", pick, min(MAX_FINDING_CHARS, max(left - reserved, _LEAST_ROOM)))
+            _finding(f"E{number}", candidate, min(MAX_FINDING_CHARS, max(left - reserved, _LEAST_ROOM)))
         )
         left -= len(findings[-1].text)
     return findings
 
 
-def _size(pick: Candidate) -> int:
-    return sum(len(line.text) + 1 for line in pick.lines)
+def _size(candidate: Candidate) -> int:
+    return sum(len(line.text) + 1 for line in candidate.lines)
 
 
-def _finding(name: str, pick: Candidate, room: int) -> Finding:
-    text, headline = excerpt(pick.lines, pick.key, room)
-    pattern, timed = pick.key.pattern, pick.log.timed
+def _finding(name: str, candidate: Candidate, room: int) -> Finding:
+    text, headline = excerpt(candidate.lines, candidate.key, room)
+    pattern, timed = candidate.key.pattern, candidate.log.timed
     return Finding(
         id=name,
         text=text,
         headline=headline,
-        count=pick.count or pattern.count,
-        first_seen=_moment(pick.since or pattern.first) if timed else None,
+        count=candidate.count or pattern.count,
+        first_seen=_moment(candidate.since or pattern.first) if timed else None,
         last_seen=_moment(pattern.last) if timed else None,
-        why=pick.why,
-        role=pick.role,
+        why=candidate.why,
+        role=candidate.role,
         pattern=hashlib.sha256(pattern_of(headline)).hexdigest()[:12],
-        source=redact(pick.log.coverage.name),
+        source=redact(candidate.log.coverage.name),
+        slower_than=candidate.slower_than,
+        silent_for=candidate.silent_for,
     )
 
 
-def _coverage(surveys: list[LogSummary], timed: list[LogSummary]) -> Coverage:
-    sources = [log.coverage for log in surveys]
+def _coverage(summaries: list[LogSummary], timed: list[LogSummary]) -> Coverage:
+    sources = [log.coverage for log in summaries]
     return Coverage(
         lines=sum(source.lines for source in sources),
         complete=all(source.status in ("complete", "empty") for source in sources),
-        start=_moment(min((log.spans[0].start for log in timed), default=None)),
+        start=_moment(min((log.start for log in timed), default=None)),
         end=_moment(max((log.end for log in timed), default=None)),
         sources=[
             source.model_copy(update={"name": redact(source.name), "note": redact(source.note)})

@@ -7,20 +7,20 @@ from itertools import pairwise
 from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part, body
+from agents.ranking.explain.candidate import Candidate
 from agents.ranking.summary import LogSummary
-from agents.ranking.verdict import Assessment
 from infra.core.evidence import Timeline
 from infra.core.redaction import redact
 
 _BUCKETS = 24
 
 
-def timeline(logs: list[LogSummary], verdict: Assessment) -> Timeline | None:
-    start, end = min(log.spans[0].start for log in logs), max(log.end for log in logs)
+def timeline(logs: list[LogSummary], shown: list[Candidate]) -> Timeline | None:
+    start, end = min(log.start for log in logs), max(log.end for log in logs)
     if end - start < _BUCKETS or sum(log.total for log in logs) < _BUCKETS:
         return None
     width = (end - start) / _BUCKETS
-    symptoms = {pick.key.pattern for pick in verdict.picks if pick.role == "symptom"}
+    symptoms = {each.key.pattern for each in shown if each.role != "other"}
 
     def is_error(pattern: Pattern) -> bool:
         least = Severity.WARNING if pattern in symptoms else Severity.ERROR
@@ -52,15 +52,15 @@ def _summed(rows: list[list[float | None]]) -> list[int | None]:
     return [round(sum(column)) if column else None for column in columns]
 
 
-def chronic(logs: list[LogSummary], verdict: Assessment) -> str:
-    shown = {line.pattern for pick in verdict.picks for line in pick.lines}
+def chronic(logs: list[LogSummary], candidates: list[Candidate], onset: float | None) -> str:
+    shown = {line.pattern for each in candidates for line in each.lines}
     kinds = [
         (pattern, log.lines_of[pattern][0])
         for log in logs
         if log.has_baseline
-        for pattern in log.routine
-        if pattern.severity and pattern not in shown and pattern in log.lines_of
-        if verdict.onset is None or pattern.first < verdict.onset - 60 * log.second
+        for pattern in log.messages
+        if pattern in log.routine and pattern.severity and pattern not in shown and pattern in log.lines_of
+        if onset is None or pattern.first < onset - 60 * log.second
     ]
     if not kinds:
         return ""

@@ -1,17 +1,20 @@
 """All that is known of one log once it has been read."""
 
 import gc
-import heapq
-from bisect import bisect_right
+import math
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 
 from agents.parsing.patterns import Pattern
 from agents.parsing.reader import LogReader
 from agents.parsing.sample import LogSample
 from agents.parsing.tracebacks import Part
-from agents.ranking.grouping import Grouper, LogLine
+from agents.ranking.group import Grouper, LogLine
+from agents.ranking.weights import Threshold
 from infra.core.errors import SourceDenied, SourceError, SourceMissing
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import StreamedLog, Window
@@ -19,12 +22,19 @@ from infra.logsources.base import StreamedLog, Window
 
 @dataclass(eq=False)
 class LogSummary:
+    """Signals are measured against the log's traffic and not the clock, so idle time is no baseline."""
+
     coverage: SourceCoverage
     timed: bool  # if not, line numbers stand in for times
     spans: list[Window]  # where every line was read
     total: int
     patterns: list[Pattern]
-    lines: list[LogLine]  # the unusual ones, with their neighbours
+    lines: list[LogLine]  # the unusual ones with their neighbours, and the last ones
+    watched_until: float | None = None  # a line written by then would have been read
+
+    @property
+    def start(self) -> float:
+        return self.spans[0].start
 
     @property
     def end(self) -> float:
@@ -36,8 +46,13 @@ class LogSummary:
         return 1.0 if self.timed else max(self.total / 3600, 0.2)
 
     @property
-    def duration(self) -> float:
-        return self._elapsed_before[-1]
+    def traffic(self) -> int:
+        """The messages that were read in full: a traceback counts once."""
+        return self._traffic[1][-1]
+
+    def traffic_until(self, at: float) -> int:
+        times, counts = self._traffic
+        return counts[bisect_right(times, at)]
 
     def covers(self, at: float) -> bool:
         index = bisect_right(self._starts, at) - 1
@@ -49,17 +64,23 @@ class LogSummary:
         start, end = self.spans[index]
         return self._elapsed_before[index] + min(max(at, start), end) - start
 
-    def count(self, pattern: Pattern, start: float, end: float) -> int:
-        """Occurrences from `start` to `end`, in what was read in full."""
-        return sum(
-            pattern.between(max(start, span.start), min(end, span.end))
-            for span in self.spans[
-                max(bisect_right(self._starts, start) - 1, 0) : bisect_right(self._starts, end)
-            ]
+    def occurrences(self, patterns: Iterable[Pattern]) -> list[tuple[float, int]]:
+        """In order, in what was read in full: each time, and the number of lines that it stands for."""
+        found = sorted(chain.from_iterable(zip(each.times, repeat(each.stride)) for each in patterns))
+        return (
+            [each for each in found if self.covers(each[0])] if self.coverage.status != "complete" else found
         )
 
-    def traffic(self, start: float, end: float) -> int:
-        return sum(self.count(pattern, start, end) for pattern in self.commonest)
+    def index_of(self, line: LogLine) -> int:
+        return bisect_left(self.lines, line.position, key=lambda other: other.position)
+
+    def times_before(self, line: LogLine) -> int:
+        """How often its pattern had been seen, before this moment."""
+        return line.pattern.between(-math.inf, line.at - 2 * self.second)
+
+    @cached_property
+    def messages(self) -> list[Pattern]:
+        return [pattern for pattern in self.patterns if pattern.part is Part.MESSAGE]
 
     @cached_property
     def lines_of(self) -> dict[Pattern, list[LogLine]]:
@@ -69,28 +90,27 @@ class LogSummary:
         return found
 
     @cached_property
-    def commonest(self) -> list[Pattern]:
-        return heapq.nlargest(100, self.patterns, key=lambda pattern: pattern.count)
-
-    @cached_property
-    def routine(self) -> list[Pattern]:
+    def routine(self) -> frozenset[Pattern]:
         """The messages that recur through much of the log."""
-        length = self.end - self.spans[0].start
-        return [
+        spread = Threshold.ROUTINE_SPREAD * self.traffic
+        return frozenset(
             pattern
-            for pattern in self.patterns
-            if pattern.part is Part.MESSAGE
-            and pattern.count >= 4
-            and pattern.last - pattern.first > length / 4
-        ]
+            for pattern in self.messages
+            if pattern.count >= Threshold.ROUTINE_COUNT
+            and self.traffic_until(pattern.last) - self.traffic_until(pattern.first) > spread
+        )
 
     @cached_property
     def has_baseline(self) -> bool:
-        """A running service repeats itself; a start-up or a build says most things once."""
-        messages = [pattern for pattern in self.patterns if pattern.part is Part.MESSAGE]
-        lines = sum(pattern.count for pattern in messages)
+        lines = sum(pattern.count for pattern in self.messages)
         repeats = sum(pattern.count for pattern in self.routine)
-        return lines >= 20 and self.duration > 0 and (repeats > 0.6 * lines or len(messages) < lines / 25)
+        repetitive = len(self.messages) * Threshold.ROUTINE_LINES < lines
+        return lines >= Threshold.ROUTINE_LINES and (repeats > Threshold.ROUTINE_SHARE * lines or repetitive)
+
+    @cached_property
+    def _traffic(self) -> tuple[list[float], list[int]]:
+        found = self.occurrences(self.messages)
+        return [at for at, _ in found], [0, *accumulate(lines for _, lines in found)]
 
     @cached_property
     def _starts(self) -> list[float]:
@@ -103,7 +123,7 @@ class LogSummary:
 
 def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) -> LogSummary:
     reader = LogReader(log, None if isinstance(log, LogSample) else window)
-    tally, needle, read, failure = Grouper(), grep.casefold(), 0, None
+    grouper, needle, read, failure = Grouper(), grep.casefold(), 0, None
     collecting = gc.isenabled()
     gc.disable()  # nothing here makes a cycle, and millions of short-lived records keep waking the collector
     try:
@@ -112,25 +132,29 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
             if needle:
                 batch = batch.containing(needle)
             if batch.lines:
-                tally.add(batch, reader.timed)
+                grouper.add(batch, reader.timed)
     except SourceError as error:
         failure = error
     finally:
         if collecting:
             gc.enable()
-    patterns, lines = tally.finish()
+    patterns, lines = grouper.finish()
     whole = Window(min((p.first for p in patterns), default=0), max((p.last for p in patterns), default=0))
     if isinstance(log, LogSample):
-        # A cloud's last lines arrive late, so the time after the last line shows nothing.
         spans = [Window(start, min(end, whole.end)) for start, end in log.spans if start <= whole.end]
-        return LogSummary(
-            log.coverage, True, spans or [Window(whole.end, whole.end)], tally.total, patterns, lines
-        )
+        # Silence shows only in the span that holds the last line, once late lines have had their time.
+        until = max((end for start, end in log.spans if start <= whole.end), default=whole.end)
+        watched_until = None if grep else until - Threshold.DELIVERY_SECONDS
+        spans = spans or [Window(whole.end, whole.end)]
+        return LogSummary(log.coverage, True, spans, grouper.total, patterns, lines, watched_until)
     coverage = _coverage(log.name, read, failure)
     coverage.note = coverage.note or _caveat(
         reader, read, window, any(p.words for p in patterns) or bool(grep)
     )
-    return LogSummary(coverage, reader.timed, [whole], tally.total, patterns, lines)
+    watched_until = (
+        min(window.end, time.time()) if window and reader.timed and not (grep or failure) else None
+    )
+    return LogSummary(coverage, reader.timed, [whole], grouper.total, patterns, lines, watched_until)
 
 
 def _coverage(name: str, lines: int, failure: SourceError | None) -> SourceCoverage:

@@ -38,11 +38,13 @@ def find_spikes(pager: Pager, signatures: Signatures) -> list[Spike]:
     events = _read_in_full(pager)
     places: dict[Signature, list[int]] = defaultdict(list)
     for place, event in enumerate(events):
-        places[signatures.of(event)].append(place)
+        places[signature := signatures.of(event)].append(place)
+        for limit in signatures.slower_than(event):
+            places[signature._replace(slower_than=limit)].append(place)
     for signature in [signature for signature, where in places.items() if len(where) < _FEWEST_LINES]:
         # Rare kinds are pooled, for a flood in which no two lines are alike.
         where = places.pop(signature)
-        places[Signature(b"", signature.trouble)] += where
+        places[Signature(b"", signature.trouble)] += [] if signature.slower_than else where
     spikes = []
     for signature, where in places.items():
         where.sort()

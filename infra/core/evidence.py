@@ -8,7 +8,7 @@ from pydantic import BaseModel
 MAX_FINDINGS = 5
 MAX_FINDING_CHARS = 2500
 
-LogState = Literal["failing", "recovered", "quiet"]
+LogState = Literal["failing", "recovered", "quiet", "unknown"]
 
 
 class Finding(BaseModel):
@@ -23,6 +23,8 @@ class Finding(BaseModel):
     pattern: str = ""  # a digest of the headline without its variable parts; stable between runs
     source: str = ""
     link: str | None = None
+    slower_than: float | None = None  # if it reports slowness: the seconds past which such a line is slow
+    silent_for: float | None = None  # if it reports silence: the seconds
 
 
 class SourceCoverage(BaseModel):
@@ -56,6 +58,11 @@ class Evidence(BaseModel):
     onset: datetime | None = None
     chronic: str = ""  # one line on the errors that were there all along, and were put aside
     timeline: Timeline | None = None
+
+    @property
+    def shows_trouble(self) -> bool:
+        """Now or earlier. If not, its findings are only remarks."""
+        return self.state in ("failing", "recovered")
 
 
 class Claim(BaseModel):

@@ -4,7 +4,7 @@ import logging
 import time
 from contextlib import suppress
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from infra.core.evidence import Evidence
 from infra.core.records import MINUTE
 from infra.logsources.base import Window
@@ -45,7 +45,7 @@ def _start_up_evidence(ctx: Context, operation: Operation) -> Evidence | None:
     window = Window((operation.began_at or 0) - _CLOCK_SKEW_SECONDS, time.time() + _CLOCK_SKEW_SECONDS)
     try:
         ref = ctx.adapters.platform(target.platform).log_source(target)
-        return gather([ctx.adapters.log(ref)], window=window) if ref else None
+        return collect_evidence([ctx.adapters.log(ref)], window=window) if ref else None
     except Exception:  # the failure itself must still be reported
         log.exception("the start-up logs were not read; reference %s", operation.id)
         return None

@@ -7,7 +7,7 @@ from functools import partial
 from agents.health.server_metrics import digest
 from agents.llm.answers import Lookup
 from agents.sampling import lookups as log_lookups
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from infra.core.errors import UsageError
 from infra.core.records import DAY, HOUR
 from infra.core.times import format_duration, parse_duration, utc_datetime
@@ -76,7 +76,7 @@ class _Logs:
             seconds = min(parse_duration(length), DAY)
         except ValueError:
             seconds = _DEFAULT_WIDER_SECONDS
-        found = gather(self._sources(), window=Window(self.window.end - seconds, self.window.end))
+        found = collect_evidence(self._sources(), window=Window(self.window.end - seconds, self.window.end))
         lines = [
             f"Over {format_duration(seconds)} ({found.coverage.lines} lines read) the log is {found.state}."
         ]

@@ -57,7 +57,7 @@ class Triage(Record):
     place: Place
     at: float
     window: Window | None = None
-    evidence: Evidence = Evidence(state="quiet", findings=[], coverage=Coverage(lines=0, complete=False))
+    evidence: Evidence = Evidence(state="unknown", findings=[], coverage=Coverage(lines=0, complete=False))
     incident_id: str | None = None
     operation_id: str | None = None  # a failed one, whose own message shows the findings
 
@@ -92,7 +92,7 @@ class Triage(Record):
         if self.recognised and self.is_explained:
             return self.recognised.id
         findings = self.evidence.findings
-        return findings[0].pattern if findings and self.evidence.state != "quiet" else None
+        return findings[0].pattern if findings and self.evidence.shows_trouble else None
 
 
 class ThreadTopic(Record):

@@ -9,7 +9,7 @@ from typing import Self
 
 from agents.known_failures.matching import recognise, recognise_id, recognise_text
 from agents.llm import diagnosis
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from infra.core.errors import ModelError, ModelSlow
 from infra.core.records import MINUTE
 from infra.core.request import Place
@@ -57,7 +57,9 @@ class TriageRun:
 def read_logs(ctx: Context, run: TriageRun) -> None:
     triage = run.triage
     if run.sources:
-        triage.evidence = gather(run.sources, window=triage.window, alert=triage.alert, grep=run.grep)
+        triage.evidence = collect_evidence(
+            run.sources, window=triage.window, alert=triage.alert, grep=run.grep
+        )
         triage.at = time.time()
 
 

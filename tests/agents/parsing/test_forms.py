@@ -232,7 +232,7 @@ def test_a_traceback_keeps_its_root_under_a_header_on_every_line(header):
 @pytest.mark.parametrize("log", ["", "\n \n", "[]"])
 def test_an_empty_log_has_no_findings(log):
     evidence = triage(log)
-    assert (evidence.state, evidence.findings) == ("quiet", [])
+    assert (evidence.state, evidence.findings) == ("unknown", [])
 
 
 def test_a_log_with_no_stamps_is_measured_in_lines():

@@ -126,7 +126,12 @@ def test_a_log_that_is_nothing_but_a_crash_loop_is_failing():
 
 
 def test_a_count_of_zero_errors_is_no_error():
-    assert triage("compiled 12 files\n40 passed, 0 failed\nerrors=0 error: null").state == "quiet"
+    assert (
+        triage(
+            "compiled 12 files\n40 passed, 0 failed\nerrors=0 error: null\nFailed requests:    0\ndone"
+        ).state
+        == "quiet"
+    )
 
 
 def test_a_private_key_over_many_lines_is_masked_even_where_the_finding_is_cut():

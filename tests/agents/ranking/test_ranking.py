@@ -76,8 +76,8 @@ def test_an_old_error_that_became_frequent_is_a_flood():
     assert "times its earlier rate" in flood.why
 
 
-def test_a_flood_with_nothing_before_it_gets_no_cause():
-    assert [finding.role for finding in triage(shop(*stream(FLOOD, start=2400))).findings] == ["symptom"]
+def test_a_flood_that_says_what_is_wrong_is_its_own_cause():
+    assert [finding.role for finding in triage(shop(*stream(FLOOD, start=2400))).findings] == ["cause"]
 
 
 def test_a_flood_older_than_the_log_is_failing_and_says_so():

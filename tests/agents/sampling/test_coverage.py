@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.sampling import gather as gathering
-from agents.sampling.gather import gather
+from agents.sampling import collect
+from agents.sampling.collect import collect_evidence
 from agents.sampling.sampler import Sampler
 from infra.logsources.base import Budget
 from infra.logsources.files import BytesLog, FileLog
@@ -11,7 +11,7 @@ from tests.support.clouds import CAUSE, START, WINDOW, busy, numbered
 
 
 def coverage(log, **options):
-    return gather([log], window=WINDOW, **options).coverage.sources[0]
+    return collect_evidence([log], window=WINDOW, **options).coverage.sources[0]
 
 
 def sampled(log):
@@ -88,11 +88,11 @@ def test_a_passing_fault_is_retried(cloud, fault):
 
 def test_endless_empty_pages_are_cut_short_and_not_called_empty(cloud):
     cloud.empty_pages = 1
-    assert (coverage(cloud.log()).status, len(cloud.calls)) == ("cut_short", gathering.REQUESTS)
+    assert (coverage(cloud.log()).status, len(cloud.calls)) == ("cut_short", collect.REQUESTS)
 
 
 def test_a_reading_stops_when_its_time_is_up(cloud, monkeypatch):
-    monkeypatch.setattr(gathering, "SECONDS", 0)
+    monkeypatch.setattr(collect, "SECONDS", 0)
     read = coverage(cloud.log())
     assert (read.status, cloud.calls) == ("cut_short", [])
     assert "time allowed" in read.note
@@ -108,7 +108,7 @@ def test_a_service_that_does_not_answer_is_reported(google, monkeypatch):
 def test_a_source_that_fails_does_not_hide_the_others(amazon, google):
     google.load(busy(lines=2000))
     sources = [amazon.absent_log(), FileLog("nothing.log"), google.log(), BytesLog("paste", b"all well\n")]
-    evidence = gather(sources, window=WINDOW)
+    evidence = collect_evidence(sources, window=WINDOW)
     assert [read.status for read in evidence.coverage.sources] == [
         "missing",
         "missing",
@@ -121,5 +121,5 @@ def test_a_source_that_fails_does_not_hide_the_others(amazon, google):
 
 
 def test_files_need_no_window():
-    evidence = gather([BytesLog("paste", b"ValueError: no such model\n")], window=None)
+    evidence = collect_evidence([BytesLog("paste", b"ValueError: no such model\n")], window=None)
     assert (evidence.findings[0].text, evidence.findings[0].link) == ("ValueError: no such model", None)

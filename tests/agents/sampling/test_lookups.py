@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from agents.sampling.lookups import LINE_CHARS, REQUESTS, around, latest, search
 from infra.core.evidence import Finding
 from infra.core.redaction import redact
@@ -168,7 +168,7 @@ def test_a_pseudonym_finds_its_values_lines_in_a_log_too_long_to_read(log_of, ty
 def test_grep_for_a_pseudonym_is_filtered_by_the_service(cloud):
     line = "ERROR no mailbox for jane.doe@example.com"
     cloud.load(sorted([*busy(flood=None), (START + 1800, line)]))
-    evidence = gather([cloud.log()], window=WINDOW, grep=redact("jane.doe@example.com"))
+    evidence = collect_evidence([cloud.log()], window=WINDOW, grep=redact("jane.doe@example.com"))
     assert [each.text for each in evidence.findings] == [redact(line)]
 
 

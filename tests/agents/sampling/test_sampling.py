@@ -4,8 +4,8 @@ from functools import cache
 
 import pytest
 
+from agents.sampling.collect import collect_evidence
 from agents.sampling.exclusions import Example, exclusion_for
-from agents.sampling.gather import gather
 from agents.sampling.sampler import Sampler
 from infra.logsources.base import Budget
 from tests.support import clouds
@@ -29,7 +29,7 @@ def read_in_full(sample, start, end):
 
 def test_the_cause_is_found_within_the_budget_and_the_rest_is_owned_up_to(cloud):
     cloud.load(busy())
-    evidence = gather([cloud.log()], window=WINDOW, alert="checkout: 5xx above 5%")
+    evidence = collect_evidence([cloud.log()], window=WINDOW, alert="checkout: 5xx above 5%")
     assert CAUSE in evidence.findings[0].text
     assert evidence.state == "failing"
     assert evidence.onset.timestamp() == pytest.approx(START + 2500, abs=3)
@@ -106,14 +106,14 @@ def test_the_last_words_of_a_service_that_fell_silent_are_read(amazon):
 
 def test_a_healthy_busy_log_is_quiet_and_takes_few_requests(google):
     google.load(busy(flood=None))
-    evidence = gather([google.log()], window=WINDOW)
+    evidence = collect_evidence([google.log()], window=WINDOW)
     assert (evidence.state, evidence.findings) == ("quiet", [])
     assert len(google.calls) <= 15
 
 
 def test_grep_is_left_to_the_service_so_a_busy_log_is_searched_whole(cloud):
     cloud.load(busy())
-    evidence = gather([cloud.log()], window=WINDOW, grep="POOL_size")
+    evidence = collect_evidence([cloud.log()], window=WINDOW, grep="POOL_size")
     assert evidence.coverage.complete
     assert [finding.text for finding in evidence.findings] == [CAUSE]
 
@@ -121,7 +121,7 @@ def test_grep_is_left_to_the_service_so_a_busy_log_is_searched_whole(cloud):
 def test_busy_sources_share_one_budget(amazon, google):
     amazon.load(busy(flood=None))
     google.load(busy())
-    evidence = gather([amazon.log(), amazon.absent_log(), google.log()], window=WINDOW)
+    evidence = collect_evidence([amazon.log(), amazon.absent_log(), google.log()], window=WINDOW)
     assert len(amazon.calls) + len(google.calls) <= 37
     assert CAUSE in evidence.findings[0].text
 
@@ -136,3 +136,42 @@ def test_a_phrase_holds_no_number_that_varies_and_no_secret():
     phrase = exclusion_for(lines, True, [])
     assert all(phrase in line for line in lines)
     assert "horse" not in phrase
+
+
+def test_a_slowdown_is_found_and_dated(google):
+    google.load(
+        [(at, text.replace(" ms", "00 ms") if at >= START + 2500 else text) for at, text in busy(flood=None)]
+    )
+    evidence = collect_evidence([google.log()], window=WINDOW)
+    assert (evidence.state, evidence.findings[0].why[:6]) == ("failing", "slower")
+    assert evidence.onset.timestamp() == pytest.approx(START + 2500, abs=15)
+    assert len(google.calls) <= 37
+
+
+def test_a_silence_is_found_with_its_last_lines(cloud):
+    cloud.load(events := busy(flood=None, end=3000))
+    evidence = collect_evidence([cloud.log()], window=WINDOW)
+    assert evidence.state == "failing"
+    assert evidence.findings[0].text.endswith(events[-1][1])
+    assert len(cloud.calls) <= 37
+
+
+def test_a_crash_loop_after_busy_traffic_is_found(google):
+    run = ["shop version 2.1 starting", "listening on port 80", "the store's format is incompatible"]
+    loop = [(START + at + index / 10, text) for at in range(3010, 3600, 30) for index, text in enumerate(run)]
+    google.load([*busy(flood=None, end=3000), *loop])
+    evidence = collect_evidence([google.log()], window=WINDOW)
+    assert (evidence.state, evidence.findings[0].headline) == ("failing", run[-1])
+
+
+def test_steady_errors_are_found_under_an_alert(google):
+    google.load(busy(flood=None))
+    evidence = collect_evidence([google.log()], window=WINDOW, alert="error rate above 10%")
+    assert evidence.state == "failing"
+    assert "collector" in evidence.findings[0].headline
+
+
+def test_a_small_current_fault_is_found_after_a_large_one_that_ended(google):
+    second = [(START + 3400 + index / 2, "ERROR ledger is read-only") for index in range(400)]
+    google.load([*busy(onset=600, until=1800), *second])
+    assert "read-only" in collect_evidence([google.log()], window=WINDOW).findings[0].headline

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from infra.clouds.gcp import is_emulated
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, SourceThrottled
@@ -13,7 +13,7 @@ from tests.support.clouds import START, WINDOW, numbered
 
 
 def coverage(log):
-    return gather([log], window=WINDOW).coverage.sources[0]
+    return collect_evidence([log], window=WINDOW).coverage.sources[0]
 
 
 def fetch(log, **query):

@@ -3,7 +3,7 @@ import time
 import boto3
 import pytest
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from agents.sampling.lookups import search
 from infra.logsources.base import Budget, LogQuery, LogRef, Window
 from infra.logsources.cloudwatch import CloudWatchLog
@@ -11,7 +11,7 @@ from tests.support.clouds import CAUSE, START, WINDOW, busy, no_waiting, numbere
 
 
 def coverage(log):
-    return gather([log], window=WINDOW).coverage.sources[0]
+    return collect_evidence([log], window=WINDOW).coverage.sources[0]
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_plain_moto_is_triaged_through_an_assumed_role_though_its_group_is_newer
     ref = LogRef("cloudwatch", "/ecs/moto", "eu-west-1", "arn:aws:iam::123456789012:role/reader")
     log = CloudWatchLog(ref, no_waiting)
 
-    evidence = gather([log], window=window)
+    evidence = collect_evidence([log], window=window)
     assert (evidence.coverage.complete, evidence.coverage.lines) == (True, len(events))
     assert CAUSE in evidence.findings[0].text
     assert log.count(window, ["error"], 0, Budget(4, 60)) is None  # moto ignores `stats`
@@ -98,7 +98,7 @@ def test_a_window_before_an_infrequent_access_group_existed_is_empty(infrequent)
 
 
 def test_a_query_that_never_ends_is_stopped(infrequent, monkeypatch):
-    monkeypatch.setattr("agents.sampling.gather.REQUESTS", 12)
+    monkeypatch.setattr("agents.sampling.collect.REQUESTS", 12)
     monkeypatch.setattr("infra.logsources.cloudwatch_insights.FIRST_POLL_SECONDS", 0)
     infrequent.running_polls = 1000
     assert coverage(infrequent.log()).status == "cut_short"

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from agents.sampling.gather import gather
+from agents.sampling.collect import collect_evidence
 from agents.sampling.lookups import search
 from infra.logsources import kubernetes
 from infra.logsources.base import Budget, LogQuery, LogRef, Window
@@ -58,7 +58,7 @@ def texts(found):
 
 
 def coverage(source):
-    return gather([source], window=last_hour()).coverage.sources[0]
+    return collect_evidence([source], window=last_hour()).coverage.sources[0]
 
 
 @pytest.mark.parametrize(
@@ -138,9 +138,9 @@ def test_events_include_those_of_pods_that_are_gone_but_not_the_neighbours(rig, 
 @slow
 def test_missing_and_empty_are_told_apart(rig, monkeypatch):
     run(rig, "idle", replicas=1)
-    quiet = gather([log(rig, "idle")], window=Window(time.time() - 900, time.time() - 600)).coverage.sources[
-        0
-    ]
+    quiet = collect_evidence(
+        [log(rig, "idle")], window=Window(time.time() - 900, time.time() - 600)
+    ).coverage.sources[0]
     assert quiet.status == "empty"
 
     for what, told in [("deployment/chekout", "no Deployment chekout"), ("app=chekout", "no pod with")]:
@@ -199,7 +199,7 @@ def test_a_long_log_is_cut_to_the_end_that_was_asked_for_and_says_so(rig, monkey
     assert recent.whole.start == recent.events[0].at
     assert texts(old)[0] == "request 0"
     assert "too long to read whole" in recent.left_out == old.left_out
-    assert not gather([log(rig, "checkout")], window=last_hour()).coverage.complete
+    assert not collect_evidence([log(rig, "checkout")], window=last_hour()).coverage.complete
 
 
 @slow
@@ -241,6 +241,8 @@ def test_a_crashed_model_server_is_explained_by_its_previous_container(tmp_path)
         rig.break_server()
         attempt(rig, "deploy")
 
-        evidence = gather([KubernetesLog(rig.platform().log_source(rig.deployment))], window=last_hour())
+        evidence = collect_evidence(
+            [KubernetesLog(rig.platform().log_source(rig.deployment))], window=last_hour()
+        )
 
     assert OUT_OF_MEMORY in evidence.findings[0].text

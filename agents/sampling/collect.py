@@ -20,7 +20,7 @@ _LINK_MARGIN_SECONDS = 60
 _WORDS = re.compile(r"[A-Za-z][A-Za-z ]{10,78}[A-Za-z]")
 
 
-def gather(
+def collect_evidence(
     sources: Sequence[LogSource], *, window: Window | None, alert: str = "", grep: str = ""
 ) -> Evidence:
     """A source that fails is reported in the coverage, with whatever was read from it before."""

@@ -3,27 +3,26 @@
 from itertools import groupby
 
 from agents.parsing.severity import Severity, severity_of, severity_of_words
-from agents.parsing.tracebacks import Part, body, is_library_frame, part_of, root_exception, speaker, unfolded
-from agents.ranking.grouping import LogLine
+from agents.parsing.tracebacks import (
+    Part,
+    body,
+    is_library_frame,
+    parts_of,
+    root_exception,
+    speaker,
+    unfolded,
+)
+from agents.ranking.group import LogLine
 from infra.core.redaction import redact
 
 _LONGEST_LINE = 900
 _GAP = "…"
 
 
-def key_line(
-    lines: list[LogLine], *, among: list[LogLine] | None = None, anchor: LogLine | None = None
-) -> LogLine:
-    """The root exception, or else the anchor, or else the first of the gravest lines."""
-    among = among or lines
-    if anchor is None or anchor.pattern.part is not Part.MESSAGE or "Traceback" in anchor.text:
-        root = root_exception([line.text for line in among])
-        if root is not None:
-            return among[root]
-    messages = [line for line in among if line.pattern.part is Part.MESSAGE] or among
-    return anchor or max(
-        messages, key=lambda line: (line.pattern.severity, severity_of_words(line.text[:600]))
-    )
+def headline_of(text: str) -> str:
+    """The line itself, or the root exception of a traceback that is folded into it."""
+    rows = unfolded(text)
+    return rows[root_exception(rows, parts_of(rows)) or 0] if len(rows) > 1 else rows[0]
 
 
 def excerpt(lines: list[LogLine], key: LogLine, room: int) -> tuple[str, str]:
@@ -54,12 +53,27 @@ def _untangled(lines: list[LogLine]) -> list[LogLine]:
 
 
 def _redacted(lines: list[LogLine], key: LogLine) -> tuple[list[str], int]:
-    """As one text, since a secret may span lines. Also gives the index of the key line."""
+    """As one text, since a secret may span lines. Also gives the index of the headline."""
     rows = [row for line in lines for row in unfolded(line.text)]
-    texts = redact("\n".join(rows)).split("\n")
-    own = unfolded(key.text)
-    headline = redact(own[root_exception(own) or 0])
-    return texts, texts.index(headline) if headline in texts else 0
+    texts = [text for text in redact("\n".join(rows)).split("\n") if not _is_underlining(text)] or [""]
+    headline = redact(headline_of(key.text))
+    index = texts.index(headline) if headline in texts else 0
+    return texts, _stating_the_cause(texts, index) if key.pattern.part is Part.RAISED else index
+
+
+def _is_underlining(text: str) -> bool:
+    """Python's rows of ^^^^ fill a finding, and mean nothing in a proportional font or once code is cut."""
+    marks = text.rpartition("  ")[2].strip()
+    return "^" in marks and len(marks) > 1 and not marks.strip("^~")
+
+
+def _stating_the_cause(texts: list[str], index: int) -> int:
+    """An exception may have no message, or one that only announces the next line."""
+    said = texts[index].rstrip()
+    if said.endswith(":") or " validation error" in said:
+        return index + 1 if texts[index + 1 :] and body(texts[index + 1]).strip() else index
+    bare = index and f"raise {said.rpartition(' ')[2]}" in texts[index - 1]
+    return index - 1 if bare else index
 
 
 def _shortened(text: str, room: int) -> str:
@@ -69,7 +83,7 @@ def _shortened(text: str, room: int) -> str:
 
 
 def _by_importance(texts: list[str], key: int) -> list[int]:
-    parts = [part_of(text) for text in texts]
+    parts = parts_of(texts)
     raised = [index for index, part in enumerate(parts) if part is Part.RAISED]
     seen: set[str] = set()
 

@@ -1,0 +1,199 @@
+"""Errors that are new or rose, errors that fill the log, and a first error in a clean log."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
+
+from agents.parsing.patterns import Pattern
+from agents.parsing.severity import Severity, severity_of_words
+from agents.parsing.tracebacks import Part
+from agents.ranking.detect.rates import longest_pause, steepest_fall, steepest_rise, surprise
+from agents.ranking.detect.signal import Signal
+from agents.ranking.summary import LogSummary
+from agents.ranking.weights import Threshold
+
+_MOST_POINTS = 2048  # of one series
+_MOST_BURSTS = 4
+_RECENT = 0.2  # of the log, in which steady errors are measured
+
+
+def risen_errors(log: LogSummary) -> Iterator[Signal]:
+    for patterns in _series(log) if log.has_baseline else ():
+        yield from _Series.of(log, patterns).signals()
+
+
+def steady_errors(log: LogSummary) -> Iterator[Signal]:
+    """They may be older than the log, so no rise shows."""
+    errors = [pattern for pattern in log.routine if pattern.severity >= Severity.ERROR]
+    since = (1 - _RECENT) * log.traffic
+    recent = [(at, lines) for at, lines in log.occurrences(errors) if log.traffic_until(at) > since]
+    count = sum(lines for _, lines in recent)
+    if log.has_baseline and count >= Threshold.FEWEST_ERRORS:
+        share = min(count / (log.traffic - since), 1)
+        after = log.traffic - log.traffic_until(recent[-1][0])
+        yield Signal(
+            "steady_errors",
+            log,
+            min(pattern.first for pattern in errors),
+            recent[-1][0],
+            strength=count * share,
+            ongoing=after * share < 2 * Threshold.STOPPED_EVIDENCE,
+            conclusive=share >= Threshold.MOSTLY_ERRORS,
+            patterns=tuple(sorted(errors, key=lambda pattern: (pattern.first, pattern.words))),
+            count=sum(pattern.count for pattern in errors),
+            share=share,
+        )
+
+
+def new_error(log: LogSummary) -> Iterator[Signal]:
+    """In a log with little traffic and hardly any errors, one just before an alert is what set it off."""
+    errors = [pattern for pattern in log.patterns if _is_error(pattern)]
+    last = max((pattern.last for pattern in errors), default=-math.inf)
+    after = log.traffic - log.traffic_until(last)
+    if log.end - last > Threshold.NEW_ERROR_SECONDS * log.second or after > Threshold.NEW_ERROR_LINES:
+        return
+    since = last - Threshold.ONE_EPISODE * log.second
+    new = [pattern for pattern in errors if pattern.last >= since and pattern.between(-math.inf, since) <= 1]
+    earlier = [pattern for pattern in errors if pattern.first < since and pattern.part is Part.MESSAGE]
+    if new and len(earlier) <= Threshold.CLEAN_LOG_ERRORS:
+        start = min(pattern.first if pattern.first >= since else pattern.last for pattern in new)
+        strength = math.log((log.traffic + 1) / (after + 1))
+        count = max(pattern.count for pattern in new)
+        yield Signal("new_error", log, start, last, strength, True, False, tuple(new), count, rise=math.inf)
+
+
+def _is_error(pattern: Pattern) -> bool:
+    return pattern.severity >= Severity.ERROR and pattern.part in (Part.MESSAGE, Part.RAISED)
+
+
+def _complains(log: LogSummary, pattern: Pattern) -> bool:
+    """Many a warning is only advice, such as a deprecation."""
+    examples = log.lines_of.get(pattern, []) if pattern.severity and not pattern.status else []
+    return any(severity_of_words(line.text[:600]) for line in examples[:1])
+
+
+def _series(log: LogSummary) -> Iterator[list[Pattern]]:
+    """Each pattern by itself; then together, those over which one fault may be spread thinly."""
+    pools: dict[int, list[Pattern]] = defaultdict(list)
+    for pattern in log.patterns:
+        if pattern.part not in (Part.MESSAGE, Part.RAISED):
+            continue
+        troubled = pattern.severity or pattern.part is Part.RAISED
+        if pattern.count >= Threshold.FEWEST_ERRORS and (troubled or _is_new_chatter(log, pattern)):
+            yield [pattern]
+        if pattern.status >= 400:
+            pools[min(pattern.status, 500)].append(pattern)
+        elif (
+            _is_error(pattern)
+            and pattern.part is Part.MESSAGE
+            and pattern.count < 2 * Threshold.FEWEST_ERRORS
+        ):
+            pools[0].append(pattern)
+    yield from (pool for pool in pools.values() if len(pool) > 1)
+
+
+def _is_new_chatter(log: LogSummary, pattern: Pattern) -> bool:
+    before = log.traffic_until(pattern.first)
+    least = max(Threshold.ROUTINE_LINES, Threshold.CHATTER_SHARE * (log.traffic - before))
+    return not pattern.status and before > Threshold.ROUTINE_SPREAD * log.traffic and pattern.count >= least
+
+
+@dataclass(frozen=True)
+class _Series:
+    """The occurrences of some patterns, on two axes. Each axis has one more item, for the log's end."""
+
+    log: LogSummary
+    patterns: list[Pattern]
+    stride: int  # the lines that each occurrence stands for
+    times: list[float]
+    offsets: list[float]  # how many messages came before
+    elapsed: list[float]  # how much time
+
+    @classmethod
+    def of(cls, log: LogSummary, patterns: list[Pattern]) -> "_Series":
+        found = log.occurrences(patterns)
+        stride = max(*(pattern.stride for pattern in patterns), math.ceil(len(found) / _MOST_POINTS))
+        times, lines = [], 0
+        for at, each in found:
+            if (lines := lines + each) >= stride:
+                times.append(at)
+                lines -= stride
+        offsets = [*map(log.traffic_until, times), log.traffic]
+        return cls(log, patterns, stride, times, list(offsets), list(map(log.elapsed, (*times, log.end))))
+
+    def signals(self, bursts: int = _MOST_BURSTS) -> Iterator[Signal]:
+        """A burst that ended is cut out and the rest searched again, so that it cannot hide a later one."""
+        if len(self.times) < Threshold.FEWEST_ERRORS or not bursts:
+            return
+        first, evidence = steepest_rise(self.offsets[:-1], self.offsets[-1])
+        first = first if evidence >= Threshold.STOPPED_EVIDENCE else 0
+        last = self._last_of_burst(first)
+        if last is None:
+            yield from self._signal(first, len(self.times) - 1, ongoing=True)
+            return
+        first = steepest_rise(self.offsets[: last + 1], self.offsets[last])[0] if first else 0
+        yield from self._signal(first, last, ongoing=False)
+        later = self._without(first, last).signals(bursts - 1)
+        yield from (signal for signal in later if signal.start > self.times[last])
+
+    def _without(self, first: int, last: int) -> "_Series":
+        def cut(axis: list[float]) -> list[float]:
+            return [*axis[:first], *(each - axis[last] + axis[first] for each in axis[last + 1 :])]
+
+        times = self.times[:first] + self.times[last + 1 :]
+        return replace(self, times=times, offsets=cut(self.offsets), elapsed=cut(self.elapsed))
+
+    def _last_of_burst(self, first: int) -> int | None:
+        """None while it goes on: recovery takes normal traffic, for longer than the burst's own pauses."""
+        (*offsets, traffic), (*elapsed, duration) = self.offsets[first:], self.elapsed[first:]
+        last, evidence = steepest_fall(offsets, traffic)
+        since, left = traffic - offsets[last], len(offsets) - 1 - last
+        thinned = left * Threshold.LEAST_RISE**2 < since * (last + 1) / (offsets[last] - offsets[0] + 1)
+        outlasted = since > max(
+            Threshold.LEAST_RISE * longest_pause(offsets[: last + 1]), Threshold.LINES_TO_SURVIVE
+        ) and duration - elapsed[last] > longest_pause(elapsed[: last + 1])
+        if evidence >= Threshold.STOPPED_EVIDENCE and thinned and outlasted:
+            return first + last
+        stale = self.log.timed and self.log.end - self.times[-1] > Threshold.LONGEST_PAUSE
+        pace = median([later - earlier for earlier, later in pairwise(offsets)] or [1])
+        missed = (traffic - offsets[-1]) / max(pace, 1)
+        return len(self.times) - 1 if stale and missed >= Threshold.STOPPED_EVIDENCE else None
+
+    def _signal(self, first: int, last: int, ongoing: bool) -> Iterator[Signal]:
+        log, traffic, total, count = self.log, self.offsets[-1], len(self.times), last + 1 - first
+        length = (self.offsets[-1 if ongoing else last] - self.offsets[first] + 1) * (1 + 1 / count)
+        if count < Threshold.FEWEST_ERRORS or length >= traffic:
+            return
+        strength = surprise(count, total, length / traffic) * math.sqrt(self.stride)
+        share = min(count * self.stride / length, 1)
+        rise = _ratio(count, length, total, traffic)
+        # When other traffic falls away, a steady error takes more of the log without having risen.
+        rise_in_time = _ratio(count, self.elapsed[last] - self.elapsed[first], total, self.elapsed[-1])
+        needed = Threshold.SURE_EVIDENCE if share < Threshold.SLIGHT_SHARE else Threshold.RISE_EVIDENCE
+        if strength < needed or min(rise, rise_in_time) < Threshold.LEAST_RISE:
+            return
+        start, end = self.times[first], self.times[last]
+        members = tuple(each for each in self.patterns if each.between(start, end))
+        if len(members) > 1:  # without those that only went on as ever
+            members = tuple(
+                each for each in members if each.between(start, end) > each.count * length / traffic
+            )
+        if not members or (
+            end - start < Threshold.SHORTEST_BURST * log.second and count < Threshold.ROUTINE_LINES
+        ):
+            return
+        if not any(each.between(-math.inf, start - log.second) for each in members):
+            start = min(each.first for each in members)  # which may not be among the times that were kept
+        loud = share >= (Threshold.NEW_WARNING_SHARE if rise == math.inf else Threshold.WARNING_SHARE)
+        serious = any(_is_error(each) or (loud and _complains(log, each)) for each in members)
+        conclusive = serious and strength >= Threshold.SURE_EVIDENCE
+        lines = min(count * self.stride, sum(pattern.count for pattern in members))
+        yield Signal("errors", log, start, end, strength, ongoing, conclusive, members, lines, share, rise)
+
+
+def _ratio(inside: int, length: float, total: int, whole: float) -> float:
+    """The rate in a part, as a multiple of that in the rest."""
+    return inside * (whole - length) / ((total - inside) * length) if total > inside and length else math.inf

@@ -1,0 +1,89 @@
+"""A duration, in a field or a message, that stepped up."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+from statistics import median_low
+
+from agents.parsing.durations import Duration, durations
+from agents.parsing.patterns import Pattern
+from agents.ranking.detect.rates import surprise
+from agents.ranking.detect.signal import Signal
+from agents.ranking.summary import LogSummary
+from agents.ranking.weights import Threshold
+
+
+def slowness(log: LogSummary) -> Iterator[Signal]:
+    for pattern in log.messages:
+        if len(pattern.durations) >= 2 * Threshold.FEWEST_DURATIONS:
+            columns = range(median_low(len(found) for _, found in pattern.durations))
+            if steps := [step for column in columns if (step := _step(log, pattern, column))]:
+                yield max(steps, key=lambda step: step.strength)
+
+
+def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
+    samples = [(at, found[column]) for at, found in pattern.durations if column < len(found)]
+    # What was usual comes from the start of the log, which the slow part may outnumber.
+    opening = sorted(
+        each.seconds for _, each in samples[: max(len(samples) // 5, Threshold.FEWEST_DURATIONS)]
+    )
+    limit = max(Threshold.SLOWDOWN * median_low(opening), opening[len(opening) * 9 // 10])
+    slow = [each.seconds > max(limit, Threshold.NOTICEABLE_SECONDS) for _, each in samples]
+    first, last = _slowest_run(slow)
+    count, inside = last + 1 - first, sum(slow[first : last + 1])
+    if min(first, inside) < Threshold.FEWEST_DURATIONS:
+        return None
+    strength = surprise(inside, sum(slow[: last + 1]), count / (last + 1))
+    before = _median([each for _, each in samples[:first]])
+    after = _median(
+        [each for (_, each), is_slow in zip(samples[first : last + 1], slow[first:], strict=False) if is_slow]
+    )
+    rise = after.seconds / before.seconds if before.seconds else math.inf
+    if strength < Threshold.RISE_EVIDENCE or rise < Threshold.SLOWDOWN or _only_grows(samples):
+        return None
+    start, end = samples[first][0], samples[last][0]
+    slow_lines = [
+        line
+        for line in log.lines_of.get(pattern, [])
+        if start - log.second <= line.at
+        and any(each.seconds > limit for each in durations(line.text)[column:][:1])
+    ]
+    if not slow_lines:
+        return None
+    return Signal(
+        "slowness",
+        log,
+        start,
+        end,
+        strength,
+        ongoing=(len(samples) - 1 - last) * inside / count < Threshold.STOPPED_EVIDENCE,
+        conclusive=rise >= Threshold.SURE_SLOWDOWN
+        and after.seconds >= Threshold.SURE_SECONDS
+        and strength >= Threshold.SURE_EVIDENCE,
+        patterns=(pattern,),
+        count=max(round(pattern.between(start, end) * inside / count), inside),
+        rise=rise,
+        line=min(slow_lines, key=lambda line: abs(durations(line.text)[column].seconds - after.seconds)),
+        step=(before, after),
+    )
+
+
+def _slowest_run(slow: list[bool]) -> tuple[int, int]:
+    """The latest run in which slow lines most outweigh the others, counting one of them as three."""
+    balance = [0, *accumulate(3 if each else -1 for each in slow)]
+    runs, lowest = [(0, 0, 0)], 0
+    for index, level in enumerate(balance):
+        lowest = index if level <= balance[lowest] else lowest
+        runs.append((level - balance[lowest], lowest, index - 1))
+    _, first, last = max(runs)
+    return first, last
+
+
+def _median(found: list[Duration]) -> Duration:
+    return sorted(found, key=lambda each: each.seconds)[len(found) // 2]
+
+
+def _only_grows(samples: list[tuple[float, Duration]]) -> bool:
+    """An uptime or a running total does; the time that work takes goes up and down."""
+    seconds = [each.seconds for _, each in samples]
+    return seconds == sorted(seconds) and len(set(seconds)) > len(seconds) / 2

@@ -1,0 +1,142 @@
+"""The errors that led to a failed exit, in a start-up, a deploy, a build or a paste."""
+
+import math
+import re
+from dataclasses import replace
+
+from agents.parsing.severity import Severity
+from agents.parsing.tracebacks import Part, body, opens_traceback
+from agents.parsing.words import stems
+from agents.ranking.alert import AlertText
+from agents.ranking.detect.exits import ended_the_run, gave_up, is_error, is_labelled, is_source_code
+from agents.ranking.events import TIME_OF_DAY, key_line
+from agents.ranking.explain.candidate import Candidate
+from agents.ranking.group import LogLine
+from agents.ranking.summary import LogSummary
+from agents.ranking.weights import Threshold, Weight
+from infra.core.evidence import MAX_FINDINGS
+
+_BEFORE, _AFTER = 3, 10  # lines shown around an error
+_BEFORE_EXIT = 40  # an exit code says nothing itself, but what led to it does
+_MERGED_CHARS = 1600
+_SAME_STEP = 20  # lines after the exit that may still explain it
+
+_EXPLANATION = re.compile(r"(?i)\b(?:expected|received|actual|assert\w*|got|want)\b|^[\s|]{1,200}[~^]|--> ")
+_SUMMARY = re.compile(
+    r"(?i)\b\d+ (?:\w+ )?(?:errors?|fail\w*|problems?)\b|^\W*[=*-]{3} .* [=*-]{3}"
+    r"|\b(?:see|errors?) .{0,30}above"
+)
+
+
+def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidate]:
+    """The likeliest cause first. The exit itself is always among them."""
+    errors = [line for line in log.lines if is_error(line) or _complains_at_the_end(line, final)]
+    if log.has_baseline and not ended_the_run(final):  # what a service has long lived with did not end it
+        errors = [line for line in errors if line.pattern is final.pattern or line.pattern not in log.routine]
+    points = {line: _points(log, line, final, alert) for line in errors or [final]}
+    best = max(points.values())
+    chosen: list[Candidate] = []
+    shown: set[LogLine] = set()
+    for line in sorted(points, key=points.__getitem__, reverse=True):
+        if points[line] < best - Threshold.RUNNER_UP_POINTS / 2 or len(chosen) >= MAX_FINDINGS - (
+            final not in shown
+        ):
+            break
+        if line in shown or any(line.pattern is each.key.pattern for each in chosen):
+            continue
+        lines = _around(log, line, shown)
+        shown.update(lines)
+        if not _extend_neighbour(chosen, lines):
+            in_traceback = line.pattern.part is not Part.MESSAGE or opens_traceback(line.text)
+            raised = in_traceback and any(each.pattern.part is Part.RAISED for each in lines)
+            key = key_line(lines) if raised else line
+            chosen.append(Candidate(log, lines, key, _why(log, line, final), "other"))
+    if (ending := _ending(log, final, shown)) and not _extend_neighbour(chosen, ending):
+        chosen.append(Candidate(log, ending, ending[-1], _why(log, ending[-1], final), "symptom"))
+    return [replace(chosen[0], role="cause"), *chosen[1:]]
+
+
+def _complains_at_the_end(line: LogLine, final: LogLine) -> bool:
+    """A program's reason for exiting need not be worded as an error."""
+    return (
+        line.pattern.severity is Severity.WARNING
+        and 0 <= final.position - line.position <= 2
+        and gave_up(final)
+    )
+
+
+def _points(log: LogSummary, line: LogLine, final: LogLine, alert: AlertText) -> float:
+    apart, index = final.position - line.position, log.index_of(line)
+    quoted = is_source_code(line) or (
+        TIME_OF_DAY.search(line.text, 0, 60) and not TIME_OF_DAY.search(final.text, 0, 60)
+    )
+    return (
+        Weight.LABELLED * is_labelled(line)
+        + Weight.RAISED * (line.pattern.part is Part.RAISED)
+        + Weight.SAYS_SOMETHING * min(len(stems(body(line.text))), 6)
+        + Weight.IN_THE_ALERT * min(len(stems(line.text) & alert.words), 3)
+        + Weight.EXPLAINED
+        * any(_EXPLANATION.search(near.text, 0, 200) for near in log.lines[index : index + 5])
+        - Weight.ONLY_GIVES_UP * (gave_up(line) + bool(_SUMMARY.search(line.text, 0, 600)) / 2)
+        - Weight.QUOTED * bool(quoted)
+        - Weight.FAR_FROM_THE_END * math.log1p(abs(apart) / _BEFORE_EXIT)
+        - Weight.AFTER_THE_END * (apart < -_SAME_STEP)
+        + Weight.FIRST_OF_ITS_KIND * (line.at <= line.pattern.first)
+    )
+
+
+def _ending(log: LogSummary, final: LogLine, shown: set[LogLine]) -> list[LogLine]:
+    """The exit, and what a build printed before it that is not shown yet."""
+    if not ended_the_run(final):
+        return [] if final in shown else _around(log, final, shown)
+    index = log.index_of(final)
+    return [line for line in log.lines[max(index - _BEFORE_EXIT, 0) : index + 1] if line not in shown]
+
+
+def _extend_neighbour(chosen: list[Candidate], lines: list[LogLine]) -> bool:
+    """Lines that touch an earlier finding go into it, while it has room."""
+    for each in chosen:
+        gap = max(lines[0].position - each.lines[-1].position, each.lines[0].position - lines[-1].position)
+        if gap <= 2 and sum(len(line.text) + 1 for line in (*each.lines, *lines)) <= _MERGED_CHARS:
+            each.lines[:] = sorted((*each.lines, *lines), key=lambda line: line.position)
+            return True
+    return False
+
+
+def _around(log: LogSummary, anchor: LogLine, shown: set[LogLine]) -> list[LogLine]:
+    index, exits = log.index_of(anchor), gave_up(anchor)
+    above, below = log.lines[max(index - 300, 0) : index][::-1], log.lines[index + 1 : index + 300]
+    before = _run(above, anchor, _BEFORE_EXIT if exits else _BEFORE, shown)
+    return [*reversed(before), anchor, *_run(below, anchor, _AFTER, shown)]
+
+
+def _run(lines: list[LogLine], anchor: LogLine, patience: int, shown: set[LogLine]) -> list[LogLine]:
+    """Neighbours in one direction; a traceback is followed to its end."""
+    run, last = [], anchor
+    for line in lines:
+        if line in shown or abs(line.position - last.position) > Threshold.LAST_LINES:
+            break
+        if line.stream != anchor.stream:
+            continue
+        if line.pattern.part is Part.FRAME:
+            patience = max(patience, 6)
+        elif (patience := patience - 1) < 0:
+            break
+        run.append(last := line)
+    return run
+
+
+def _why(log: LogSummary, line: LogLine, final: LogLine) -> str:
+    apart = final.position - line.position
+    if apart == 0:
+        return (
+            "the failure that the log ends on"
+            if log.total - line.position <= _BEFORE_EXIT
+            else "the last failure"
+        )
+    if line.pattern is final.pattern:
+        return "repeated, up to the last failure"
+    lines = (
+        f"{abs(apart):,} line{'s' * (abs(apart) > 1)} {'before' if apart > 0 else 'after'} the last failure"
+    )
+    return f"error, {lines}" if is_error(line) else lines

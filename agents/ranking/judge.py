@@ -1,0 +1,102 @@
+"""Judge: the state at the window's end, from the signals and the alert."""
+
+import math
+from dataclasses import dataclass, field
+
+from agents.parsing.severity import Severity
+from agents.ranking.alert import AlertText
+from agents.ranking.detect.signal import Signal
+from agents.ranking.summary import LogSummary
+from agents.ranking.weights import Threshold
+from infra.core.evidence import LogState
+
+
+@dataclass(frozen=True)
+class Assessment:
+    state: LogState
+    episode: list[Signal] = field(default_factory=list)  # the current one; if there is none, the last
+    earlier: list[Signal] = field(default_factory=list)  # other trouble, which began before it
+
+
+def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> Assessment:
+    """`logs` share one time axis."""
+    trouble = [signal for signal in signals if signal.conclusive or _bears_out(signal, alert)]
+    current, over = [each for each in trouble if each.ongoing], [each for each in trouble if not each.ongoing]
+    if current:
+        episode = _latest_episode(current, signals)
+        earlier = [
+            each for each in trouble if each.conclusive and each.kind == "errors" and each not in episode
+        ]
+        return Assessment("failing", episode, earlier)
+    if over := [signal for signal in over if signal.conclusive and signal.kind != "steady_errors"]:
+        return Assessment("recovered", _latest_episode(over, signals))
+    fewest = Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES
+    worded = sum(pattern.count for log in logs for pattern in log.patterns if pattern.words)
+    return Assessment("quiet" if worded >= fewest else "unknown")
+
+
+def _bears_out(signal: Signal, alert: AlertText) -> bool:
+    """Whether a signal that means little by itself is what the alert is about."""
+    match signal.kind:
+        case "steady_errors":
+            requests = _failed_requests(signal.log) >= (alert.share or Threshold.FAILED_REQUESTS)
+            return alert.about_errors and (requests or signal.share >= Threshold.STEADY_ERRORS)
+        case "new_error":
+            return bool(alert) and not alert.about_a_rate
+        case "slowness":
+            return alert.about_latency
+        case "crash_loop":
+            return alert.about_restarts
+        case _:
+            return bool(alert)
+
+
+def _failed_requests(log: LogSummary) -> float:
+    """Their share, which is higher than that of the lines where a request writes several."""
+    requests = sum(pattern.count for pattern in log.messages if pattern.status)
+    failed = sum(pattern.count for pattern in log.routine if pattern.status >= 500)
+    return failed / requests if requests > failed else 0
+
+
+def _latest_episode(trouble: list[Signal], signals: list[Signal]) -> list[Signal]:
+    """The last group of errors to begin that no older one dwarfs, with all else that it overlaps."""
+    errors = sorted((each for each in trouble if each.kind == "errors"), key=lambda each: each.start)
+    others = [each for each in trouble if each.kind != "errors"]
+    if any(each.conclusive or each.kind == "new_error" for each in trouble):
+        errors = [each for each in errors if each.conclusive or _severity(each) >= Severity.ERROR]
+        signals = list(filter(_is_serious, signals))
+    if not errors:
+        return others
+    heaviest = max(map(_gravity, errors))
+    leads = [each for each in errors if _gravity(each) >= Threshold.MINOR_SHARE * heaviest]
+    lead = leads[-1]
+    start, reach = lead.start, Threshold.ONE_EPISODE * lead.log.second
+    for signal in reversed(leads):
+        start = signal.start if start - signal.start <= reach + _pace(lead) else start
+    overlapping = [
+        each
+        for each in signals
+        if each.kind == "errors"
+        and (each.ongoing or each.end >= start - lead.log.second)
+        and start - reach <= each.start <= max(signal.end for signal in leads)
+    ]
+    return overlapping + [each for each in others if each.kind not in ("steady_errors", "new_error")]
+
+
+def _is_serious(signal: Signal) -> bool:
+    """More of a familiar warning is the trouble only where there is nothing worse."""
+    new = signal.ongoing and signal.rise == math.inf and _severity(signal) > Severity.NONE
+    return signal.conclusive or new or _severity(signal) >= Severity.ERROR
+
+
+def _severity(signal: Signal) -> Severity:
+    return max((pattern.severity for pattern in signal.patterns), default=Severity.NONE)
+
+
+def _gravity(signal: Signal) -> float:
+    return signal.share * Threshold.MINOR_SHARE ** (2 * max(Severity.ERROR - _severity(signal), 0))
+
+
+def _pace(signal: Signal) -> float:
+    """A sparse error is first seen some time after it began."""
+    return Threshold.STOPPED_EVIDENCE * (signal.end - signal.start) / signal.count

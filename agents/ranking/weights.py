@@ -1,0 +1,103 @@
+"""Every number that decides the state or the order of findings, each with its reason.
+
+`python -m benchmarks.evidence_accuracy` zeroes each `Weight` in turn, to show that it earns its place.
+Evidence is in nats: the log of how much likelier the lines are with trouble than without it.
+"""
+
+
+class Weight:
+    """Points, which rank the candidates for a finding."""
+
+    # A rare line, as the cause of what followed it.
+    NEVER_SEEN = 2.0  # what has happened before with no harm is unlikely to do harm now
+    NEW_WORDS = 4.0  # a new mix of familiar words is only the long tail of routine
+    SHARES_A_WORD = 2.5  # a rare word, with the errors or the alert: it is about the same thing
+    REPORTS_A_FAULT = 1.0
+    REPORTS_A_CHANGE = 1.0  # or a stop; most outages follow one
+    REPORTS_A_LIMIT = 1.2  # memory, disk or a quota ran out
+    RECURS = 2.0  # with the errors and only then, as a crash does in a loop
+    SEVERAL_LINES = 0.7  # for each e-fold: a crash or a restart says more than a passing remark
+    DISTANCE = 1.2  # lost for each e-fold of time before the onset
+    TOO_LATE = 2.0  # lost for coming after the onset
+
+    # One of several errors that rose together.
+    EXCEPTION = 2.0  # it names what went wrong, and where
+    SEVERITY = 1.5  # for each level
+    ACCESS_LINE = 4.0  # lost: a status says that a request failed, never why
+    PASSED_ON = 1.0  # lost: a timeout or a refused connection is usually another's fault
+    FREQUENT = 0.5  # for each e-fold in count
+    BEGAN_LATER = 0.7  # lost for each e-fold of time after the onset: one error sets off others
+    IN_THE_ALERT = 0.5  # for each of up to three words
+
+    # An error in a run that failed: a start-up, a deploy or a build.
+    LABELLED = 1.5  # a tool that means "error" puts the word first, shouts it, or adds a colon
+    RAISED = 0.5  # an exception says more than the line that announces it
+    FIRST_OF_ITS_KIND = 0.3  # a repeat is a retry or a summary
+    SAYS_SOMETHING = 0.25  # for each of up to six words
+    EXPLAINED = 0.7  # what was expected, or the code at fault, is shown under it
+    ONLY_GIVES_UP = 1.5  # lost: an exit code or a count of failures has its reason elsewhere
+    QUOTED = 1.2  # lost: a script's text, or the log of a server that the run only passes on
+    FAR_FROM_THE_END = 0.25  # lost for each e-fold in lines: the run got past it
+    AFTER_THE_END = 1.5  # lost: tidying up has errors of its own
+
+
+class Threshold:
+    """What it takes to see a signal, and to act on it."""
+
+    # Enough to judge.
+    FEWEST_LINES = 5  # with fewer, the absence of errors shows nothing
+    FEWEST_LINES_UNDER_ALERT = 10  # it takes more to contradict an alert
+    ROUTINE_COUNT = 4  # a pattern is routine if it comes this often,
+    ROUTINE_SPREAD = 0.25  # over this share of the log
+    ROUTINE_SHARE = 0.6  # a service's log is mostly routine; a start-up or a build says most things once
+    ROUTINE_LINES = 20
+
+    # Errors.
+    RISE_EVIDENCE = 7.0  # about one false alarm in a thousand patterns
+    SURE_EVIDENCE = 12.0  # real errors come in clumps, so with no alert it takes more
+    LEAST_RISE = 2.0  # times the earlier rate, both in time and as a share of the lines
+    FEWEST_ERRORS = 4
+    SHORTEST_BURST = 2.0  # seconds; anything briefer is one event of many lines
+    SLIGHT_SHARE = 0.01  # among hundreds of rare patterns, a few always bunch by chance
+    WARNING_SHARE = 0.1  # with no alert, warnings must take this much of the log,
+    NEW_WARNING_SHARE = 0.02  # or this much if they are new
+    CHATTER_SHARE = 0.05  # under an alert, so must a new line that reports no trouble at all
+    STOPPED_EVIDENCE = 5.0  # normal traffic in which the errors are absent: the proof of recovery
+    LONGEST_PAUSE = 900.0  # seconds between errors that still count as going on
+    MOSTLY_ERRORS = 0.4  # a share of lines that is an outage, however long it has lasted
+    STEADY_ERRORS = 0.1  # one that bears out an alert about errors
+    FAILED_REQUESTS = 0.05  # as does this share of requests, if the alert names no other
+    NEW_ERROR_SECONDS = 300.0  # an alert takes up to this long to fire,
+    NEW_ERROR_LINES = 150  # and after this much normal traffic, one error is behind us
+    CLEAN_LOG_ERRORS = 3  # where more kinds of error came before, one more is no news
+
+    # Slowness.
+    SLOWDOWN = 3.0  # times the earlier median
+    SURE_SLOWDOWN = 5.0  # with no alert about latency,
+    SURE_SECONDS = 1.0  # and only if people would notice
+    NOTICEABLE_SECONDS = 0.05
+    FEWEST_DURATIONS = 5  # on each side of the step
+
+    # Silence.
+    SILENCE_GAPS = 3.0  # times the longest pause so far
+    MISSED_LINES = 20
+    SHORTEST_SILENCE = 20.0  # seconds; a writer's buffer can hold lines back for less
+    SURE_SILENCE = 120.0  # with no alert
+    DELIVERY_SECONDS = 60.0  # a cloud's last lines arrive up to this late
+
+    # Crash loops and exits.
+    FEWEST_STARTS = 3
+    LINES_TO_CARRY_ON = 3  # normal ones after an error, to show that the program survived it
+    LINES_TO_SURVIVE = 8  # after a crash; requests in flight still finish
+    LAST_LINES = 12  # an error among them, with nothing normal after it, is how the log ends
+    BUSY_LINES = 100  # of routine, after which one last error is a stray
+    CERTAIN = 20.0  # the evidence in a program's own word that it failed
+
+    # Episodes and findings.
+    ONE_EPISODE = 120.0  # seconds between the starts of signals that belong together
+    MINOR_SHARE = 0.25  # of the commonest error; a rarer one may be its cause
+    SLOW_LOOP = 25.0  # seconds between a supervisor's restarts, at least
+    CAUSE_POINTS = 2.5  # to go above the errors
+    MENTION_POINTS = 2.0  # to be shown at all
+    BLIP_POINTS = 6.0  # more, since something odd can be found near any passing blip
+    RUNNER_UP_POINTS = 6.0  # behind the best
