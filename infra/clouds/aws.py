@@ -14,8 +14,11 @@ from botocore import exceptions as boto
 from botocore.config import Config
 from botocore.loaders import create_loader
 
+from infra.clouds.reply_limit import limit_replies
 from infra.core.errors import ConfigError, GemmaError, Refused, Unavailable
 from infra.core.redaction import redact
+
+limit_replies()
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 20

@@ -14,9 +14,12 @@ from google.api_core import exceptions as api
 from google.auth import exceptions as auth
 from google.auth.credentials import AnonymousCredentials, Credentials
 
+from infra.clouds.reply_limit import limit_replies
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, GemmaError, Refused, Unavailable
 from infra.core.redaction import redact
+
+limit_replies()
 
 C = TypeVar("C")
 

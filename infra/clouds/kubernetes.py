@@ -19,9 +19,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from infra.clouds.reply_limit import limit_replies
 from infra.core.errors import ConfigError, GemmaError, Refused, Unavailable
 from infra.core.records import Json
 from infra.core.redaction import redact
+
+limit_replies()
 
 MANAGER = "gemma-sre"
 CONNECT_SECONDS, READ_SECONDS, SIGN_IN_SECONDS = 5, 20, 30

@@ -25,9 +25,12 @@ from tenacity import (
     wait_exponential,
 )
 
+from infra.clouds.reply_limit import limit_replies
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, Interrupted, Refused, Unavailable
 from infra.core.records import Json
+
+limit_replies()
 
 log = logging.getLogger(__name__)
 
