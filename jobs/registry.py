@@ -12,6 +12,7 @@ from jobs.capacity.quota_request import QUOTA_REQUEST, approve_request, cancel_r
 from jobs.capacity.token import TOKEN, TOKEN_EXPOSED
 from jobs.capacity.weights import MODELS, MODELS_COPY
 from jobs.deployments.commands import CONFIG, HEALTH, METRICS
+from jobs.deployments.recovery import RECOVER_TIMERS
 from jobs.deployments.status import status_command
 from jobs.incidents.alerts import ALERT
 from jobs.incidents.fixes import AFTER_OPERATION, FIX
@@ -81,6 +82,7 @@ _ROWS = (
     ANNOUNCE_WHEN_DUE,
     CONCLUDE_WHEN_DUE,
     CHECK_LIMITS,
+    RECOVER_TIMERS,
     KEEP,
     COMPARE_ANSWERS,
     TOKEN_EXPOSED,

@@ -17,12 +17,14 @@ from infra.core.errors import GemmaError, Refused, UsageError
 from infra.core.redaction import redact
 from infra.core.request import SHELL, Actor, Place, Request
 from infra.core.suggest import suggest
+from infra.core.times import USER_INPUT
 from infra.settings.loader import load_settings
 from jobs.registry import COMMANDS
 from jobs.runtime.command import Command, Result
 from jobs.runtime.dispatch import run_command
-from jobs.runtime.grammar import user_commands
+from jobs.runtime.grammar import user_commands, validate
 from jobs.runtime.roles import role_needed
+from jobs.runtime.token_guard import refuse_token
 from jobs.runtime.views.errors import crash_card, error_card
 
 log = logging.getLogger(__name__)
@@ -88,6 +90,8 @@ def call_tool(
     try:
         request.command = _tool_named(name).name
         _refuse_file(request)
+        refuse_token(request.command, " ".join(map(str, arguments.values())))
+        validate(COMMANDS[request.command], arguments, USER_INPUT)
         with ExitStack() as cleanup:
             wiring = InlineWiring(load_settings(config), request, cleanup)
             ui = _McpUi(wiring, request, progress)

@@ -6,6 +6,7 @@ from bot.wiring import Wiring
 from infra.core.request import NOWHERE, SYSTEM, Request
 from infra.settings.base import Settings
 from infra.store.base import Timer
+from jobs.deployments.recovery import RECOVER_TIMERS
 from jobs.incidents.monitor import MONITOR
 from jobs.runtime.command import Command
 
@@ -23,10 +24,9 @@ def tick(wiring: Wiring) -> None:
         # The queue ignores an id that is still waiting or running; a lost job's id ages out.
         _enqueue(wiring, command, f"{key}-{int(now // _DEDUPLICATE_SECONDS)}", {"id": timer.id})
     wiring.meter.clock_ticked()
-    if _should_monitor(wiring.settings) and not wiring.store.rate_limit(
-        MONITOR.name, 1, wiring.settings.incidents.watch_every
-    ):
-        _enqueue(wiring, MONITOR, str(int(now // MONITOR.timeout)), {})
+    for command in (RECOVER_TIMERS, MONITOR) if _should_monitor(wiring.settings) else (RECOVER_TIMERS,):
+        if not wiring.store.rate_limit(command.name, 1, wiring.settings.incidents.watch_every):
+            _enqueue(wiring, command, str(int(now // command.timeout)), {})
 
 
 def _should_monitor(settings: Settings) -> bool:

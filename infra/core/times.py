@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(
@@ -14,9 +14,14 @@ _PART = re.compile(
 )
 _LONGEST = 520 * _UNITS["w"]
 
+# The validation context for what a person or an agent wrote. Only our own records hold plain seconds.
+USER_INPUT = "user input"
+
 
 def parse_duration(text: str) -> float:
     text = text.strip().lower()
+    if re.fullmatch(r"\d{1,9}(\.\d{1,9})?", text):
+        raise ValueError(f"{text} has no unit; write it like {text}s, {text}m, {text}h or {text}d")
     if not text or _PART.sub("", text):
         raise ValueError(f"{text!r} is not a length of time; write it like 90s, 15m, 4h or 2d")
     return sum(float(number) * _UNITS[unit[0]] for number, unit in _PART.findall(text))
@@ -36,13 +41,12 @@ def format_duration(seconds: float) -> str:
     return f"{whole} s"
 
 
-def _seconds(value: object) -> object:
-    return parse_duration(value) if isinstance(value, str) else value
+def _seconds(value: object, info: ValidationInfo) -> object:
+    is_text = isinstance(value, str) or (info.context == USER_INPUT and value is not None)
+    return parse_duration(str(value)) if is_text else value
 
 
-Duration = Annotated[
-    float, Field(gt=0, le=_LONGEST), BeforeValidator(_seconds, json_schema_input_type=str | float)
-]
+Duration = Annotated[float, Field(gt=0, le=_LONGEST), BeforeValidator(_seconds, json_schema_input_type=str)]
 
 
 def parse_time(text: str, now: float, zone: tzinfo | None) -> float:

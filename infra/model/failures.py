@@ -48,7 +48,7 @@ def of_response(response: httpx.Response) -> ModelError:
     if status in (401, 403):
         return ModelDown(
             f"The model server refused our credentials (HTTP {status}).",
-            "Check VLLM_API_KEY, or this identity's permission to invoke the service.",
+            "Check its key (VLLM_API_KEY, or `api_key_env`), or this identity's permission to invoke it.",
         )
     if status == 413 or _OVERFLOW.search(body):
         return _overflow(body)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, SerializeAsAny
 
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import Annotations
 from infra.platforms.deployment import Deployment, Observed
 
 Verb = Literal["deploy", "start", "stop", "restart", "scale", "rollback", "destroy"]
@@ -51,6 +52,7 @@ class StepCall:
     plan: Plan
     step: str
     saved: Mapping[str, str]  # all that earlier calls of this operation asked to save
+    annotations: Annotations = field(default_factory=Annotations)  # for a server that it makes
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,14 @@ class Platform(Protocol):
 
     def render(self, deployment: Deployment) -> str:
         """Pure: what a deploy would send, as the platform's own command or manifest."""
+
+
+@runtime_checkable
+class Annotator(Protocol):
+    """A platform that keeps a deadline and overrides on the server's resource, where `observe` finds them."""
+
+    def annotate(self, deployment: Deployment, annotations: Annotations) -> None:
+        """Never restarts the server or changes its revision. Does nothing if there is no resource."""
 
 
 @runtime_checkable

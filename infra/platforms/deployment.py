@@ -3,9 +3,17 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError, to_jsonable_python
 
 from infra.capacity.base import Cloud, Quota, SecretRef
@@ -14,6 +22,7 @@ from infra.catalog.hardware import Hardware, offered_on
 from infra.catalog.models import ModelSpec, model_named
 from infra.core.errors import UsageError
 from infra.core.times import Duration
+from infra.platforms.annotations import Annotations
 from infra.platforms.registry import PLATFORMS, all_keys, platform_config
 
 KeyPatterns = Mapping[str, tuple[str, str]]  # by key: what its value must match, and an example
@@ -56,6 +65,7 @@ class Deployment(BaseModel):
     project: str | None = None
     ttl: Duration | None = None
     idle_stop: Duration | None = None
+    hourly_usd: dict[str, Annotated[float, Field(gt=0, le=10_000)]] | None = None  # one instance, by hardware
 
     # The platform's adapters, as "module:Class". They load an SDK, so they are imported only when used.
     ADAPTER: ClassVar[str]
@@ -74,6 +84,7 @@ class Deployment(BaseModel):
     MANAGED: ClassVar[bool] = True  # whether we may change its servers
     RUNS_VLLM: ClassVar[bool] = False
     SCALES_TO_ZERO: ClassVar[bool] = False  # so a request can start a bill
+    STOPS_ITSELF: ClassVar[bool] = False  # at the deadline on its resource, with no gemma-sre running
 
     # What it rents
     HARDWARE: ClassVar[tuple[Hardware, ...]] = ()
@@ -89,6 +100,8 @@ class Deployment(BaseModel):
 
     @classmethod
     def takes(cls, key: str) -> bool:
+        if key == "hourly_usd":
+            return bool(cls.HARDWARE)
         is_own = key in cls.model_fields and key not in Deployment.model_fields
         return is_own or key in (*_ON_EVERY_PLATFORM, *cls.REQUIRED, *cls.OPTIONAL)
 
@@ -107,6 +120,11 @@ class Deployment(BaseModel):
 
     @property
     def configured_url(self) -> str | None:
+        return None
+
+    @property
+    def key_variable(self) -> str | None:
+        """The variable that holds its API key, if the user supplies that."""
         return None
 
     @property
@@ -165,13 +183,25 @@ class Deployment(BaseModel):
             raise PydanticKnownError("literal_error", {"expected": f"{', '.join(names)} or {last}"})
         return platform
 
+    @field_validator("hourly_usd", mode="before")
+    @classmethod
+    def _names_its_hardware(cls, prices: object, info: ValidationInfo) -> object:
+        """A price must not follow an override to other hardware."""
+        if prices is None or isinstance(prices, dict):
+            return prices
+        if hardware := info.data.get("instance_type") or info.data.get("gpu"):
+            return {hardware.lower().removeprefix("nvidia-"): prices}
+        raise ValueError('say which hardware has that price, as in hourly_usd = { "g6.12xlarge" = 4.60 }')
+
     @model_validator(mode="wrap")
     @classmethod
-    def _suits_its_platform(cls, keys: Any, validate: ModelWrapValidatorHandler[Self]) -> "Deployment":
+    def _suits_its_platform(
+        cls, keys: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Any:
         if not isinstance(keys, dict):
             return validate(keys)
         if (subclass := cls._subclass_for(keys)) is not cls:
-            return subclass.model_validate(keys)
+            return subclass.model_validate(keys, context=info.context)
         # Another platform's key gets advice, where a misspelled one gets pydantic's error.
         foreign = {key: keys[key] for key in keys if key not in cls.model_fields and key in all_keys()}
         deployment = validate({key: keys[key] for key in keys if key not in foreign})
@@ -232,4 +262,6 @@ class Observed(BaseModel):
     instances: int = 0  # billing now
     revision: str | None = None
     since: datetime | None = None
+    annotations: Annotations | None = Field(default=None, exclude=True)
+    has_shutdown_timer: bool = Field(default=False, exclude=True)
     facts: dict[str, str] = {}  # whatever else this platform's `plan` needs; opaque to everyone else

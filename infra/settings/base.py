@@ -23,7 +23,7 @@ class AccessSettings(Section):
     operators: tuple[str, ...] = ()
     readers: tuple[str, ...] | None = None  # None: the workspace's own full members
     second_approver: bool = False
-    max_hourly_usd: float | None = Field(default=None, ge=0)
+    max_hourly_usd: float = Field(default=20, ge=0)  # for each deployment, at its maximum scale
 
 
 class ModelSettings(Section):

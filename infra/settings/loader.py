@@ -14,6 +14,8 @@ from infra.core.environment import Environment
 from infra.core.errors import ConfigError
 from infra.core.redaction import redact
 from infra.core.suggest import explain, suggest
+from infra.core.times import USER_INPUT
+from infra.platforms.deployment import Deployment
 from infra.platforms.registry import BUILT_IN, BY_URL, all_keys
 from infra.settings.base import Config, Settings
 
@@ -32,10 +34,13 @@ def load_settings(config_path: str | None = None) -> Settings:
     tables = _read(path) if named or path.exists() else {}
     _name_deployments(tables, env, path)
     try:
-        config = Config.model_validate(tables)
+        config = Config.model_validate(tables, context=USER_INPUT)
     except ValidationError as error:
         raise _explained(error, path) from error
     _check_references(config, path)
+    _load_dotenv([each.key_variable for each in config.deployments.values() if each.key_variable])
+    if env.vllm_api_key:
+        config.deployments.update(_with_default_key(config.deployments, env))
     return Settings(env=env, **dict(config))
 
 
@@ -111,6 +116,17 @@ def _name_deployments(tables: dict[str, Any], env: Environment, path: Path) -> N
     for name, table in deployments.items():
         if isinstance(table, dict):
             table["name"] = name
+
+
+def _with_default_key(deployments: Mapping[str, Deployment], env: Environment) -> dict[str, Deployment]:
+    """VLLM_API_KEY belongs to the server at VLLM_BASE_URL, or else to the only one given by its URL."""
+    by_url = [each for each in deployments.values() if each.platform == BY_URL]
+    if env.vllm_base_url:
+        owners = [each for each in by_url if each.configured_url == deployments["default"].configured_url]
+    else:
+        owners = by_url if len(by_url) == 1 else []
+    update = {"api_key_env": "VLLM_API_KEY"}
+    return {each.name: each.model_copy(update=update) for each in owners if not each.key_variable}
 
 
 def _explained(error: ValidationError, path: Path) -> ConfigError:

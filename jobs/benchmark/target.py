@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from agents.benchmarks.results import ServerDetails
 from agents.health.server_metrics import prefix_cache_counts
-from infra.catalog.hardware import hardware_named
+from infra.catalog.prices import price_of
 from infra.core.errors import GemmaError, ModelCold, ModelError, ModelSlow
 from infra.core.redaction import redact
 from infra.load.base import LoadGenerator
@@ -63,5 +63,5 @@ def _note_hardware(ctx: Context, deployment: Deployment, server: ServerDetails) 
         woken = deployment.max if deployment.SCALES_TO_ZERO else None  # load may wake all of them
         instances = max(1, observed.instances, woken or 0)
         server.hardware = observed.hardware + (f" x {instances}" if instances > 1 else "")
-        if hourly_usd := hardware_named(deployment.platform, observed.hardware).hourly_usd:
+        if hourly_usd := price_of(deployment, observed.hardware).hourly_usd:
             server.hourly_usd = hourly_usd * instances

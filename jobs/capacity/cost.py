@@ -75,6 +75,9 @@ def _quote(serving: Serving) -> Quote:
 def _priced(ctx: Context, deployment: Deployment, serving: Serving) -> tuple[Quote, list[str]]:
     """With live prices where the cloud gives them, and the reasons where it would not."""
     quote, prices = _quote(serving), ctx.adapters.price_list(deployment.platform)
+    if stated := (deployment.hourly_usd or {}).get(serving.hardware.name):
+        hardware = replace(serving.hardware, hourly_usd=stated, price_basis="as `hourly_usd` states")
+        return replace(quote, hardware=hardware, hourly_usd=stated), []
     if prices is None or deployment.region is None:
         return quote, []
     return _live(quote, prices, deployment.region)

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from infra.catalog.hardware import offered_on
+from infra.catalog.prices import price_of
 from infra.core.records import HOUR
-from infra.platforms.deployment import Observed
+from infra.platforms.deployment import Deployment, Observed
 
 
 class Ledger(BaseModel):
@@ -26,12 +26,12 @@ class Ledger(BaseModel):
         self.closed_usd, self.hours = self.usd(now), self.hours_run(now)
         self.running_since = now if running else None
 
-    def see(self, now: float, platform: str, observed: Observed) -> None:
+    def update(self, now: float, deployment: Deployment, observed: Observed) -> None:
         """From now on, count the instances that are there, rather than the most that a plan allowed."""
         self.mark(now, running=observed.instances > 0)
-        for hardware in offered_on(platform):
-            if hardware.name == observed.hardware and observed.instances:
-                self.hourly_usd = hardware.hourly_usd and hardware.hourly_usd * observed.instances
+        if observed.hardware and observed.instances:
+            each = price_of(deployment, observed.hardware).hourly_usd
+            self.hourly_usd = each and each * observed.instances
 
     def _open_hours(self, now: float) -> float:
         return 0 if self.running_since is None else max(0, now - self.running_since) / HOUR

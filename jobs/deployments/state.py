@@ -16,10 +16,10 @@ from jobs.deployments.ledger import Ledger
 from jobs.runtime.approval import Policy
 
 Reason = Literal["ttl", "idle_stop"]
-WATCH = "watch"  # the command that a Watch's timer runs
+WATCH = "watch"  # the command that an AutoStop's timer runs
 
 # These say how much of a server runs and for how long, not which server: a rollback leaves them alone.
-_NOT_OF_A_RELEASE = {"min", "max", "ttl", "idle_stop", "wake_for_triage", "watch"}
+_NOT_OF_A_RELEASE = {"min", "max", "ttl", "idle_stop", "hourly_usd", "wake_for_triage", "watch"}
 
 # A deployment refuses unknown keys, so an older worker could not read a newer release's unused ones.
 WITHOUT_DEFAULTS = PlainSerializer(lambda model: model.model_dump(mode="json", exclude_defaults=True))
@@ -44,12 +44,18 @@ class DeploymentState(Record):
     previous: StoredDeployment | None = None  # the one that succeeded before that
     policy: Policy = Policy()  # as of the latest proposal, for when the file no longer describes it
     ledger: Ledger = Field(default_factory=Ledger)
+    updated_at: float = 0  # of its overrides or its deadline, which its resource also holds
+    never_answered: bool = False  # a change started it, and no completion has come back since
+    stop_after: str | None = None  # the failed or cancelled operation whose server has yet to be stopped
 
     @property
     def rollback_target(self) -> Deployment | None:
         if self.good and self.applied and release(self.good) != release(self.applied):
             return self.good
         return self.previous
+
+    def touch(self) -> None:
+        self.updated_at = max(time.time(), self.updated_at + 0.001)  # another machine's clock may be ahead
 
     def mark_good(self) -> None:
         if self.good and self.applied and release(self.good) != release(self.applied):
@@ -69,6 +75,7 @@ class StopWarning(BaseModel):
     limit: float
     stop_at: float
     shown: bool = False
+    places: list[Place] = []  # where
 
 
 class AutoStop(Record):
@@ -77,10 +84,21 @@ class AutoStop(Record):
     KIND = "watch"
 
     place: Place
+    users: tuple[str, ...] = ()  # who last changed it from Slack: the proposer, and the approver
     since: float  # `ttl` counts from here
     active_at: float  # and `idle_stop` from here
-    tokens: float | None = None  # the server's count at the last look
+    tokens: float | None = None  # the server's count at the last check
     notice: StopWarning | None = None
+
+    def deadline(self, deployment: Deployment) -> float | None:
+        """When `ttl` stops it. A warning that came late puts that off."""
+        if not deployment.ttl:
+            return None
+        return (
+            self.notice.stop_at
+            if self.notice and self.notice.reason == "ttl"
+            else self.since + deployment.ttl
+        )
 
 
 def load_state(reader: Transaction, name: str) -> DeploymentState:
@@ -95,7 +113,7 @@ def record_observed(transaction: Transaction, name: str, observed: Observed) -> 
     """Keeps the ledger true when a server starts or stops without us."""
     state = load_state(transaction, name)
     if state.applied and not state.owner:
-        state.ledger.see(time.time(), state.applied.platform, observed)
+        state.ledger.update(time.time(), state.applied, observed)
         transaction.put(state)
     return state
 

@@ -15,6 +15,7 @@ from infra.core.times import iso_time
 from infra.platforms.deployment import Deployment, Observed
 from infra.platforms.registry import BUILT_IN
 from infra.store.base import Store
+from jobs.deployments.annotations import restore
 from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
 from jobs.deployments.state import AutoStop, load_state, record_observed
 from jobs.deployments.views.status import DeploymentStatus, PendingChange, status_card
@@ -68,6 +69,8 @@ def _status(
 ) -> DeploymentStatus:
     store, name = ctx.store, deployment.name
     observed, problem = (None, seen) if isinstance(seen, str) else (seen, "")
+    if observed and restore(ctx, name, observed):
+        deployment = find_deployment(ctx, name)
     if observed:
         store.transact(lambda transaction: record_observed(transaction, name, observed))
     watch = store.get(AutoStop, name)
@@ -77,7 +80,7 @@ def _status(
         problem=problem,
         state=load_state(store, name),
         orphaned=is_orphaned(ctx, name),
-        stop_at=watch.since + deployment.ttl if watch and deployment.ttl else None,
+        stop_at=watch.deadline(deployment) if watch else None,
         open=pending(store, name),
     )
 

@@ -126,7 +126,7 @@ def _dry_run(ctx: Context, change: ChangeRequest) -> Result:
     draft = draft_for(ctx, change, check_quotas=True)
     if draft.changes_nothing:
         return Result(nothing_to_do_card(draft), draft_document(draft, "unchanged"))
-    check_price(ctx, draft.plan)
+    check_price(ctx, draft)
     return Result(dry_run_card(draft), draft_document(draft, "dry_run"))
 
 

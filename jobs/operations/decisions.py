@@ -47,7 +47,7 @@ def reject(ctx: Context, operation_id: str) -> Operation:
 
 
 def cancel(ctx: Context, operation_id: str) -> Operation:
-    """The driver ends it between two turns, so that no call to the cloud outlives the operation."""
+    """The driver ends it between two step calls, so that no call to the cloud outlives the operation."""
     actor = ctx.request.actor
     if _up_to_date(ctx, operation_id).state == "proposed":
         return reject(ctx, operation_id)
@@ -73,7 +73,7 @@ def _check_policy(ctx: Context, operation: Operation) -> None:
     policy = policy_for(ctx, operation.change.deployment).and_also(operation.policy)
     try:
         operation.check_approver(ctx.request.actor, policy)
-        check_price(ctx, operation.plan, policy)
+        check_price(ctx, operation.draft, policy)
     except Refused as refusal:
         audit(ctx, "was refused", f"approve {operation.id} ({operation.change})", refusal.cause)
         raise

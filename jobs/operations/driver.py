@@ -1,4 +1,4 @@
-"""Carries an approved operation forward, one turn at a time: load, work, then save under the lease."""
+"""Carries an approved operation forward, one step call at a time: load, work, then save under the lease."""
 
 import logging
 import time
@@ -10,12 +10,14 @@ from infra.core.records import MINUTE, short_id
 from infra.core.redaction import redact
 from infra.core.request import SYSTEM
 from infra.core.times import format_duration
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Done, Failed, StepCall, Wait
 from infra.platforms.deployment import Observed
 from infra.store.base import Timer, Transaction
+from jobs.deployments.annotations import annotations_for, write_annotations
 from jobs.operations import transitions
 from jobs.operations.planning import check_price, draft_for
-from jobs.operations.record import ADVANCE, Draft, Operation, OperationState, load, publish
+from jobs.operations.record import ADVANCE, STOP_VERBS, Draft, Operation, OperationState, load, publish
 from jobs.operations.verify import Verified, verify
 from jobs.operations.views.operations import stage_label
 from jobs.runtime.command import Command, IdArgs, Result
@@ -28,6 +30,7 @@ _RETRY_SECONDS = 5
 _REPLAN_SECONDS = 5 * MINUTE
 _LEAST_STAGE_SECONDS = 15 * MINUTE
 _PATIENCE = 3  # a stage may take this many times the whole plan's expected wait
+_DEADLINE_MOVED = "deadline moved"  # in an operation's memo
 _JOB_SECONDS = 5  # after this, other jobs get the worker
 
 
@@ -37,7 +40,7 @@ class Driver:
     def __init__(self, ctx: Context, operation_id: str, lease: Lease) -> None:
         self._ctx, self._id, self._lease = ctx, operation_id, lease
 
-    def turn(self) -> Operation:
+    def advance(self) -> Operation:
         """The operation afterwards; its `due` says when to call again."""
         operation = self._lease.transact(lambda transaction: load(transaction, self._id))
         if not operation.active:
@@ -80,13 +83,17 @@ class Driver:
         if operation.state == "approved":
             draft = draft_for(ctx, operation.change)
             draft.interrupts = operation.draft.interrupts
-            check_price(ctx, draft.plan)
+            check_price(ctx, draft)
             return draft
         if operation.state == "verifying":
             return verify(ctx, operation)
         step = plan.steps[len(operation.step_seconds)]
+        annotations = _annotations(ctx, operation)
+        has_a_timer = plan.target.STOPS_ITSELF and not operation.draft.absent
+        if plan.serves and has_a_timer and _DEADLINE_MOVED not in operation.memo:
+            return _move_deadline(ctx, operation, annotations)
         return ctx.adapters.platform(plan.target.platform).advance(
-            StepCall(operation.id, plan, step.name, operation.memo)
+            StepCall(operation.id, plan, step.name, operation.memo, annotations)
         )
 
     def _end(
@@ -98,7 +105,7 @@ class Driver:
         *,
         refused: bool = False,
     ) -> Operation:
-        found = self._look(operation)
+        found = self._observe(operation)
 
         def end(transaction: Transaction, stored: Operation) -> Operation:
             stored.found = found
@@ -108,7 +115,7 @@ class Driver:
 
         return self._write(end)
 
-    def _look(self, operation: Operation) -> Observed | None:
+    def _observe(self, operation: Operation) -> Observed | None:
         target = operation.plan.target
         try:
             return (
@@ -120,6 +127,30 @@ class Driver:
 
     def _write(self, change: Callable[[Transaction, Operation], Operation]) -> Operation:
         return self._lease.transact(lambda transaction: change(transaction, load(transaction, self._id)))
+
+
+def _annotations(ctx: Context, operation: Operation) -> Annotations:
+    """The same at every call, because a repeated request must be identical."""
+    target = operation.plan.target
+    wanted = annotations_for(ctx.store, target)
+    if operation.change.verb in STOP_VERBS:
+        return wanted.model_copy(update={"stop_at": None})
+    if wanted.stop_at and target.STOPS_ITSELF:  # a short ttl must not cut the change itself short
+        overdue_at = int((operation.began_at or 0) + _deadline(operation))
+        return wanted.model_copy(update={"stop_at": max(wanted.stop_at, overdue_at)})
+    return wanted
+
+
+def _move_deadline(ctx: Context, operation: Operation, annotations: Annotations) -> Wait:
+    """Before the server starts, so that its own timer neither obeys an old deadline nor lacks one."""
+    target = operation.plan.target
+    try:
+        write_annotations(ctx, target, ctx.adapters.platform(target.platform).observe(target), annotations)
+    except Unavailable:
+        raise
+    except GemmaError as error:  # it is tried again at the end, and the outcome says so if that fails
+        log.warning("the deadline of %s was not written: %s", target.name, error)
+    return Wait(0, save={_DEADLINE_MOVED: "yes"})
 
 
 def _launched_nothing(operation: Operation, refused: bool) -> bool:
@@ -182,16 +213,16 @@ def _succeed(transaction: Transaction, operation: Operation, verified: Verified)
 
 
 def advance(ctx: Context, args: IdArgs) -> Result:
-    """Takes the turns that are due. If this job is lost, the operation's timer sends another."""
-    if ctx.store.transact(lambda transaction: _needs_a_turn(transaction, args.id)):
+    """Makes the step calls that are due. If this job is lost, the operation's timer sends another."""
+    if ctx.store.transact(lambda transaction: _is_active(transaction, args.id)):
         with suppress(LeaseLost), Lease(ctx.store, args.id) as lease:
             driver, stop_at = Driver(ctx, args.id, lease), time.time() + _JOB_SECONDS
-            while (operation := driver.turn()).active and operation.due <= time.time() < stop_at:
+            while (operation := driver.advance()).active and operation.due <= time.time() < stop_at:
                 pass
     return Result()
 
 
-def _needs_a_turn(transaction: Transaction, operation_id: str) -> bool:
+def _is_active(transaction: Transaction, operation_id: str) -> bool:
     timer, stored = Timer(ADVANCE, operation_id), transaction.get(Operation, operation_id)
     operation = stored and transitions.expire_if_due(transaction, stored)
     if operation and operation.state == "proposed":

@@ -4,18 +4,22 @@ import time
 from contextlib import suppress
 
 from infra.core.card import Card
+from infra.core.errors import GemmaError
+from jobs.deployments.state import load_state
 from jobs.operations import decisions
+from jobs.operations.cleanup import stop_what_it_started
 from jobs.operations.driver import Driver
-from jobs.operations.follow_up import conclude
+from jobs.operations.follow_up import conclude, start_cleanup
 from jobs.operations.message import REFRESH_SECONDS, announce
 from jobs.operations.record import Operation, load
 from jobs.operations.transitions import LATE_SECONDS, next_heartbeat
-from jobs.operations.views.operations import left_running_card, operation_card
+from jobs.operations.views.operations import cancelling_card, left_running_card, operation_card
 from jobs.runtime.command import IdArgs
 from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 
 _POLL_SECONDS = 0.25
+_LATE_SERVER_CHECKS = 15  # a second apart
 
 
 def confirm_and_run(ctx: Context, operation: Operation) -> Operation:
@@ -45,8 +49,10 @@ def run_in_foreground(ctx: Context, operation: Operation) -> Operation:
                 continue
             time.sleep(_POLL_SECONDS)
     except KeyboardInterrupt:
-        ctx.ui.show(left_running_card(operation), key="interrupted")
+        _interrupt(ctx, load(ctx.store, operation.id))
         raise
+    if operation.needs_stop:
+        _clean_up(ctx, operation)
     while not operation.concluded:
         conclude(ctx, IdArgs(id=operation.id))
         if not (operation := load(ctx.store, operation.id)).concluded:
@@ -75,10 +81,34 @@ def shell_card(operation: Operation) -> Card:
     return operation_card(operation, time.time(), buttons=False)
 
 
+def _interrupt(ctx: Context, operation: Operation) -> None:
+    """Ctrl-C must not leave a new GPU billing with nobody to watch it. A second one leaves at once."""
+    is_new = load_state(ctx.store, operation.change.deployment).never_answered and operation.plan.serves
+    if operation.active and is_new and not operation.canceller:
+        ctx.ui.show(cancelling_card(operation), key="interrupted")
+        ctx.ui.show(shell_card(run_in_foreground(ctx, decisions.cancel(ctx, operation.id))))
+    else:
+        ctx.ui.show(left_running_card(operation), key="interrupted")
+
+
+def _clean_up(ctx: Context, operation: Operation) -> None:
+    """With no `serve`, nobody else would stop what it started."""
+    start_cleanup(ctx, operation.id)
+    is_unseen = operation.state == "cancelled" and operation.found and operation.found.state == "absent"
+    for _ in range(_LATE_SERVER_CHECKS if is_unseen and operation.step_seconds else 0):
+        if load(ctx.store, operation.id).stopped_by:
+            break
+        time.sleep(1)
+        with suppress(GemmaError):
+            stop_what_it_started(ctx, operation)
+    if stop_id := load(ctx.store, operation.id).stopped_by:
+        ctx.ui.show(shell_card(run_in_foreground(ctx, load(ctx.store, stop_id))))
+
+
 def _drive(ctx: Context, operation: Operation, progress: "_Progress") -> None:
     with Lease(ctx.store, operation.id) as lease:
         driver = Driver(ctx, operation.id, lease)
-        while (operation := driver.turn()).active:
+        while (operation := driver.advance()).active:
             progress.show(operation)
             while time.time() < operation.due and not operation.canceller:
                 time.sleep(_POLL_SECONDS)

@@ -6,8 +6,8 @@ from infra.core.records import MINUTE, short_id
 from infra.platforms.deployment import Deployment
 from jobs.deployments.state import AutoStop, Reason, StopWarning
 
-_SHORTEST_NOTICE, _LONGEST_NOTICE = 5, 10 * MINUTE
-_LONGEST_PAUSE = 5 * MINUTE
+_LEAST_LEAD, _MOST_LEAD = 5, 10 * MINUTE
+_LONGEST_INTERVAL = 5 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,12 @@ class Limit:
     reached_at: float
 
     @property
-    def notice_seconds(self) -> float:
-        return min(max(self.seconds / 4, _SHORTEST_NOTICE), _LONGEST_NOTICE)
+    def lead_seconds(self) -> float:
+        return min(max(self.seconds / 4, _LEAST_LEAD), _MOST_LEAD)
 
     @property
     def warn_at(self) -> float:
-        return self.reached_at - min(self.notice_seconds, self.seconds / 2)
+        return self.reached_at - min(self.lead_seconds, self.seconds / 2)
 
 
 def limits_of(deployment: Deployment, watch: AutoStop) -> list[Limit]:
@@ -34,19 +34,19 @@ def limits_of(deployment: Deployment, watch: AutoStop) -> list[Limit]:
     ]
 
 
-def notice_for(watch: AutoStop, limits: list[Limit], now: float) -> StopWarning | None:
-    """The open notice while its reason holds. A new one gives its full time, however late it comes."""
+def warning_for(watch: AutoStop, limits: list[Limit], now: float) -> StopWarning | None:
+    """The open warning while its reason holds. A new one gives its full time, however late it comes."""
     near = [each for each in limits if now >= each.warn_at]
     if watch.notice and any(each.reason == watch.notice.reason for each in near):
         return watch.notice
     if not near:
         return None
     first = min(near, key=lambda each: each.reached_at)
-    stop_at = max(first.reached_at, now + first.notice_seconds)
+    stop_at = max(first.reached_at, now + first.lead_seconds)
     return StopWarning(id=short_id(watch.id, now), reason=first.reason, limit=first.seconds, stop_at=stop_at)
 
 
-def pause_for(deployment: Deployment) -> float:
-    """The time between two looks at it."""
+def check_interval(deployment: Deployment) -> float:
+    """The time between two checks."""
     limits = filter(None, (deployment.ttl, deployment.idle_stop))
-    return max(1, min([_LONGEST_PAUSE, *(seconds / 8 for seconds in limits)]))
+    return max(1, min([_LONGEST_INTERVAL, *(seconds / 8 for seconds in limits)]))

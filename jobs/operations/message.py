@@ -39,14 +39,14 @@ def _show(ctx: Context, lease: Lease, operation: Operation) -> None:
     timer, thread = Timer(ANNOUNCE, operation.id), None
     if operation.in_chat:
         chat = ctx.ui.chat_at(operation.place)
-        if operation.active and (wait := _wait_for_a_turn(ctx, operation)):
+        if operation.active and (wait := _wait_to_edit(ctx, operation)):
             ctx.store.set_timer(timer, time.time() + min(wait, _LEAST_GAP_SECONDS))
             return
         thread = chat.show(operation.place, operation.id, operation_card(operation, time.time()))
     lease.transact(lambda transaction: _mark_shown(transaction, operation, thread))
 
 
-def _wait_for_a_turn(ctx: Context, operation: Operation) -> float:
+def _wait_to_edit(ctx: Context, operation: Operation) -> float:
     rate_limit = ctx.store.rate_limit
     own = rate_limit(f"progress-{operation.id}", 1, _LEAST_GAP_SECONDS)
     return own or rate_limit("progress", _PROGRESS_EDITS_A_MINUTE, MINUTE)

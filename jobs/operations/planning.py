@@ -1,4 +1,4 @@
-"""From a change to what it would do. Reads the platform, and changes nothing."""
+"""From a change to what it would do. Reads the platform, and changes nothing there."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from infra.core.errors import Refused
 from infra.core.times import format_duration
 from infra.platforms.base import AccessChecker, Plan, Platform, Reviewer, Verb
 from infra.platforms.deployment import Deployment, Observed
+from jobs.deployments.annotations import restore, writable
 from jobs.deployments.failover import model_deployments
 from jobs.deployments.inventory import as_configured, find_deployment, with_overrides
 from jobs.deployments.state import (
@@ -33,6 +34,8 @@ def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False
     if change.verb in STOP_VERBS:
         platform = ctx.adapters.platform(current.platform)
         observed = platform.observe(current)
+        if restore(ctx, current.name, observed):
+            return draft_for(ctx, change)
         draft = _ending(platform.plan(change.verb, current, observed), state)
     else:
         if change.verb == "deploy" and _can_move(ctx, state):
@@ -44,33 +47,60 @@ def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False
         if change.verb == "scale" and state.applied:
             asked = _as_deployed(asked, state.applied, change)
         observed = platform.observe(asked)
+        if restore(ctx, current.name, observed):
+            return draft_for(ctx, change, check_quotas=check_quotas)
         plan = _plan(platform, change.verb, change.reset, state, asked, observed)
         if plan.serves and plan.steps and isinstance(platform, AccessChecker):
             platform.check_access(plan.target)
         plan, warnings = platform.review(plan) if isinstance(platform, Reviewer) else (plan, [])
         draft = _verified(_serving(plan, state, asked, overrides), state)
-        draft.warnings += warnings
-        draft.changes += _limit_changes(ctx, change, plan)
+        draft.scales_down = _scales_down(platform, state.applied or current, plan, observed)
+        draft.warnings += warnings + _limit_warnings(ctx, plan.target, observed) + _override_warnings(draft)
+        draft.changes += _limit_changes(ctx, change, plan, observed)
         draft.warnings += quota_warnings(ctx, plan, observed) if check_quotas else []
-    draft.absent = observed.state == "absent"
+    draft.absent, draft.was_off = observed.state == "absent", is_off(observed)
     draft.warnings += _triage_warnings(ctx, change, observed)
     return draft
 
 
-def check_price(ctx: Context, plan: Plan, policy: Policy | None = None) -> None:
-    cap, name = (policy or ctx.settings.access).max_hourly_usd, plan.target.name
-    if cap is None or plan.verb in STOP_VERBS:
+def check_price(ctx: Context, draft: Draft, policy: Policy | None = None) -> None:
+    plan, name = draft.plan, draft.plan.target.name
+    if plan.verb in STOP_VERBS or draft.scales_down:
         return
+    cap = ctx.settings.access.max_hourly_usd
+    if policy and policy.max_hourly_usd is not None:
+        cap = min(cap, policy.max_hourly_usd)
     if plan.hourly_usd is None:
         raise Refused(
             f"The price of {name} is unknown, so it cannot be held to max_hourly_usd (${cap:.2f}).",
-            "Choose hardware that has a price, or remove that limit under [access] in gemma-sre.toml.",
+            plan.price_note,
         )
     if plan.hourly_usd > cap:
         raise Refused(
             f"{name} would cost up to ${plan.hourly_usd:.2f} an hour, above max_hourly_usd (${cap:.2f}).",
-            "Choose cheaper hardware or fewer instances, or raise that limit in gemma-sre.toml.",
+            "Choose cheaper hardware or fewer instances, or raise max_hourly_usd under [access] in "
+            "gemma-sre.toml.",
         )
+
+
+def _scales_down(platform: Platform, current: Deployment, plan: Plan, observed: Observed) -> bool:
+    """Whether it leaves less billing than there is now. The cap must not stand in the way of that."""
+    if is_off(observed) or plan.verb in ("start", "restart"):
+        return False
+    after = plan.hourly_usd
+    try:
+        if after is None and set(hardware_of(plan.target).values()) <= {observed.hardware}:
+            # The same hardware, at an unknown price: a dollar each counts its instances.
+            flat = {"hourly_usd": {each.name: 1.0 for each in current.HARDWARE}}
+            current = current.model_copy(update=flat)
+            after = platform.plan(plan.verb, plan.target.model_copy(update=flat), observed).hourly_usd
+        before = platform.plan("start", current, observed).hourly_usd  # `start` keeps what is deployed
+    except Refused:
+        return False
+    if after is None or before is None:
+        return False
+    lowers_min = plan.target.min is not None and plan.target.min < observed.instances
+    return after < before or (after == before and lowers_min)
 
 
 def _can_move(ctx: Context, state: DeploymentState) -> bool:
@@ -158,16 +188,34 @@ def _serving(plan: Plan, state: DeploymentState, asked: Deployment, overrides: M
     return Draft(plan=plan, overrides=settled, hardware=hardware, changes=changes, warnings=[])
 
 
-def _limit_changes(ctx: Context, change: ChangeRequest, plan: Plan) -> list[str]:
+def _limit_changes(ctx: Context, change: ChangeRequest, plan: Plan, observed: Observed) -> list[str]:
     target, watched = plan.target, ctx.store.get(AutoStop, plan.target.name)
     changes = []
     if target.ttl and (not watched or restarts_ttl(change, plan)):
         changes.append(f"Stop it {format_duration(target.ttl)} later, after a warning.")
+    elif observed.annotations and observed.annotations.ttl != target.ttl and not is_off(observed):
+        changes.append("Move its deadline, to suit its `ttl`." if target.ttl else "Remove its deadline.")
     if target.idle_stop and not watched:
         changes.append(
             f"Stop it once it has been idle for {format_duration(target.idle_stop)}, after a warning."
         )
     return changes
+
+
+def _limit_warnings(ctx: Context, target: Deployment, observed: Observed) -> list[str]:
+    """A request from Slack shows that a `serve` is running. A shell or a terminal chat cannot tell."""
+    stops_itself = observed.has_shutdown_timer or (target.STOPS_ITSELF and observed.state == "absent")
+    limits = ["`ttl`"] * bool(target.ttl and not stops_itself) + ["`idle_stop`"] * bool(target.idle_stop)
+    if not limits or ctx.request.actor.is_slack_user:
+        return []
+    return [f"Nothing enforces its {' or '.join(limits)} unless `gemma-sre serve` is running at the time."]
+
+
+def _override_warnings(draft: Draft) -> list[str]:
+    return [
+        f"`{key}` is too long for a tag, or holds a secret, so only Redis keeps it. Put it in the file."
+        for key in sorted(draft.overrides.keys() - writable(draft.overrides).keys())
+    ]
 
 
 def restarts_ttl(change: ChangeRequest, plan: Plan) -> bool:

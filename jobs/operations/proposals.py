@@ -2,7 +2,8 @@
 
 import time
 
-from infra.core.errors import Refused
+from infra.core.card import Card
+from infra.core.errors import Interrupted, Refused
 from infra.core.records import short_id
 from infra.store.base import Transaction
 from jobs.deployments.inventory import policy_for
@@ -10,8 +11,9 @@ from jobs.deployments.state import load_state
 from jobs.operations.message import announce
 from jobs.operations.planning import check_price, draft_for
 from jobs.operations.record import ChangeRequest, Draft, Operation
-from jobs.operations.transitions import require_idle, save_proposal
+from jobs.operations.transitions import owner_of, require_idle, save_proposal
 from jobs.runtime.audit import audit
+from jobs.runtime.command import Result
 from jobs.runtime.context import Context
 
 
@@ -32,6 +34,8 @@ def propose(ctx: Context, change: ChangeRequest, *, origin: str = "") -> Operati
     operation_id = short_id(request.id, change)
     operation = ctx.store.get(Operation, operation_id)
     if operation is None:
+        if origin:
+            _wait_for_an_automatic_stop(ctx, change)
         proposal = Operation(
             id=operation_id,
             change=change,
@@ -61,6 +65,16 @@ def propose(ctx: Context, change: ChangeRequest, *, origin: str = "") -> Operati
     return operation
 
 
+def _wait_for_an_automatic_stop(ctx: Context, change: ChangeRequest) -> None:
+    """A fix for a failed deploy may be clicked while its server is being stopped. The click is not lost."""
+    owner = owner_of(ctx.store, change.deployment)
+    if owner and owner.automatic:
+        text = f"{change.deployment} is still being stopped. The plan for this fix will follow here."
+        if not ctx.request.attempt:
+            ctx.ui.reply(Result(Card(text), private=True))
+        raise Interrupted(text)
+
+
 def _allowed_draft(ctx: Context, change: ChangeRequest) -> Draft:
     abandoned = require_idle(ctx.store, change, foreground=ctx.ui.can_prompt)
     draft = draft_for(ctx, change, check_quotas=True)
@@ -68,7 +82,7 @@ def _allowed_draft(ctx: Context, change: ChangeRequest) -> Draft:
     if draft.changes_nothing:
         raise NothingToChange(draft)
     try:
-        check_price(ctx, draft.plan)
+        check_price(ctx, draft)
     except Refused as refusal:
         audit(ctx, "was refused", str(change), refusal.cause)
         raise

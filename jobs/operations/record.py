@@ -50,6 +50,8 @@ class Draft(BaseModel):
     changes: list[str]  # to our own records
     warnings: list[str]
     absent: bool = False  # the platform showed no server
+    was_off: bool = False  # nothing of it was running
+    scales_down: bool = False  # it leaves less billing than there is now
     interrupts: str = ""  # the abandoned change that approving this one cancels
 
     @property
@@ -62,7 +64,7 @@ class Draft(BaseModel):
         return not (self.plan.steps or self.changes or self.interrupts)
 
     def does_the_same_as(self, other: "Draft") -> bool:
-        remarks = {"warnings", "absent"}
+        remarks = {"warnings", "absent", "was_off", "scales_down"}
         return self.model_dump(exclude=remarks) == other.model_dump(exclude=remarks)
 
 
@@ -86,7 +88,7 @@ class Operation(Proposal, Record):
     step_seconds: list[float] = []  # one for each step that is done
     memo: dict[str, str] = {}
     note: str = ""
-    due: float = 0  # when the next turn is expected
+    due: float = 0  # when its next step call is expected
 
     # The outcome
     ended_at: float | None = None
@@ -94,6 +96,10 @@ class Operation(Proposal, Record):
     fix: str = ""
     found: Observed | None = None  # what the platform showed at the end
     launched_nothing: bool = False  # it is known to have ended before any server was made
+    needs_stop: bool = False  # it started a server that never answered
+    stopped_by: str | None = None  # the automatic stop of that server
+    still_bills: list[str] = []  # once that server is off
+    not_annotated: str = ""  # why its deadline and overrides are not on the resource
     answer_seconds: float | None = None
     evidence: Evidence | None = None  # from the start-up logs
     successor: str | None = None  # the plan that replaced this one
@@ -127,7 +133,7 @@ class Operation(Proposal, Record):
     @property
     def has_logs_to_read(self) -> bool:
         may_have_run = self.plan.serves and self.began_at is not None and not self.launched_nothing
-        return self.state == "failed" and may_have_run and not self.concluded
+        return (self.state == "failed" or self.needs_stop) and may_have_run and not self.concluded
 
     @property
     def settled(self) -> bool:

@@ -21,7 +21,7 @@ from jobs.operations.record import (
 )
 from jobs.runtime.lease import LEASE_SECONDS, LeaseRecord
 
-LATE_SECONDS = 3  # a running clock and its workers take a due turn sooner than this
+LATE_SECONDS = 3  # a running clock and its workers run a due step sooner than this
 _SETS_THE_SERVER = ("deploy", "scale", "rollback")
 
 
@@ -90,8 +90,11 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
     plan, now = operation.plan, time.time()
     operation.state, operation.note = "running", ""
     operation.began_at = operation.stage_began_at = now
+    server = load_state(transaction, plan.target.name)
+    server.stop_after = None
+    server.touch()
     if plan.verb not in STOP_VERBS:
-        server = load_state(transaction, plan.target.name)
+        server.never_answered |= plan.serves and operation.draft.was_off
         if plan.verb == "deploy" and server.applied and server.applied.location != plan.target.location:
             server.forget_server()
         server.policy = operation.policy
@@ -100,8 +103,8 @@ def begin(transaction: Transaction, operation: Operation) -> Operation:
             server.applied = plan.target
         server.ledger.mark(now, running=plan.serves or server.ledger.running_since is not None)
         server.ledger.hourly_usd = plan.hourly_usd
-        transaction.put(server)
         _watch(transaction, operation, now)
+    transaction.put(server)
     return publish(transaction, operation)
 
 
@@ -121,7 +124,7 @@ def end(
     if server.owner == operation.id:
         server.owner = None
         if operation.began_at:
-            _settle(transaction, operation, server, now)
+            _record_outcome(transaction, operation, server, now)
         transaction.put(server)
     transaction.put(operation.entry(by, state, operation.cause))
     transaction.clear_timer(Timer(ADVANCE, operation.id))
@@ -135,12 +138,18 @@ def expire_if_due(transaction: Transaction, operation: Operation) -> Operation:
     return operation
 
 
-def _settle(transaction: Transaction, operation: Operation, server: DeploymentState, now: float) -> None:
+def _record_outcome(
+    transaction: Transaction, operation: Operation, server: DeploymentState, now: float
+) -> None:
     verb, name = operation.change.verb, server.id
     if operation.found:
-        server.ledger.see(now, operation.plan.target.platform, operation.found)
+        server.ledger.update(now, operation.plan.target, operation.found)
     if operation.state != "succeeded":
+        if server.never_answered and operation.plan.serves and not operation.launched_nothing:
+            operation.needs_stop, server.stop_after = True, operation.id
         return  # its watch goes on: a server may be there that the platform does not show yet
+    if operation.plan.serves or verb in STOP_VERBS:
+        server.never_answered = False
     if verb in STOP_VERBS:
         transaction.delete(AutoStop, name)
         transaction.clear_timer(Timer(WATCH, name))
@@ -149,6 +158,8 @@ def _settle(transaction: Transaction, operation: Operation, server: DeploymentSt
         return
     if verb in _SETS_THE_SERVER:
         server.mark_good()
+    if operation.plan.target.ttl:
+        server.touch()
     transaction.delete(CircuitBreaker, name)
     _watch(transaction, operation, now)
 
@@ -162,5 +173,7 @@ def _watch(transaction: Transaction, operation: Operation, now: float) -> None:
         watch.since = now
     if operation.in_chat:
         watch.place = place
+    if people := [each.id for each in (operation.proposer, operation.decider) if each and each.is_slack_user]:
+        watch.users = tuple(dict.fromkeys(people))
     transaction.put(watch)
     transaction.set_timer(Timer(WATCH, name), now)

@@ -1,4 +1,4 @@
-"""One look at whether a change has had its effect."""
+"""One check of whether a change has had its effect."""
 
 import time
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ class Policy(BaseModel):
     """Stored with what it guards, so that a shell in another folder cannot lift it."""
 
     second_approver: bool = False
-    max_hourly_usd: float | None = None
+    max_hourly_usd: float | None = None  # None: stored with no cap, so the file's alone holds
 
     def and_also(self, other: "Policy") -> "Policy":
         """The stricter of each rule."""

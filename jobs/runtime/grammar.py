@@ -69,9 +69,9 @@ def parse(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, 
     return command, validate(command, given).model_dump(mode="json", exclude_unset=True)
 
 
-def validate(command: Command, given: Mapping[str, Any]) -> Any:
+def validate(command: Command, given: Mapping[str, Any], context: str | None = None) -> Any:
     try:
-        return command.args.model_validate(given)
+        return command.args.model_validate(given, context=context)
     except ValidationError as error:
         problem = error.errors()[0]
         labels = {each.field: each.label for each in parameters(command)}

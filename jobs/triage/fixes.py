@@ -31,7 +31,7 @@ def plannable(ctx: Context, triage: Triage, actions: list[Action]) -> list[Actio
     for action in actions:
         with suppress(GemmaError):
             draft = draft_for(ctx, change_for(triage, action))
-            check_price(ctx, draft.plan)
+            check_price(ctx, draft)
             kept += [] if draft.changes_nothing else [action]
     return kept
 

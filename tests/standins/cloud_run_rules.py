@@ -50,6 +50,7 @@ def check_service(service, ready_revisions, gpu_quota):
         require(re.fullmatch(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}", f"{key}={value}"), "labels: invalid")
     for key in (*service.annotations, *service.template.annotations):
         require(not key.startswith(RESERVED), "annotations: system annotations are not supported in v2")
+        require(re.fullmatch(r"([a-z0-9.-]{1,253}/)?[\w.-]{1,63}", key), "annotations: invalid key")
     _check_container(service.template)
     _check_scaling(service.scaling)
     _check_traffic(service.traffic, ready_revisions)

@@ -212,6 +212,7 @@ class Ec2(Standin):
             return {"instancesSet": [self._tokens[key].described()]}
         self._check_launch(request)
         tags = {spec["ResourceType"]: _checked_tags(spec["Tag"]) for spec in request["TagSpecification"]}
+        _check_metadata_tags(tags["instance"], request)
         market = request.get("InstanceMarketOptions")
         if "spot-instances-request" in tags and not market:
             raise AwsError("InvalidParameterValue", "'spot-instances-request' is not a valid taggable type")
@@ -296,6 +297,13 @@ class Ec2(Standin):
         instance.type = request["InstanceType"]["Value"]
         return {}
 
+    def _create_tags(self, request):
+        for instance in map(self._named, request["ResourceId"]):
+            merged = instance.tags | {tag["Key"]: tag.get("Value", "") for tag in request["Tag"]}
+            instance.tags = _checked_tags([{"Key": key, "Value": value} for key, value in merged.items()])
+            _check_metadata_tags(instance.tags, instance.launch)
+        return {}
+
     def _describe_spot_instance_requests(self, request):
         found = [
             {
@@ -376,6 +384,12 @@ def _checked_tags(tags):
     if len(tags) > 50 or any(len(tag["Key"]) > 128 or len(tag["Value"]) > 256 for tag in tags):
         raise AwsError("InvalidParameterValue", "A tag is too long, or there are too many")
     return {tag["Key"]: tag["Value"].strip() for tag in tags}
+
+
+def _check_metadata_tags(tags, launch):
+    is_served = launch.get("MetadataOptions", {}).get("InstanceMetadataTags") == "enabled"
+    if is_served and not all(re.fullmatch(r"[\w+=,.:@-]+", key, re.ASCII) for key in tags):
+        raise AwsError("InvalidParameterValue", "That is not a valid tag key for instance metadata")
 
 
 def _matches(tags, request):

@@ -51,6 +51,14 @@ def find(table, name):
     return table[name]
 
 
+def check_metadata(metadata):
+    keys = [item["key"] for item in metadata["items"]]
+    require(len(set(keys)) == len(keys), "Metadata has duplicate keys")
+    for item in metadata["items"]:
+        require(re.fullmatch(r"[\w-]{1,128}", item["key"], re.ASCII), "Invalid metadata key")
+        require(len(item["value"].encode()) <= 256 * 1024, "A metadata value is too large")
+
+
 def page(call, items):
     """One to a page."""
     at = int(call.query.get("pageToken", 0))
@@ -183,6 +191,7 @@ class Gce(Standin):
         if action == "setMetadata":
             stale = call.json()["fingerprint"] != instance["metadata"]["fingerprint"]
             require(not stale, "Supplied fingerprint does not match", 412, "conditionNotMet")
+            check_metadata(call.json())
             changes = {"metadata": call.json() | {"fingerprint": self._fingerprint()}}
             return self._operate(call, action, instance, lambda: instance.update(changes))
         require(instance["status"] == "TERMINATED", "Not ready", reason="resourceNotReady")
@@ -206,6 +215,7 @@ class Gce(Standin):
         )
         require(machine.startswith("ct6e") == ("hyperdisk" in disk["diskType"]), "Wrong disk type")
         require(machine.startswith("n1") == ("guestAccelerators" in instance), "Wrong accelerators")
+        check_metadata(instance["metadata"])
         instance |= {"id": str(next(self._numbers)), "status": "PROVISIONING"}
         instance["metadata"]["fingerprint"] = self._fingerprint()
         instance["networkInterfaces"][0]["networkIP"] = loopback_address()

@@ -156,7 +156,7 @@ class Sagemaker(Standin):
         if name in table:
             raise Refusal(f'Cannot create already existing {kind} "{arn(kind, name)}".')
         table[name] = value or request | {"CreationTime": next(self._clock)}
-        self.tags[arn(kind, name)] = request.get("Tags", [])
+        self.tags[arn(kind, name)] = _checked_tags(request.get("Tags", []))
         return arn(kind, name)
 
     def _find(self, table, kind, name):
@@ -185,6 +185,12 @@ class Sagemaker(Standin):
 
     def _list_tags(self, request):
         return {"Tags": self._find(self.tags, "resource", request["ResourceArn"])}
+
+    def _add_tags(self, request):
+        before = self._find(self.tags, "resource", request["ResourceArn"])
+        merged = {tag["Key"]: tag for tag in before + request["Tags"]}
+        self.tags[request["ResourceArn"]] = _checked_tags(list(merged.values()))
+        return {"Tags": request["Tags"]}
 
     def _create_model(self, request):
         if (role := request["ExecutionRoleArn"]) not in self.roles:
@@ -334,3 +340,9 @@ class Sagemaker(Standin):
         yield from map(frame, itertools.islice(parts, self.break_streams_after))
         if self.break_streams_after is not None:
             yield frame(b'{"Message": "The stream broke.", "ErrorCode": "StreamBroken"}', "ModelStreamError")
+
+
+def _checked_tags(tags):
+    if len(tags) > 50 or not all(re.fullmatch(r"[\w .:/=+@-]{0,256}", tag["Value"]) for tag in tags):
+        raise Refusal("A tag's value failed to satisfy its constraint, or there are too many tags.")
+    return tags

@@ -25,8 +25,12 @@ from tests.support.bot import configure
 from tests.support.processes import wait_for
 
 
+def toml_value(value):
+    return json.dumps(value, separators=(", ", " = "))
+
+
 def toml_table(name, values):
-    return f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+    return f"[{name}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in values.items())
 
 
 def config_for(deployment, access=None, **keys):
@@ -85,6 +89,10 @@ class JobRunner:
     def latest(self):
         return recent_operations(self.store)[0]
 
+    def asked_for(self):
+        """The latest, apart from automatic stops."""
+        return next(each for each in recent_operations(self.store) if not each.automatic)
+
     def queued(self, queue):
         jobs = rq.Queue(f"{PREFIX}-{queue}", connection=self.redis, serializer=JSONSerializer).jobs
         return [Request.loads(job.args[0]) for job in jobs]
@@ -117,7 +125,8 @@ class JobRunner:
 
     def carry_out(self, text, ending="succeeded"):
         message = self.approve(text)
-        assert self.settle().state == ending, message.visible
+        self.settle()
+        assert self.asked_for().state == ending, message.visible
         return message
 
     def rewind(self, kind, record_id, seconds, *fields):

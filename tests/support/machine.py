@@ -12,6 +12,7 @@ RECORDERS = {
         inspect) [[ -e $CALLS.seen ]] && echo "$LATER" || { : >"$CALLS.seen"; echo "0 starting"; } ;;
     esac""",
     "shutdown": "",
+    "systemd-run": "",
     "sleep": "",
 }
 USUAL = {"API_KEY": "the-api-key", "TOKEN": "", "RUN_ERROR": "", "LATER": "0 healthy"}
@@ -38,6 +39,7 @@ class Machine:
         calls = self.folder / "calls"
         calls.write_text("")
         env = USUAL | variables | {"PATH": self.folder / "bin", "CALLS": calls, "PER_BOOT": self.per_boot}
+        env["TMPDIR"] = self.folder
         done = subprocess.run([script], env=env, cwd=self.folder, capture_output=True, text=True, check=False)
         self.calls = [call.split("\0")[:-1] for call in calls.read_text().split("\1")[:-1]]
         return done

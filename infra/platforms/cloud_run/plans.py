@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from infra.catalog.hardware import offered_on
+from infra.catalog.prices import price_of
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -175,12 +175,11 @@ def _plan_ending(
 
 
 def _price(target: CloudRunDeployment, limits: Limits) -> tuple[float | None, str]:
-    hardware = next((each for each in offered_on("cloud-run") if each.name == target.gpu), None)
-    if hardware is None or hardware.hourly_usd is None:
-        return None, f"The catalog has no price for {target.gpu or 'this service'}."
+    each, basis = price_of(target, target.gpu)
+    if each is None:
+        return None, basis
     idle = f"{limits.min} always running" if limits.min else "nothing while scaled to zero"
-    note = f"At most {limits.max} × ${hardware.hourly_usd:.2f}; {idle}. {hardware.price_note}"
-    return round(hardware.hourly_usd * limits.max, 4), note
+    return round(each * limits.max, 4), f"At most {limits.max} × ${each:.2f}; {idle}. {basis}"
 
 
 def _service_warnings(target: CloudRunDeployment, limits: Limits, is_open: bool) -> list[str]:

@@ -6,6 +6,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.cloud_run import status, steps
 from infra.platforms.cloud_run.admin import Admin
@@ -33,8 +34,11 @@ class CloudRunPlatform:
         return plan_change(verb, deployment, observed)
 
     def advance(self, call: StepCall) -> Outcome:
-        step = steps.send if call.step == SEND else steps.settle
+        step = steps.send if call.step == SEND else steps.await_result
         return step(Admin(self._env, call.plan.target_as(CloudRunDeployment)), call)
+
+    def annotate(self, deployment: CloudRunDeployment, annotations: Annotations) -> None:
+        steps.annotate(Admin(self._env, deployment), annotations)
 
     def endpoint(self, deployment: CloudRunDeployment) -> Endpoint:
         """A sleeping service has an endpoint too. Whether to wake it is for the caller to decide."""

@@ -8,10 +8,12 @@ from google.cloud import run_v2
 from pydantic import BaseModel
 
 from infra.core.redaction import redact
+from infra.platforms.annotations import Annotations
 from infra.platforms.cloud_run.spec import Limits, ScalingMode
 from infra.platforms.deployment import Observed, ServerState
 
 # Annotations. They live on the service, so they outlast our own records.
+PREFIX = "gemma-sre/"
 OPERATION = "gemma-sre/operation"  # the last one that was sent
 SAVED_LIMITS = "gemma-sre/limits"  # manual scaling clears the limits, so a stop saves them
 REPLACED = "gemma-sre/replaced"  # the revision that served before the last deploy
@@ -71,6 +73,7 @@ def observed_from(
         instances={"running": limits.min if limits else 1, "starting": 1}.get(state, 0),
         revision=serving_revision(service),
         since=service.update_time or None,
+        annotations=Annotations.from_pairs(service.annotations, PREFIX),
         facts={"service": facts.model_dump_json()},
     )
 

@@ -1,8 +1,10 @@
-"""Every change is one request, and then a wait for Cloud Run to settle."""
+"""Every change is one request, and then a wait for Cloud Run to finish."""
 
 from google.cloud import run_v2
 
 from infra.catalog.serving import serving_for
+from infra.core.errors import Unavailable
+from infra.platforms.annotations import Annotations, wait_briefly
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.cloud_run import spec, status
 from infra.platforms.cloud_run.admin import Admin, OperationStatus, Outdated
@@ -29,6 +31,7 @@ def send(admin: Admin, call: StepCall) -> Outcome:
         else:
             fields = _edit_to_stop(service, call) if verb == "stop" else _edit_to_serve(admin, service, call)
             service.annotations[status.OPERATION] = call.operation_id
+            service.annotations.update(call.annotations.pairs(status.PREFIX))
             service.template.revision = ""  # a revision's name cannot be used twice
             operation = admin.update(service, [*fields, "annotations"])
     except Outdated:
@@ -36,7 +39,7 @@ def send(admin: Admin, call: StepCall) -> Outcome:
     return Done({"operation": operation})
 
 
-def settle(admin: Admin, call: StepCall) -> Outcome:
+def await_result(admin: Admin, call: StepCall) -> Outcome:
     """The service is the truth. The operation, unless a crash lost its name, can only add an error."""
     progress = admin.progress(name) if (name := call.saved.get("operation")) else OperationStatus(done=True)
     service, verb, error = admin.service(), call.plan.verb, status.one_line(progress.error)
@@ -51,6 +54,19 @@ def settle(admin: Admin, call: StepCall) -> Outcome:
     if verb == "stop":
         return Done() if status.is_stopped(service) else _failed(call, error or "It was started again.")
     return _served(call, service, error)
+
+
+def annotate(admin: Admin, annotations: Annotations) -> None:
+    """The service's own annotations are no part of its template, so this makes no revision."""
+    if (service := admin.service()) is None or service.delete_time:
+        return
+    service.annotations.update(annotations.pairs(status.PREFIX))
+    service.template.revision = ""
+    try:
+        operation = admin.update(service, ["annotations"])
+    except Outdated as error:
+        raise Unavailable("The Cloud Run service changed as its deadline was written.") from error
+    wait_briefly(lambda: admin.progress(operation).done)  # or the next plan would find a change rolling out
 
 
 def _served(call: StepCall, service: run_v2.Service, error: str) -> Outcome:
@@ -71,6 +87,7 @@ def _first_service(call: StepCall) -> run_v2.Service:
     target = call.plan.target_as(CloudRunDeployment)
     service = spec.service_for(target, serving_for(target))
     service.annotations[status.OPERATION] = call.operation_id
+    service.annotations.update(call.annotations.pairs(status.PREFIX))
     return service
 
 

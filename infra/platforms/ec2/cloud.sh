@@ -34,6 +34,12 @@ log_in_to_ecr() {
     docker login --username AWS --password-stdin "$1" >/dev/null
 }
 
+read_deadline() {
+  local url=http://169.254.169.254/latest token
+  token=$(curl -fsm 5 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$url/api/token") &&
+    curl -fsm 5 -H "X-aws-ec2-metadata-token: $token" "$url/meta-data/tags/instance/gemma-sre:stop-at"
+}
+
 read_secret() {
   aws secretsmanager get-secret-value "${QUICKLY[@]}" --secret-id "$1" --query SecretString --output text
 }

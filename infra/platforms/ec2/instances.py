@@ -11,6 +11,7 @@ from typing import Any, Self
 from botocore.exceptions import ClientError
 
 from infra.clouds.aws import aws_client, aws_errors, error_code
+from infra.platforms.annotations import Annotations, tag_list
 from infra.platforms.ec2.config import Ec2Deployment
 from infra.platforms.ec2.names import OWNER_TAG, SERVER_TAG
 
@@ -86,12 +87,25 @@ class Instance:
 
     @property
     def gave_up(self) -> bool:
+        return self._powered_off and not self.expired
+
+    @property
+    def _powered_off(self) -> bool:
         return not self.bills and self.reason_code == "Client.InstanceInitiatedShutdown"
+
+    @property
+    def annotations(self) -> Annotations | None:
+        return Annotations.from_aws_tags(self.tags)
+
+    @property
+    def expired(self) -> bool:
+        """Whether its own timer powered it off, at its ttl."""
+        return self._powered_off and (self.annotations or Annotations()).expired_since(self.since)
 
     @property
     def failure_reason(self) -> str:
         """Why it is down, if nobody asked for that."""
-        if self.bills or self.reason_code in ("", "Client.UserInitiatedShutdown"):
+        if self.bills or self.expired or self.reason_code in ("", "Client.UserInitiatedShutdown"):
             return ""
         if self.interrupted:
             return f"AWS took back the spot instance {self.id}, and will restart it when it has capacity."
@@ -156,6 +170,10 @@ class Fleet:
         with aws_errors(f"make {instance.id} a {instance_type}"):
             change = {"InstanceId": instance.id, "InstanceType": {"Value": instance_type}}
             _unless_early(self.ec2.modify_instance_attribute, **change)
+
+    def tag(self, instance: Instance, tags: Mapping[str, str]) -> None:
+        with aws_errors(f"tag {instance.id}"):
+            self.ec2.create_tags(Resources=[instance.id], Tags=tag_list(tags))
 
     def terminate(self, instance: Instance) -> None:
         with aws_errors(f"terminate {instance.id}"):

@@ -13,13 +13,14 @@ from pydantic import BaseModel
 from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
+from infra.platforms.annotations import Annotations
 from infra.platforms.boot import boot_script
 from infra.platforms.ec2 import names
 from infra.platforms.ec2.config import DISK_MIB_PER_SECOND, Ec2Deployment
 from infra.platforms.ec2.instances import ServerMetadata
 
 USER_DATA_BYTES = 16 * 1024
-MOST_SERVER_TAGS = 40  # of 50
+MOST_SERVER_TAGS = 34  # of 50
 USUAL_ROOT_DEVICE = "/dev/sda1"
 
 
@@ -67,9 +68,12 @@ class Launch:
         if len(self.user_data().encode()) > USER_DATA_BYTES or len(self.server.tags()) > MOST_SERVER_TAGS:
             raise Refused("`vllm_args` is too long for an instance's 16 KB of user data.", "Shorten it.")
 
-    def request(self, settings: LaunchSettings, operation_id: str, attempt: int) -> dict[str, Any]:
+    def request(
+        self, settings: LaunchSettings, operation_id: str, attempt: int, annotations: Annotations
+    ) -> dict[str, Any]:
         """Each attempt has its own subnet and its own token: EC2 remembers a token only within a zone."""
-        return self._request(settings, settings.subnet_ids[attempt], {names.OPERATION_TAG: operation_id}) | {
+        tags = {names.OPERATION_TAG: operation_id, names.TIMER_TAG: "true", **annotations.aws_tags()}
+        return self._request(settings, settings.subnet_ids[attempt], tags) | {
             "MinCount": 1,
             "MaxCount": 1,
             "ClientToken": _digest(f"{self.deployment.name}/{operation_id}/{attempt}"),
@@ -119,6 +123,7 @@ class Launch:
             # A second hop lets the container use the instance's role, which only weights in S3 call for.
             "MetadataOptions": {
                 "HttpTokens": "required",
+                "InstanceMetadataTags": "enabled",  # the shutdown timer reads its deadline there
                 "HttpPutResponseHopLimit": 2 if self.serving.model.bucket_scheme else 1,
             },
         }

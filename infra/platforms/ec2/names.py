@@ -24,6 +24,7 @@ OPERATION_TAG = "gemma-sre:operation"
 DISK_TAG = "gemma-sre:disk-gib"
 THROUGHPUT_TAG = "gemma-sre:disk-mib-per-second"
 REVISION_TAG = "gemma-sre:revision"
+TIMER_TAG = "gemma-sre:shutdown-timer"  # its boot script has one
 SERVER_TAG = "gemma-sre:server"  # numbered, because a tag holds only 256 characters
 
 

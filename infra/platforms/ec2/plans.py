@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from infra.catalog.hardware import DISK_GIB, Hardware, offered_on
+from infra.catalog.hardware import DISK_GIB
+from infra.catalog.prices import price_of
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -80,7 +81,7 @@ def _converge(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan
     if others := observed.facts.get("others"):
         steps = steps if TIDY in steps else [TIDY, *steps]
         changes.append(f"Terminate {others}, left by an unfinished change.")
-    price = _price(hardware, deployment)
+    price = _price(hardware.name, deployment)
     return _plan(verb, launch.deployment, observed, steps, changes, serves, warnings, **price)
 
 
@@ -121,8 +122,7 @@ def _start(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
         steps, changes, warnings = [STOP, START], [f"Stop and start {what}."], [MAY_LACK_CAPACITY]
     else:
         steps, changes, warnings = [], [], []
-    hardware = next((each for each in offered_on("ec2") if each.name == observed.hardware), None)
-    price = _price(hardware, deployment) if hardware else {"hourly_usd": None}
+    price = _price(observed.hardware, deployment)
     return _plan(verb, deployment, observed, steps, changes, True, warnings, **price)
 
 
@@ -167,13 +167,13 @@ def _kept(deployment: Ec2Deployment) -> list[str]:
     ]
 
 
-def _price(hardware: Hardware, deployment: Ec2Deployment) -> dict[str, Any]:
-    note = hardware.price_note
-    if hardware.hourly_usd and deployment.spot:
+def _price(instance_type: str | None, deployment: Ec2Deployment) -> dict[str, Any]:
+    hourly_usd, note = price_of(deployment, instance_type)
+    if hourly_usd and deployment.spot:
         note += " Spot costs at most this."
-    if hardware.hourly_usd and not (deployment.region or "").startswith(("us-east-", "us-west-2")):
+    if hourly_usd and not (deployment.region or "").startswith(("us-east-", "us-west-2")):
         note += f" {deployment.region} may cost more."
-    return {"hourly_usd": hardware.hourly_usd, "price_note": note}
+    return {"hourly_usd": hourly_usd, "price_note": note}
 
 
 def _is_up(observed: Observed) -> bool:

@@ -8,6 +8,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import EXPIRED, Annotations
 from infra.platforms.base import Done, Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed, ServerState
 from infra.platforms.ec2.account import read_api_key
@@ -15,7 +16,15 @@ from infra.platforms.ec2.config import Ec2Deployment
 from infra.platforms.ec2.console import silence_of
 from infra.platforms.ec2.instances import Fleet, Instance, ServerMetadata
 from infra.platforms.ec2.launch import Launch
-from infra.platforms.ec2.names import API_KEY_SECRET, DISK_TAG, PORT, REVISION_TAG, THROUGHPUT_TAG, log_group
+from infra.platforms.ec2.names import (
+    API_KEY_SECRET,
+    DISK_TAG,
+    PORT,
+    REVISION_TAG,
+    THROUGHPUT_TAG,
+    TIMER_TAG,
+    log_group,
+)
 from infra.platforms.ec2.plans import PREPARE, STOP, TERMINATE, plan_for
 from infra.platforms.ec2.review import review
 from infra.platforms.ec2.steps import Steps
@@ -25,7 +34,13 @@ from infra.platforms.tunnel import direct_endpoint
 NO_ROUTE = f"Inside the VPC, put it in the stack's BotSecurityGroup; outside, install AWS's {PLUGIN}."
 NO_REPORT = "Check the instance's role, its route to the internet, and that its `ami` runs user data."
 STATES: dict[str, ServerState] = {"pending": "starting", "running": "running", "stopped": "stopped"}
-PERMISSIONS = ("ec2:RunInstances", "ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances")
+PERMISSIONS = (
+    "ec2:CreateTags",
+    "ec2:RunInstances",
+    "ec2:StartInstances",
+    "ec2:StopInstances",
+    "ec2:TerminateInstances",
+)
 
 
 class Ec2Platform:
@@ -45,7 +60,7 @@ class Ec2Platform:
         server = ServerMetadata.from_tags(instance.tags)
         return Observed(
             state="failed" if instance.failure_reason else STATES.get(instance.state, "stopping"),
-            detail=_failure_of(deployment, instance),
+            detail=EXPIRED if instance.expired else _failure_of(deployment, instance),
             address=f"http://{instance.address}:{PORT}" if instance.address else None,
             model=server.model,
             image=server.image,
@@ -55,6 +70,8 @@ class Ec2Platform:
             instances=sum(each.bills for each in instances),
             revision=instance.tags.get(REVISION_TAG),
             since=instance.since if instance.bills else None,
+            annotations=instance.annotations,
+            has_shutdown_timer=TIMER_TAG in instance.tags,
             facts=facts,
         )
 
@@ -70,6 +87,12 @@ class Ec2Platform:
         if instance_id and call.step in (STOP.name, TERMINATE.name) and isinstance(outcome, Done):
             self._tunnel(target, instance_id).close()
         return outcome
+
+    def annotate(self, deployment: Ec2Deployment, annotations: Annotations) -> None:
+        fleet = Fleet(deployment)
+        for instance in fleet.instances():
+            if not instance.terminating:
+                fleet.tag(instance, annotations.aws_tags())
 
     def endpoint(self, deployment: Ec2Deployment) -> Endpoint:
         instance = _running_instance(deployment)

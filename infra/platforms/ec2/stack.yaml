@@ -130,6 +130,13 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:*/*
             Condition:
               StringEquals: {ec2:CreateAction: RunInstances}
+          - Sid: KeepTheDeadlineAndOverrides
+            Effect: Allow
+            Action: [ec2:CreateTags]
+            Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+            Condition:
+              "Null": {aws:ResourceTag/gemma-sre:deployment: "false"}
+              ForAllValues:StringLike: {aws:TagKeys: ["gemma-sre:stop-at", "gemma-sre:approved-*"]}
           - Sid: ChangeOnlyWhatHasOurTag
             Effect: Allow
             Action:

@@ -69,7 +69,9 @@ class Steps:
             LaunchSettings.model_validate_json(self._saved["site"]),
             int(self._saved.get("attempt", 0)),
         )
-        request = Launch(self._target, serving_for(self._target)).request(settings, operation_id, attempt)
+        request = Launch(self._target, serving_for(self._target)).request(
+            settings, operation_id, attempt, self._call.annotations
+        )
         # No hidden retries: lack of capacity is a 500. After a timeout, the next call resends the same token.
         ec2 = aws_client("ec2", self._target.region, attempts=1)
         with aws_errors("launch the instance"):

@@ -1,5 +1,6 @@
 """A server that someone else runs: observed and queried, never changed."""
 
+import os
 from urllib.parse import urlsplit
 
 import httpx
@@ -19,15 +20,14 @@ PROBE_SECONDS = 5
 
 class ExternalPlatform:
     def __init__(self, env: Environment) -> None:
-        key = env.vllm_api_key.get_secret_value() if env.vllm_api_key else ""
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        """Each deployment names the variable that holds its own key."""
 
     def observe(self, deployment: ExternalDeployment) -> Observed:
-        url = _base_url(deployment)
+        url, headers = _base_url(deployment), _headers(deployment)
         known = {"address": redact(url), "model": deployment.model}
         try:
             with httpx.Client(headers=UNCOMPRESSED, event_hooks={"response": [limit_size]}) as http:
-                reply = http.get(f"{url}/v1/models", headers=self._headers, timeout=PROBE_SECONDS)
+                reply = http.get(f"{url}/v1/models", headers=headers, timeout=PROBE_SECONDS)
         except (httpx.HTTPError, ModelError) as error:
             return Observed(state="failed", detail=redact(f"It does not answer: {error}"), **known)
         if reply.status_code == httpx.codes.SERVICE_UNAVAILABLE:
@@ -35,7 +35,7 @@ class ExternalPlatform:
                 state="starting", detail="It answers 503, as a server does while loading.", **known
             )
         if not reply.is_success:
-            return Observed(state="failed", detail=_complaint(reply.status_code), **known)
+            return Observed(state="failed", detail=_complaint(reply.status_code, deployment), **known)
         return Observed(state="running", address=redact(url), model=deployment.model or _first_model(reply))
 
     def plan(self, verb: Verb, deployment: ExternalDeployment, observed: Observed) -> Plan:
@@ -45,7 +45,7 @@ class ExternalPlatform:
         raise _not_ours(call.plan.target_as(ExternalDeployment), call.plan.verb)
 
     def endpoint(self, deployment: ExternalDeployment) -> Endpoint:
-        return Endpoint(_base_url(deployment), self._headers.copy, deployment.model)
+        return Endpoint(_base_url(deployment), _headers(deployment).copy, deployment.model)
 
     def log_source(self, deployment: ExternalDeployment) -> LogRef | None:
         return None
@@ -55,13 +55,26 @@ class ExternalPlatform:
 
 
 def _base_url(deployment: ExternalDeployment) -> str:
-    url = (deployment.url or "").strip().rstrip("/").removesuffix("/v1")
+    url = deployment.configured_url
     if not _is_http(url):
         raise ConfigError(
             f"The deployment {deployment.name} has no usable address.",
             "Set its `url`, or VLLM_BASE_URL, to one such as http://10.0.0.5:8000/v1.",
         )
     return url
+
+
+def _headers(deployment: ExternalDeployment) -> dict[str, str]:
+    if (variable := deployment.api_key_env) is None:
+        return {}
+    key = os.getenv(variable, "").strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise ConfigError(
+            f"{variable}, which holds the key of {deployment.name}, "
+            f"{'has characters that no header can carry' if key else 'is not set'}.",
+            "Set it to the server's key, in the environment or in .env.",
+        )
+    return {"Authorization": f"Bearer {key}"}
 
 
 def _is_http(url: str) -> bool:
@@ -80,9 +93,14 @@ def _first_model(reply: httpx.Response) -> str | None:
         return None
 
 
-def _complaint(status: int) -> str:
+def _complaint(status: int, deployment: ExternalDeployment) -> str:
     if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
-        return f"It refuses us ({status}). Set VLLM_API_KEY to the server's key."
+        if deployment.api_key_env:
+            return f"It refuses us ({status}). Check the key in {deployment.api_key_env}."
+        return (
+            f"It refuses us ({status}), and was sent no key. Name the variable that holds one with "
+            "`api_key_env`. VLLM_API_KEY is only for the server at VLLM_BASE_URL, or a sole external one."
+        )
     return f"It answers {status} at /v1/models."
 
 

@@ -45,6 +45,11 @@ set_up() {
   fi
 }
 
+read_deadline() {
+  curl --silent --fail --max-time 20 --header 'Metadata-Flavor: Google' \
+    http://metadata.google.internal/computeMetadata/v1/instance/attributes/gemma-sre-stop-at
+}
+
 read_secret() {
   local reply
   reply=$(call_google "https://secretmanager.googleapis.com/v1/projects/$PROJECT/secrets/$1/versions/latest:access") ||

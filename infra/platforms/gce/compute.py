@@ -1,5 +1,6 @@
 """A deployment's instance: found by its name, and ours only if labelled so."""
 
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,12 +11,13 @@ from pydantic import ValidationError
 from infra.clouds.gcp import gcp_errors
 from infra.clouds.gcp_rest import GoogleApi
 from infra.core.environment import Environment
-from infra.core.errors import GemmaError, Refused
+from infra.core.errors import GemmaError, Refused, Unavailable
 from infra.core.records import Json
 from infra.core.redaction import redact
+from infra.platforms.annotations import Annotations, wait_briefly
 from infra.platforms.deployment import ServerState
 from infra.platforms.gce.config import GceDeployment
-from infra.platforms.gce.spec import OWNER_LABEL, SERVER_KEY, ServerMetadata, instance_name
+from infra.platforms.gce.spec import KEY_PREFIX, OWNER_LABEL, SERVER_KEY, ServerMetadata, instance_name
 
 ROOT = "compute/v1"
 STATES: dict[str, ServerState] = {
@@ -24,8 +26,9 @@ STATES: dict[str, ServerState] = {
     **dict.fromkeys(("TERMINATED", "STOPPED", "SUSPENDED"), "stopped"),
 }
 ASKED_FOR = ("insert", "start", "stop", "suspend")
+POWERED_OFF = "compute.instances.guestTerminate"
 SHUTDOWN_REASONS = {  # by the system's own operations
-    "compute.instances.guestTerminate": "{} powered itself off, as it does when vLLM cannot start.",
+    POWERED_OFF: "{} powered itself off, as it does when vLLM cannot start.",
     "compute.instances.preempted": "Google took back the spot instance {}. It stays off until `start`.",
     "compute.instances.hostError": "The host of {} failed. It stays off until `start`.",
 }
@@ -86,6 +89,10 @@ class Instance:
             return ServerMetadata()
 
     @property
+    def annotations(self) -> Annotations | None:
+        return Annotations.from_pairs(self.metadata, KEY_PREFIX)
+
+    @property
     def _interfaces(self) -> list[Json]:
         return list(self.found.get("networkInterfaces", ()))
 
@@ -125,8 +132,33 @@ class Compute:
                 and each.get("operationType") in (*ASKED_FOR, *SHUTDOWN_REASONS)
             ]
             last = max(telling, key=_began, default={})
-            return SHUTDOWN_REASONS.get(last.get("operationType", ""), "").format(self.name)
+            kind, written = last.get("operationType", ""), instance.annotations or Annotations()
+            if not (kind == POWERED_OFF and written.expired_since(instance.since)):
+                return SHUTDOWN_REASONS.get(kind, "").format(self.name)
         return ""
+
+    def annotate(self, annotations: Annotations) -> None:
+        """In its metadata, which the instance itself can read, as it cannot its labels."""
+        if (instance := self.instance()) is None:
+            return
+        action, pairs = (
+            f"write the deadline on {self.name}",
+            instance.metadata | annotations.pairs(KEY_PREFIX),
+        )
+        items = [{"key": key, "value": value} for key, value in pairs.items()]
+        body = {"fingerprint": instance.found.get("metadata", {}).get("fingerprint"), "items": items}
+        with gcp_errors(action):
+            try:
+                sent = self.api.call(
+                    "POST", f"{self.instance_path}/setMetadata", body, requestId=uuid.uuid4()
+                )
+            except api.PreconditionFailed as error:
+                raise Unavailable(f"Could not {action}: its metadata changed meanwhile.") from error
+            path = f"{self.zone_path}/operations/{sent['name']}"
+            if not (
+                finished(sent, action) or wait_briefly(lambda: finished(self.api.call("GET", path), action))
+            ):
+                raise Unavailable(f"Compute Engine has yet to {action}.")
 
     def default_service_account(self) -> str | None:
         with gcp_errors("find the default service account"):

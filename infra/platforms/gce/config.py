@@ -39,6 +39,7 @@ class GceDeployment(GcpDeployment):
     }
 
     TITLE = "Compute Engine"
+    STOPS_ITSELF = True  # by a timer of its own: maxRunDuration cannot be moved while an instance runs
     HARDWARE = (
         Hardware("gce", "n1-standard-2", T4, 1, 2, 7, 0.5241),
         Hardware("gce", "n1-standard-4", T4, 1, 4, 15),

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from infra.catalog.hardware import DISK_GIB, offered_on
+from infra.catalog.hardware import DISK_GIB
+from infra.catalog.prices import price_of
 from infra.catalog.serving import serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -149,15 +150,12 @@ def _monthly(disk_gib: int) -> str:
 
 
 def _price(machine_type: str | None, deployment: GceDeployment) -> dict[str, Any]:
-    hardware = next((each for each in offered_on("gce") if each.name == machine_type), None)
-    if hardware is None:
-        return {"hourly_usd": None}
-    note = hardware.price_note
-    if hardware.hourly_usd and deployment.spot:
+    hourly_usd, note = price_of(deployment, machine_type)
+    if hourly_usd and deployment.spot:
         note += " Spot costs at most this."
-    if hardware.hourly_usd and not (deployment.zone or "").startswith("us-"):
+    if hourly_usd and not (deployment.zone or "").startswith("us-"):
         note += f" {deployment.zone} may cost more."
-    return {"hourly_usd": hardware.hourly_usd, "price_note": note}
+    return {"hourly_usd": hourly_usd, "price_note": note}
 
 
 def _is_up(observed: Observed) -> bool:

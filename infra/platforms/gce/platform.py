@@ -9,6 +9,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Done, Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.gce.api_key import ApiKey
@@ -27,6 +28,7 @@ NO_ROUTE = (
 PERMISSIONS = (
     "compute.instances.create",
     "compute.instances.delete",
+    "compute.instances.setMetadata",
     "compute.instances.start",
     "compute.instances.stop",
 )
@@ -56,6 +58,8 @@ class GcePlatform:
             instances=int(up),
             revision=server.revision,
             since=instance.since if up else None,
+            annotations=instance.annotations,
+            has_shutdown_timer="start_shutdown_timer" in instance.metadata.get("startup-script", ""),
             facts={
                 "chassis": server.chassis,
                 "disk_gib": instance.disk_gib,
@@ -71,6 +75,9 @@ class GcePlatform:
         if call.step in (STOP.name, DELETE.name) and isinstance(outcome, Done):
             Tunnel(self._env.gemma_sre_home, call.plan.target_as(GceDeployment)).close()
         return outcome
+
+    def annotate(self, deployment: GceDeployment, annotations: Annotations) -> None:
+        Compute(deployment, self._env).annotate(annotations)
 
     def endpoint(self, deployment: GceDeployment) -> Endpoint:
         address = _address(Compute(deployment, self._env), deployment)

@@ -13,11 +13,13 @@ from infra.catalog.hardware import T4, TPU_V6E
 from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
+from infra.platforms.annotations import Annotations
 from infra.platforms.boot import boot_script
 from infra.platforms.gce.config import GceDeployment
 
 PORT = 8000
 OWNER_LABEL = "gemma-sre-deployment"
+KEY_PREFIX = "gemma-sre-"
 SERVER_KEY = "gemma-sre-server"
 API_KEY_SECRET, HF_TOKEN_SECRET = "gemma-sre-api-key", "gemma-sre-hf-token"
 GPU_DISK_IMAGE = (
@@ -87,8 +89,9 @@ class InstanceSpec:
             raise Refused("`vllm_args` is too long for an instance's metadata.", "Shorten it.")
         return {"startup-script": script, SERVER_KEY: self.server.model_dump_json()}
 
-    def request(self, external_ip: bool) -> dict[str, Any]:
+    def request(self, external_ip: bool, annotations: Annotations) -> dict[str, Any]:
         spec, name = self.deployment, instance_name(self.deployment)
+        metadata = self.metadata() | annotations.pairs(KEY_PREFIX)
         labels = {OWNER_LABEL: spec.name}
         interface: dict[str, Any] = (
             {"subnetwork": subnet_path(spec)} if spec.subnet else {"network": "global/networks/default"}
@@ -113,7 +116,7 @@ class InstanceSpec:
             "networkInterfaces": [interface],
             "scheduling": scheduling,
             "serviceAccounts": [{"email": spec.service_account or "default", "scopes": [SCOPE]}],
-            "metadata": {"items": [{"key": key, "value": value} for key, value in self.metadata().items()]},
+            "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},
         }
         if self.serving.hardware.gpu == T4:
             kind = f"zones/{spec.zone}/acceleratorTypes/{T4_ACCELERATOR}"

@@ -95,7 +95,7 @@ class Steps:
         instance = self._compute.instance()
         if instance and instance.state == "running":
             return Done()
-        request = self._spec.request(bool(self._saved["external_ip"]))
+        request = self._spec.request(bool(self._saved["external_ip"]), self._call.annotations)
         return self._begin("POST", f"{self._compute.zone_path}/instances", request)
 
     def _stop(self) -> Outcome:

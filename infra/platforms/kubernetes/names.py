@@ -11,6 +11,7 @@ HF_SECRET, HF_KEY = "gemma-sre-hf-token", "token"
 GPU = "nvidia.com/gpu"
 
 # Annotations. They live on the objects, so they outlast our own records.
+PREFIX = "gemma-sre/"
 REPLICAS = "gemma-sre/replicas"  # what `start` goes back to
 PROVEN = "gemma-sre/proven"  # digests of the settings that became ready, newest first
 HARDWARE = "gemma-sre/hardware"  # on the pods: what they were sized for

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from infra.catalog.hardware import RTX_PRO_6000, offered_on
+from infra.catalog.hardware import RTX_PRO_6000
+from infra.catalog.prices import price_of
 from infra.catalog.serving import Serving
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -204,12 +205,14 @@ def _still_bills(deployment: KubernetesDeployment) -> list[str]:
 
 
 def _price(target: KubernetesDeployment, change: WorkloadUpdate) -> tuple[float | None, str]:
-    hardware = next((each for each in offered_on("kubernetes") if each.name == change.hardware), None)
-    if hardware is None or hardware.hourly_usd is None:
-        return None, f"The catalog has no price for {change.hardware or 'its nodes'}."
-    basis = "" if nodes.is_pinned(target) else ", if they are the cheapest that fit"
-    note = f"Nodes: {change.replicas} × ${hardware.hourly_usd:.2f}{basis}; the cluster's own fee is apart."
-    return round(hardware.hourly_usd * change.replicas, 4), f"{note} {hardware.price_note}"
+    each, basis = price_of(target, change.hardware)
+    if each is None:
+        return None, basis
+    most = max(change.replicas, target.max or 0)  # the cluster's own autoscaler may go that far
+    which = "" if nodes.is_pinned(target) else ", if they are the cheapest that fit"
+    return round(
+        each * most, 4
+    ), f"Nodes: {most} × ${each:.2f}{which}; the cluster's own fee is apart. {basis}"
 
 
 def _scale_warnings(target: KubernetesDeployment, facts: WorkloadStatus, change: WorkloadUpdate) -> list[str]:

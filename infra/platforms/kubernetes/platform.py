@@ -7,6 +7,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown, Unavailable
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.kubernetes import status, steps
@@ -32,6 +33,9 @@ class KubernetesPlatform:
 
     def advance(self, call: StepCall) -> Outcome:
         return steps.take(cluster_of(call.plan.target_as(KubernetesDeployment)), call)
+
+    def annotate(self, deployment: KubernetesDeployment, annotations: Annotations) -> None:
+        steps.annotate(cluster_of(deployment), deployment, annotations)
 
     def endpoint(self, deployment: KubernetesDeployment) -> Endpoint:
         cluster = cluster_of(deployment)

@@ -11,6 +11,7 @@ from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.errors import Refused
 from infra.core.records import Json
 from infra.core.redaction import redact
+from infra.platforms.annotations import Annotations
 from infra.platforms.deployment import Observed
 from infra.platforms.kubernetes import names
 from infra.platforms.kubernetes.config import KubernetesDeployment
@@ -70,6 +71,8 @@ def observe(cluster: Cluster, deployment: KubernetesDeployment) -> Observed:
         observed.image = release.settings["image"]
         observed.arguments = tuple(map(redact, arguments))
         observed.hardware = release.hardware if release.pinned else None
+        written = field(rollout.workload, "metadata.annotations", {})
+        observed.annotations = Annotations.from_pairs(written, names.PREFIX)
         observed.spot = release.spot
         observed.revision = annotation(rollout.workload, REVISION) or None
         observed.since = min(

@@ -5,6 +5,7 @@ import re
 from infra.clouds.kubernetes import Cluster, NotFound, field, name_of
 from infra.core.errors import Refused
 from infra.core.records import Json
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.kubernetes import manifests, names, nodes, plans
 from infra.platforms.kubernetes.config import KubernetesDeployment
@@ -50,8 +51,16 @@ def _apply(cluster: Cluster, call: StepCall) -> Outcome:
         _apply_part(cluster, manifest, part)
     if get_owned(cluster, target, "Secret", name) is None:
         cluster.create(manifests.new_secret(target))
-    cluster.apply(manifests.workload(target, template, change.replicas), over=live)
+    workload = manifests.workload(target, template, change.replicas)
+    workload["metadata"]["annotations"] |= call.annotations.pairs(names.PREFIX)
+    cluster.apply(workload, over=live)
     return Done()
+
+
+def annotate(cluster: Cluster, target: KubernetesDeployment, annotations: Annotations) -> None:
+    """On the Deployment and not on its pods, so that nothing rolls out."""
+    if live := get_owned(cluster, target, "Deployment", object_name(target)):
+        cluster.patch(live, {"metadata": {"annotations": annotations.pairs(names.PREFIX)}})
 
 
 def _apply_part(cluster: Cluster, manifest: Json, live: Json | None) -> None:
@@ -159,4 +168,4 @@ _ADVICE = (
 def advice_for(words: str, target: KubernetesDeployment) -> str:
     name = target.name
     fix = next((fix for pattern, fix in _ADVICE if re.search(pattern, words)), f"See `logs {name}`.")
-    return f"{fix} Kubernetes keeps trying until `stop {name}` or `rollback {name}`."
+    return f"{fix} Kubernetes keeps trying until it is stopped, or `rollback {name}`."

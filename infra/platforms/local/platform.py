@@ -17,6 +17,7 @@ from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.core.redaction import redact
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Done, Failed, Outcome, Plan, StepCall, Verb, Wait
 from infra.platforms.deployment import Deployment, Observed, ServerState
 from infra.platforms.local.command import PROGRAM, arguments_for, weights_of
@@ -50,6 +51,7 @@ class LocalPlatform:
             arguments=record.arguments,
             instances=int(alive),
             since=datetime.fromtimestamp(record.started, UTC) if alive else None,
+            annotations=server.annotations(),
             facts=facts | {"arguments": shlex.join(record.arguments)},
         )
 
@@ -59,6 +61,10 @@ class LocalPlatform:
     def advance(self, call: StepCall) -> Outcome:
         steps = {STOP.name: _stop, LAUNCH.name: self._launch, LOAD.name: _load, FORGET.name: _forget}
         return steps[call.step](self._server(call.plan.target), call)
+
+    def annotate(self, deployment: Deployment, annotations: Annotations) -> None:
+        if (server := self._server(deployment)).record():
+            server.annotate(annotations)
 
     def endpoint(self, deployment: Deployment) -> Endpoint:
         record = self._server(deployment).record()
@@ -88,6 +94,7 @@ class LocalPlatform:
             variables["HF_TOKEN"] = self._env.hf_token.get_secret_value()
         target = call.plan.target
         command = [str(Path(program).absolute()), *arguments_for(target)]
+        server.annotate(call.annotations)
         server.launch(call.operation_id, weights_of(target).name, command, variables)
         record = server.settled_record()
         if record and record.operation_id == call.operation_id:

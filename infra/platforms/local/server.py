@@ -13,6 +13,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from infra.core.errors import GemmaError, Unavailable
+from infra.platforms.annotations import Annotations
 from infra.platforms.tunnel import free_port
 
 HOST = "127.0.0.1"
@@ -52,6 +53,7 @@ class ServerProcess:
         self.log = folder / "server.log"
         self._earlier_log = folder / "server.log.1"
         self._record = folder / "server.json"
+        self._annotations = folder / "annotations.json"
         self._folder = folder
 
     def record(self) -> ProcessInfo | None:
@@ -110,9 +112,20 @@ class ServerProcess:
                 process.kill() if force else process.terminate()
             return False
 
+    def annotations(self) -> Annotations | None:
+        with suppress(OSError, ValueError, TypeError):
+            return Annotations.from_pairs(json.loads(self._annotations.read_bytes()), "")
+        return None
+
+    def annotate(self, annotations: Annotations) -> None:
+        with self._locked():
+            draft = self._annotations.with_suffix(".new")
+            draft.write_text(json.dumps(annotations.pairs("")))
+            draft.replace(self._annotations)
+
     def forget(self) -> None:
         with self._locked():
-            for path in (self.log, self._earlier_log, self._record):
+            for path in (self.log, self._earlier_log, self._annotations, self._record):
                 path.unlink(missing_ok=True)
 
     def last_lines(self) -> list[str]:

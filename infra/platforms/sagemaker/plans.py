@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from infra.catalog.hardware import offered_on
+from infra.catalog.prices import price_of
 from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -135,11 +135,8 @@ def _creation(name: str, observed: Observed, variant: Variant, warnings: list[st
 def _serving_plan(
     verb: Verb, target: SagemakerDeployment, observed: Observed, variant: Variant, work: _Work, serves: bool
 ) -> Plan:
-    known = {each.name: each for each in offered_on("sagemaker")}
-    pools = [known[name] for name in variant.instance_types if name in known]
-    dearest = max(pools, key=lambda each: each.hourly_usd or float("inf"), default=None)
-    hourly = dearest.hourly_usd if dearest and len(pools) == len(variant.instance_types) else None
-    note = dearest.price_note if dearest else ""
+    prices = [price_of(target, name) for name in variant.instance_types]
+    hourly, note = max(prices, key=lambda each: each.hourly_usd or float("inf"))
     if hourly and not (target.region or "").startswith(("us-east-", "us-west-2")):
         note += f" {target.region} may cost more."
     return Plan(

@@ -5,6 +5,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint, ModelInfo
+from infra.platforms.annotations import Annotations
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed, ServerState
 from infra.platforms.sagemaker.config import SagemakerDeployment
@@ -41,6 +42,7 @@ class SagemakerPlatform:
         if not (endpoint or config_name):
             return Observed(state="absent", facts={"parts": "yes"} if aws.models() else {})
         found = _live(endpoint, deployment, aws.name) if endpoint else Observed(state="stopped")
+        found.annotations = endpoint.annotations if endpoint else aws.saved_annotations(config_name)
         found.facts |= {"parts": "yes", "config": config_name}
         if not (variant := aws.variant(config_name) if config_name else None):
             return found
@@ -61,6 +63,9 @@ class SagemakerPlatform:
 
     def advance(self, call: StepCall) -> Outcome:
         return Steps(call).take()
+
+    def annotate(self, deployment: SagemakerDeployment, annotations: Annotations) -> None:
+        Resources(deployment).annotate(annotations)
 
     def endpoint(self, deployment: SagemakerDeployment) -> Endpoint:
         aws = Resources(deployment)

@@ -12,8 +12,9 @@ from botocore.exceptions import ClientError
 from infra.clouds.aws import aws_client, aws_errors, error_code, error_message
 from infra.core.errors import Refused
 from infra.core.redaction import redact
+from infra.platforms.annotations import Annotations, tag_list
 from infra.platforms.sagemaker.config import SagemakerDeployment
-from infra.platforms.sagemaker.spec import OWNER_TAG, Variant, endpoint_name, owner_tags
+from infra.platforms.sagemaker.spec import OWNER_TAG, Variant, endpoint_name
 
 # SageMaker answers all of these with a ValidationException, so only its words tell them apart.
 MISSING = re.compile(r"(?i)could not find|not found|does not exist")
@@ -36,6 +37,8 @@ class EndpointDescription:
     current: int | None
     desired: int | None
     types_in_use: tuple[str, ...]  # known only with instance pools
+    arn: str
+    annotations: Annotations | None
 
     @property
     def changing(self) -> bool:
@@ -54,9 +57,9 @@ class Resources:
     def describe_endpoint(self) -> EndpointDescription | None:
         """Raises Refused if the name is taken by someone else's endpoint."""
         found = self.call(f"describe {self.name}", "describe_endpoint", MISSING, EndpointName=self.name)
-        if not found or (ours := self._is_ours(found["EndpointArn"])) is None:
+        if not found or (tags := self._tags(found["EndpointArn"])) is None:
             return None
-        if not ours:
+        if not self._is_ours(tags):
             raise Refused(
                 f"The endpoint {self.name} lacks the tag {OWNER_TAG}, so it is not mine to use or change.",
                 "Give the deployment another name, or remove that endpoint yourself.",
@@ -72,6 +75,8 @@ class Resources:
             current=variant.get("CurrentInstanceCount"),
             desired=variant.get("DesiredInstanceCount"),
             types_in_use=tuple(pool["InstanceType"] for pool in pools),
+            arn=found["EndpointArn"],
+            annotations=Annotations.from_aws_tags(tags),
         )
 
     def configs(self) -> list[str]:
@@ -98,6 +103,19 @@ class Resources:
         """Empty if the model has gone."""
         found = self.call(f"describe {model_name}", "describe_model", MISSING, ModelName=model_name)
         return dict((found or {}).get("PrimaryContainer", {}))
+
+    def saved_annotations(self, config_name: str) -> Annotations | None:
+        """A stopped deployment has no endpoint, so its configuration holds them."""
+        arn = self._config_arn(config_name)
+        return Annotations.from_aws_tags(self._tags(arn) or {}) if arn else None
+
+    def annotate(self, annotations: Annotations) -> None:
+        endpoint = self.describe_endpoint()
+        arn = endpoint.arn if endpoint else next(map(self._config_arn, self.configs()), None)
+        if arn:
+            self.call(
+                f"tag {arn}", "add_tags", MISSING, ResourceArn=arn, Tags=tag_list(annotations.aws_tags())
+            )
 
     def call(self, action: str, operation: str, *harmless: re.Pattern[str], **request: Any) -> Any:
         """The reply, or None after an error that is `harmless`."""
@@ -127,10 +145,17 @@ class Resources:
             each[f"{kind}Name"]
             for each in found
             if re.fullmatch(f"{self.name}-[0-9a-f]{{12}}", each[f"{kind}Name"])
-            and self._is_ours(each[f"{kind}Arn"])
+            and self._is_ours(self._tags(each[f"{kind}Arn"]) or {})
         ]
 
-    def _is_ours(self, arn: str) -> bool | None:
+    def _config_arn(self, name: str) -> str | None:
+        found = self.call(f"describe {name}", "describe_endpoint_config", MISSING, EndpointConfigName=name)
+        return str(found["EndpointConfigArn"]) if found else None
+
+    def _tags(self, arn: str) -> dict[str, str] | None:
         """None if it has just gone."""
         found = self.call(f"read the tags of {arn}", "list_tags", MISSING, ResourceArn=arn)
-        return None if found is None else owner_tags(self._deployment)[0] in found.get("Tags", ())
+        return None if found is None else {tag["Key"]: tag["Value"] for tag in found.get("Tags", ())}
+
+    def _is_ours(self, tags: Mapping[str, str]) -> bool:
+        return tags.get(OWNER_TAG) == self._deployment.name

@@ -6,6 +6,7 @@ from pathlib import Path
 from infra.catalog.serving import serving_for
 from infra.clouds.aws import aws_client, aws_errors
 from infra.core.errors import ConfigError, GemmaError, Unavailable
+from infra.platforms.annotations import tag_list
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.sagemaker.config import SagemakerDeployment
 from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, EndpointDescription, Resources
@@ -76,7 +77,7 @@ class Steps:
         endpoint = self._aws.describe_endpoint()
         if endpoint is None:
             request = endpoint_request(self._target, self._facts["config"])
-            tags = owner_tags(self._target)
+            tags = owner_tags(self._target) + tag_list(self._call.annotations.aws_tags())
             self._aws.call("create the endpoint", "create_endpoint", EXISTS, **request, Tags=tags)
             return Wait(1)
         if endpoint.changing:

@@ -6,7 +6,17 @@ from infra.core.times import iso_time
 from jobs.operations.record import Draft, Operation
 from jobs.operations.views.plans import HOURS_A_MONTH
 
-_OUTCOME = {"id", "proposer", "decider", "cause", "fix", "answer_seconds", "evidence", "successor"}
+_OUTCOME = {
+    "id",
+    "proposer",
+    "decider",
+    "cause",
+    "fix",
+    "answer_seconds",
+    "evidence",
+    "successor",
+    "stopped_by",
+}
 
 
 def draft_document(draft: Draft, state: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """An operation's one message, at each stage."""
 
-from infra.core.card import Block, Button, Buttons, Card, Code, Facts, Line, Note, Paragraph
+from infra.core.card import Block, Bold, Button, Buttons, Card, Code, Facts, Line, Note, Paragraph
 from infra.core.redaction import redact
 from infra.core.times import format_duration
 from infra.store.base import Store
@@ -61,6 +61,12 @@ def decided_card(operation: Operation) -> Card:
     return Card(f"{decision}: {operation.change}. Its own message shows what follows.")
 
 
+def cancelling_card(operation: Operation) -> Card:
+    return Card(
+        f"Cancelling {operation.change}, and stopping what it started. Ctrl-C again leaves it billing."
+    )
+
+
 def left_running_card(operation: Operation) -> Card:
     how = (
         f"A running `gemma-sre serve` takes it over. Otherwise `gemma-sre approve {operation.id}` "
@@ -71,9 +77,7 @@ def left_running_card(operation: Operation) -> Card:
 
 
 def _proposal(operation: Operation, buttons: bool) -> Card:
-    blocks, target = [*plan_blocks(operation.draft), proposal_footer(operation)], operation.plan.target
-    if not operation.in_chat and (target.ttl or target.idle_stop) and operation.change.verb not in STOP_VERBS:
-        blocks.append(Note(with_code("It is stopped on time only while `gemma-sre serve` runs.")))
+    blocks = [*plan_blocks(operation.draft), proposal_footer(operation)]
     if buttons:
         blocks.append(approval_buttons(operation))
     return Card(f"Plan: {headline(operation.plan)}", blocks)
@@ -96,7 +100,7 @@ def _success(operation: Operation) -> Card:
     blocks: list[Block] = []
     if plan.verb in STOP_VERBS:
         title += ": the platform confirms it."
-        blocks += billing_blocks(plan, "Still billing") or [Note("Nothing of it bills any more.")]
+        blocks += billing_blocks(plan.still_bills, "Still billing") or [Note("Nothing of it bills any more.")]
     else:
         answered = operation.answer_seconds
         if answered is None and not plan.steps:
@@ -105,6 +109,9 @@ def _success(operation: Operation) -> Card:
         seen = {"Endpoint": found.address, "Model": found.model, "Hardware": found.hardware} if found else {}
         rows: list[tuple[str, Line]] = [(name, redact(value)) for name, value in seen.items() if value]
         blocks.append(Facts([*rows, ("Price", price_text(plan.hourly_usd))]))
+    if operation.not_annotated:
+        warning = f"Its deadline and overrides are kept only in Redis. {operation.not_annotated}"
+        blocks.append(Paragraph([Bold("Warning:"), " ", *with_code(warning)]))
     return Card(title, [*blocks, _signature(operation)], "good")
 
 
@@ -116,6 +123,7 @@ def _failure(operation: Operation) -> Card:
     blocks: list[Block] = [Paragraph(with_code(each)) for each in (operation.cause, operation.fix) if each]
     if not (operation.state == "cancelled" and operation.cause):  # or else another change took over
         blocks.append(Paragraph(with_code(_what_is_left(operation))))
+        blocks += billing_blocks(operation.still_bills, "Will still bill")
     if operation.began_at and operation.change.overrides:
         kept = f"{settings_text(operation.change.overrides)} stays approved, until `deploy --reset`."
         blocks.append(Note(with_code(kept)))
@@ -130,15 +138,21 @@ def _what_is_left(operation: Operation) -> str:
         return "Nothing was changed."
     if operation.launched_nothing:
         return "No server was launched."
+    if operation.stopped_by:
+        return f"So that it does not go on billing, I began `stop {name}` ({operation.stopped_by})."
+    if operation.needs_stop and not operation.concluded and not (found and is_off(found)):
+        return "I will stop what it started, as soon as its logs are saved."
     if found is None:
         return f"The platform could not be read, so {name} may be running and billing. {how}"
     if not is_off(found):
         bills = operation.plan.hourly_usd != 0 or operation.change.verb in STOP_VERBS
         return f"{name} is still there ({found.state}){', and may be billing' if bills else ''}. {how}"
+    if found.state == "absent" and not operation.needs_stop:
+        return f"The platform shows no server for {name}."
     if found.state == "absent":
         return (
             f"The platform shows no server for {name}. One asked for moments ago may yet appear and bill: "
-            f"check with `status {name}`. If so, {how}"
+            f"a running `gemma-sre serve` then stops it. Otherwise check with `status {name}`."
         )
     return f"{name} is not running, but its storage may bill until `destroy {name}`."
 

@@ -20,7 +20,7 @@ def nothing_to_do_card(draft: Draft) -> Card:
         reasons["stop"] = "has no server to stop"
     title = f"Nothing to do: {name} {reasons.get(plan.verb, 'is already as asked')}."
     check = [] if plan.verb in STOP_VERBS else [Note([Code(f"health {name}"), " checks that it answers."])]
-    return Card(title, [*billing_blocks(plan, "Still billing"), *check])
+    return Card(title, [*billing_blocks(plan.still_bills, "Still billing"), *check])
 
 
 def headline(plan: Plan) -> str:
@@ -40,13 +40,13 @@ def plan_blocks(draft: Draft) -> list[Block]:
     blocks += [
         Paragraph([Bold("Warning:"), " ", *with_code(each)]) for each in draft.warnings + plan.warnings
     ]
-    return blocks + billing_blocks(plan, "Will still bill")
+    return blocks + billing_blocks(plan.still_bills, "Will still bill")
 
 
-def billing_blocks(plan: Plan, caption: str) -> list[Block]:
-    if not plan.still_bills:
+def billing_blocks(bills: list[str], caption: str) -> list[Block]:
+    if not bills:
         return []
-    return [Paragraph([Bold(f"{caption}:")]), Bullets([with_code(each) for each in plan.still_bills])]
+    return [Paragraph([Bold(f"{caption}:")]), Bullets([with_code(each) for each in bills])]
 
 
 def price_text(hourly_usd: float | None) -> str:

@@ -5,8 +5,10 @@ import pytest
 from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.logsources.base import LogRef
 from infra.logsources.registry import SCHEMES
+from infra.platforms.annotations import Annotations
 from infra.platforms.deployment import Observed
 from tests.support.driver import attempt, carry_out, complete, drive, plan_for
+from tests.support.processes import wait_for
 from tests.support.rigs.rig import EVERY_PLATFORM, MANAGED_PLATFORMS, rig_for
 
 UP = ("running", "sleeping")
@@ -190,3 +192,23 @@ def test_someone_elses_server_is_never_changed(rig):
             continue
         finally:
             assert untouched(), verb
+
+
+@managed
+def test_a_deadline_and_overrides_are_kept_on_the_resource_and_change_nothing_else(rig):
+    long = Annotations(stop_at=2_000_000_000, ttl=60, overrides={"vllm_args": ['{"é": "$x"} ' * 70]})
+    short = Annotations(overrides={"context": 4096}, updated_at=1.5)
+    rig.platform().annotate(rig.deployment, long)
+    assert counts(rig) == (0, 0)
+    before = drive(rig, "deploy")
+    assert before.annotations == Annotations()
+
+    for annotations in (long, short):
+        rig.platform().annotate(rig.deployment, annotations)
+        after = rig.platform().observe(rig.deployment)
+        assert (after.annotations, after.revision) == (annotations, before.revision)
+    wait_for(lambda: plan_for(rig, "deploy").steps == [], "nothing to do")
+
+    drive(rig, "stop")
+    rig.platform().annotate(rig.deployment, long)
+    assert (rig.platform().observe(rig.deployment).annotations, counts(rig)) == (long, (1, 0))

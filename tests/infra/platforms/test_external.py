@@ -1,6 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from infra.core.errors import ConfigError, Refused
+from infra.settings.loader import load_settings
+from tests.support.bot import configure
 from tests.support.driver import complete, plan_for
 from tests.support.rigs.external import API_KEY, ExternalRig
 
@@ -33,12 +38,51 @@ def test_the_key_is_sent_but_never_shown(rig):
 
 
 def test_a_missing_key_names_the_variable(rig, monkeypatch):
-    monkeypatch.delenv("VLLM_API_KEY")
-
-    observed = rig.platform().observe(rig.deployment)
+    observed = rig.platform().observe(rig.changed(api_key_env=None))
 
     assert observed.state == "failed"
     assert "VLLM_API_KEY" in observed.detail
+    assert "api_key_env" in observed.detail
+    with pytest.raises(ConfigError, match="PARTNER_KEY, which holds the key of default, is not set"):
+        rig.platform().observe(rig.changed(api_key_env="PARTNER_KEY"))
+
+
+@pytest.mark.parametrize(
+    ("base_url", "tables", "sent"),
+    [
+        ("http://ours/v1", {"a": "http://a"}, {"a": None, "default": API_KEY}),
+        ("http://ours/v1", {"a": "http://ours/"}, {"a": API_KEY, "default": API_KEY}),
+        ("", {"a": "http://a"}, {"a": API_KEY}),
+        ("", {"a": "http://a", "b": "http://b"}, {"a": None, "b": None}),
+        ("", {"a": "http://a", "partner": "http://b"}, {"a": None, "partner": "from-dotenv"}),
+        ("", {"partner": "http://b"}, {"partner": "from-dotenv"}),
+    ],
+)
+def test_each_server_is_sent_only_its_own_key(rig, monkeypatch, base_url, tables, sent):
+    monkeypatch.setattr(os, "environ", {**os.environ, "VLLM_BASE_URL": base_url})
+    Path(".env").write_text("PARTNER_KEY=from-dotenv\nOTHER_KEY=theirs\n")
+    own = {"partner": 'api_key_env = "PARTNER_KEY"\n'}
+    configure(
+        "".join(
+            f'[deployments.{name}]\nplatform = "external"\nurl = "{url}"\n{own.get(name, "")}'
+            for name, url in tables.items()
+        )
+    )
+
+    endpoints = {name: rig.platform().endpoint(each) for name, each in load_settings().deployments.items()}
+
+    assert {name: each.headers().get("Authorization") for name, each in endpoints.items()} == {
+        name: key and f"Bearer {key}" for name, key in sent.items()
+    }
+    assert "OTHER_KEY" not in os.environ
+
+
+def test_a_key_given_in_place_of_its_variable_is_not_repeated():
+    configure('[deployments.a]\nplatform = "external"\nurl = "http://a"\napi_key_env = "opensesame"')
+
+    with pytest.raises(ConfigError, match="name of the variable") as error:
+        load_settings()
+    assert "opensesame" not in str(error.value)
 
 
 @pytest.mark.parametrize(("mode", "state"), [("up", "running"), ("cold", "starting"), ("down", "failed")])

@@ -5,7 +5,9 @@ import pytest
 from infra.core.records import HOUR, MINUTE
 from infra.core.request import SHELL
 from jobs.deployments.state import AutoStop
-from tests.standins.slack_api import ALERTS, OPERATOR, READER
+from tests.standins.slack_api import ALERTS, OPERATOR, OPS, READER, SECOND_OPERATOR
+from tests.support.bot import configure
+from tests.support.job_runner import config_for
 
 
 def pass_time(runner, seconds):
@@ -50,9 +52,10 @@ def test_an_operator_can_keep_it(runner):
     assert len(warnings(runner)) == 1
 
 
-def test_a_ttl_catches_what_a_cancelled_deploy_left_even_with_slack_down(runner, monkeypatch):
+def test_a_ttl_catches_what_a_cancelled_change_left_even_with_slack_down(runner, monkeypatch):
+    runner.carry_out("deploy --ttl 1h")
     runner.rig.vllm.mode = "cold"
-    runner.approve("deploy --ttl 1h")
+    runner.approve("restart")
     runner.run_until(lambda: runner.latest().state == "verifying")
     runner.say("cancel prod", OPERATOR)
     runner.settle()
@@ -69,11 +72,33 @@ def test_a_ttl_catches_what_a_cancelled_deploy_left_even_with_slack_down(runner,
 def test_a_ttl_can_be_put_on_a_running_server_from_a_shell(runner):
     runner.carry_out("deploy")
     runner.carry_out("deploy --ttl 1h")
-    runner.store.put(runner.store.get(AutoStop, runner.name).model_copy(update={"place": SHELL}))
+    runner.store.put(runner.store.get(AutoStop, runner.name).model_copy(update={"place": SHELL, "users": ()}))
     pass_time(runner, HOUR)
 
     assert [each.channel for each in warnings(runner)] == [ALERTS]
     assert len(runner.rig.launches()) == 1
+
+
+@pytest.mark.parametrize("platform", ["local"])
+def test_the_warning_reaches_those_who_deployed_where_the_bot_is_not_in_the_channel(runner):
+    runner.carry_out("deploy --ttl 1h")
+    runner.slack.channels[OPS].joined = False
+    pass_time(runner, HOUR)
+
+    proposers, approvers = warnings(runner)
+    assert [each.channel[1:] for each in (proposers, approvers)] == [READER[1:], OPERATOR[1:]]
+    runner.click(approvers, "Keep")
+    assert all("Keeping local" in each.visible for each in (proposers, approvers))
+
+
+@pytest.mark.parametrize("platform", ["local"])
+def test_with_no_alert_channel_the_operators_are_warned_of_what_a_shell_deployed(runner):
+    runner.carry_out("deploy --ttl 1h")
+    runner.store.put(runner.store.get(AutoStop, "local").model_copy(update={"place": SHELL, "users": ()}))
+    configure(config_for(runner.rig.deployment).replace(f'"{ALERTS}"', ""))
+    pass_time(runner, HOUR)
+
+    assert [each.channel[1:] for each in warnings(runner)] == [OPERATOR[1:], SECOND_OPERATOR[1:]]
 
 
 def test_idle_stop_spares_a_server_in_use(runner):

@@ -62,7 +62,7 @@ def test_only_an_approved_destroy_cancels_a_deploy_whose_process_died(runner):
 
 def test_a_deploy_that_never_answered_is_verified_when_it_is_repeated(runner):
     runner.say(f"cancel {unanswered_deploy(runner).id}", OPERATOR)
-    assert runner.settle().state == "cancelled"
+    runner.run_until(lambda: runner.latest().state == "cancelled")  # and before it is stopped
     runner.run_until(lambda: runner.data("status")["deployments"][0]["state"] == "running")
 
     assert "answered a real completion" in runner.carry_out("deploy").visible

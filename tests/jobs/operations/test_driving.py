@@ -47,7 +47,7 @@ def test_deployed_is_said_only_after_a_real_completion(runner):
     assert len(runner.rig.vllm.requests) == 1
 
 
-def test_progress_is_not_edited_in_at_every_turn(runner):
+def test_progress_is_not_edited_in_at_every_step_call(runner):
     runner.rig.vllm.mode = "cold"
     runner.approve("deploy")
     started = time.monotonic()
@@ -87,8 +87,9 @@ def test_a_stage_has_a_deadline_and_the_failure_says_what_is_left(runner):
     runner.run_until(lambda: runner.latest().state == "verifying")
     runner.rewind(Operation, runner.latest().id, DAY, "stage_began_at")
 
-    assert runner.settle().state == "failed"
-    for text in ("Gave up after 1 d", "Loading model", "may be billing", "stop prod"):
+    runner.settle()
+    assert runner.asked_for().state == "failed"
+    for text in ("Gave up after 1 d", "Loading model", "I began", "stop prod", "Its disk"):
         assert text in message.visible
 
 
@@ -98,7 +99,8 @@ def test_a_server_that_dies_as_it_starts_is_a_failure(runner):
     runner.rig.break_server()
 
     assert "Deployed" not in runner.carry_out("deploy", "failed").visible
-    assert runner.latest().cause
+    assert runner.asked_for().cause
+    assert runner.rig.billing() == 0
 
 
 @pytest.mark.parametrize("platform", ["local"])
@@ -112,9 +114,10 @@ def test_a_failed_deploy_keeps_its_evidence_and_then_hands_on(runner, monkeypatc
     assert runner.context().adapters.queue.unfinished(f"{message.channel}-{runner.latest().id}-diagnose")
 
 
-def test_a_stuck_deploy_can_be_cancelled_and_then_stopped(runner):
+def test_a_stuck_change_can_be_cancelled_and_then_stopped(runner):
+    runner.carry_out("deploy")
     runner.rig.vllm.mode = "cold"
-    message = runner.approve("deploy")
+    message = runner.approve("restart")
     runner.run_until(lambda: runner.latest().state == "verifying")
     runner.fire("announce")
 
@@ -135,6 +138,9 @@ def test_a_cancel_admits_that_an_instance_may_not_be_visible_yet(runner):
 
     assert runner.settle().state == "cancelled"
     assert "may yet appear and bill" in message.visible
+    runner.run_until(lambda: runner.latest().automatic, ["watch"])
+    runner.settle()
+    assert (runner.rig.existing(), runner.rig.billing()) == (1, 0)
 
 
 def test_slack_failing_repeats_no_step_and_the_outcome_arrives_later(runner, monkeypatch):
@@ -172,7 +178,7 @@ def test_a_worker_that_lost_its_lease_during_a_call_writes_nothing(runner):
     runner.rig.vllm.mode = "up"
     runner.rig.vllm.script(take_over)
     with Lease(runner.store, before.id) as lease, pytest.raises(LeaseLost):
-        Driver(runner.context(), before.id, lease).turn()
+        Driver(runner.context(), before.id, lease).advance()
 
     assert runner.latest() == before
     assert runner.store.get(LeaseRecord, before.id).token == "another"

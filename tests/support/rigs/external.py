@@ -16,7 +16,9 @@ class ExternalRig(Rig):
     def set_up(self, stack):
         self.vllm = stack.enter_context(Vllm(api_key=API_KEY))
         self.variables["VLLM_API_KEY"] = API_KEY
-        return Deployment(name="default", platform="external", url=f"{self.vllm.url}/v1")
+        return Deployment(
+            name="default", platform="external", url=f"{self.vllm.url}/v1", api_key_env="VLLM_API_KEY"
+        )
 
     def existing(self):
         return 1

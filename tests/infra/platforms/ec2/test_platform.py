@@ -45,7 +45,11 @@ def test_an_instance_is_launched_tagged_closed_and_with_no_secret_in_sight(rig, 
     assert key not in sent
     assert "hf_stays_on_the_bot" not in sent
     assert instance.tags["gemma-sre:deployment"] == "prod"
-    assert instance.launch["MetadataOptions"] == {"HttpTokens": "required", "HttpPutResponseHopLimit": "1"}
+    assert instance.launch["MetadataOptions"] == {
+        "HttpTokens": "required",
+        "InstanceMetadataTags": "enabled",
+        "HttpPutResponseHopLimit": "1",
+    }
     assert instance.launch["BlockDeviceMapping"][0]["Ebs"] == {
         "VolumeSize": "180",
         "VolumeType": "gp3",

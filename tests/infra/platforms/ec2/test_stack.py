@@ -10,7 +10,7 @@ from infra.platforms.ec2.account import TEMPLATE
 from tests.support.aws_calls import allowed, calls_in, resources_of
 
 # What AWS checks for besides the call itself, and what the CloudWatch log source calls.
-IMPLIED = {"ec2:CreateTags", "iam:CreateServiceLinkedRole", "iam:PassRole"}
+IMPLIED = {"iam:CreateServiceLinkedRole", "iam:PassRole"}
 BY_THE_PLUGIN = {"ssm:ResumeSession", "ssmmessages:OpenDataChannel"}
 BY_DOCKER = {"ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"}
 READING_LOGS = {"logs:FilterLogEvents", "logs:GetQueryResults", "logs:StartQuery", "logs:StopQuery"}
