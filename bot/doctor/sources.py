@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from bot.doctor.probes import Probe, ProbeResult
-from infra.changes.base import ChangeFeed
+from infra.changes.base import ChangeFeed, IncompleteRead
 from infra.core.errors import SourceError
 from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
@@ -64,6 +64,8 @@ def _ask(feed: ChangeFeed) -> ProbeResult:
     now = time.time()
     try:
         feed.between(Window(now - MINUTE, now), [])
+    except IncompleteRead:
+        pass  # busy, but readable
     except SourceError as error:
         return ProbeResult("warning", error.cause, "A triage works without it. See docs/permissions.md.")
     return ProbeResult("ok", "They can be read.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from infra.changes.base import Change, feed_errors, mentions, most_relevant, too_many_events
+from infra.changes.base import Change, IncompleteRead, feed_errors, mentions, most_relevant
 from infra.core.environment import Environment
 from infra.core.errors import SourceError
 from infra.logsources.base import Budget, LogEvent, LogQuery, LogRef, SharedRateLimit, Window
@@ -41,8 +41,10 @@ class AuditLogFeed:
                 page = self._log.fetch(query, budget)
                 events += page.events
         changes = most_relevant(filter(None, (self._change(event, names) for event in events)))
-        if not changes and page.cursor:
-            raise too_many_events(self.name)
+        if page.cursor:
+            raise IncompleteRead(
+                self.name, min((each.at for each in events if each.at), default=window.end), changes
+            )
         return changes
 
     def _change(self, event: LogEvent, names: Sequence[str]) -> Change | None:

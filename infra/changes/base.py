@@ -18,6 +18,7 @@ from infra.core.errors import (
     Unavailable,
 )
 from infra.core.redaction import redact, redact_secrets
+from infra.core.times import utc_datetime
 from infra.logsources.base import Window
 
 MAX_CHANGES = 10  # from one feed
@@ -100,6 +101,10 @@ def feed_errors(feed: str, permission: str) -> Iterator[None]:
         raise SourceUnreadable(" ".join(error.cause.split())[:_MAX_CHARS]) from error
 
 
-def too_many_events(feed: str) -> SourceUnreadable:
-    """Finding nothing in a part of the record does not show that nothing changed."""
-    return SourceUnreadable(f"{feed} had too many events to read; the part that was read shows no change.")
+class IncompleteRead(SourceUnreadable):
+    """A part of the record does not show all that changed. `changes` are those that it does show."""
+
+    def __init__(self, feed: str, back_to: float, changes: list[Change]) -> None:
+        since = f"{utc_datetime(back_to):%H:%M:%S} UTC"
+        super().__init__(f"{feed} had too many events to read: changes before {since} may be missing.")
+        self.changes = changes

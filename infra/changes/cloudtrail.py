@@ -11,14 +11,26 @@ from urllib.parse import quote
 
 from botocore.exceptions import ClientError
 
-from infra.changes.base import Change, feed_errors, mentions, most_relevant, too_many_events
+from infra.changes.base import Change, IncompleteRead, feed_errors, mentions, most_relevant
 from infra.clouds.aws import THROTTLED, aws_client, aws_errors, error_code
-from infra.core.errors import SourceError, SourceThrottled, SourceUnreadable
+from infra.core.errors import GemmaError, SourceError, SourceThrottled, SourceUnreadable
 from infra.logsources.base import Budget, SharedRateLimit, Window
 from infra.logsources.rate_limit import RateLimiter
 
-REQUESTS, SECONDS = 3, 8
+PAGES, SECONDS = 4, 8
 REQUESTS_A_SECOND = 2
+
+# Asked for by name, one to a request, where an account has more writes than can be read.
+_DEPLOYS = (
+    "UpdateService",
+    "UpdateFunctionCode20150331v2",
+    "UpdateFunctionConfiguration20150331v2",
+    "ExecuteChangeSet",
+    "UpdateStack",
+    "CreateDeployment",
+    "ModifyDBInstance",
+    "UpdateEndpoint",
+)
 
 # Recorded as writes, but made by machines all day long, or by people who change nothing.
 _ROUTINE = re.compile(
@@ -46,35 +58,53 @@ class CloudTrailFeed:
         self._region, self._role_arn, self._shared_limit = region, role_arn, shared_limit
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
+        budget = Budget(PAGES + len(_DEPLOYS), SECONDS)
         with feed_errors(self.name, "cloudtrail:LookupEvents"):
-            events, is_whole = self._events(window)
+            events, is_whole = self._writes(window, budget.part(PAGES, share_of_time=0.5))
+        back_to = min(
+            (each["EventTime"].timestamp() for each in events if "EventTime" in each), default=window.end
+        )
+        if not is_whole:
+            events += self._deploys(Window(window.start, back_to), budget)
         changes = most_relevant(filter(None, (self._change(event, names) for event in events)))
-        if not changes and not is_whole:
-            raise too_many_events(self.name)
+        if not is_whole:
+            raise IncompleteRead(self.name, back_to, changes)
         return changes
 
     @cached_property
     def _client(self) -> Any:
         return aws_client("cloudtrail", self._region, self._role_arn, read_seconds=SECONDS, attempts=1)
 
-    def _events(self, window: Window) -> tuple[list[dict[str, Any]], bool]:
-        """Newest first, and whether they are all there are."""
+    @cached_property
+    def _limiter(self) -> RateLimiter:
         account = f"{self._client.meta.region_name} {self._role_arn or ''}".strip()
-        limiter = RateLimiter(f"LookupEvents in {account}", REQUESTS_A_SECOND, 1.1, self._shared_limit)
-        budget = Budget(REQUESTS, SECONDS)
-        page = limiter.send(partial(self._page, window), budget)
+        return RateLimiter(f"LookupEvents in {account}", REQUESTS_A_SECOND, 1.1, self._shared_limit)
+
+    def _writes(self, window: Window, budget: Budget) -> tuple[list[dict[str, Any]], bool]:
+        """Newest first, and whether they are all there are."""
+        read = partial(self._page, window, "ReadOnly", "false")
+        page = self._limiter.send(read, budget)
         events = page.get("Events", [])
         with suppress(SourceError):  # what was read is worth showing
             while token := page.get("NextToken"):
-                page = limiter.send(partial(self._page, window, NextToken=token), budget)
+                page = self._limiter.send(partial(read, NextToken=token), budget)
                 events += page.get("Events", [])
         return events, not page.get("NextToken")
 
-    def _page(self, window: Window, **more: str) -> Any:
+    def _deploys(self, window: Window, budget: Budget) -> list[dict[str, Any]]:
+        events = []
+        with suppress(GemmaError):
+            for name in _DEPLOYS:
+                events += self._limiter.send(partial(self._page, window, "EventName", name), budget).get(
+                    "Events", []
+                )
+        return events
+
+    def _page(self, window: Window, key: str, value: str, **more: str) -> Any:
         with aws_errors("read CloudTrail"):
             try:
                 return self._client.lookup_events(
-                    LookupAttributes=[{"AttributeKey": "ReadOnly", "AttributeValue": "false"}],
+                    LookupAttributes=[{"AttributeKey": key, "AttributeValue": value}],
                     StartTime=datetime.fromtimestamp(window.start, UTC),
                     EndTime=datetime.fromtimestamp(window.end, UTC),
                     MaxResults=50,

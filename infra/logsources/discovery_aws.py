@@ -119,8 +119,27 @@ class _Search:
             return []
         task = self._ask("ecs", "describe_task_definition", taskDefinition=definition)
         containers = task.get("taskDefinition", {}).get("containerDefinitions", [])
-        options = [each.get("logConfiguration", {}).get("options", {}) for each in containers]
-        return [self.ref(each.get("awslogs-group", ""), each.get("awslogs-region")) for each in options]
+        # The log router's own log is quiet whatever happens to the service.
+        logging = [
+            each.get("logConfiguration", {}) for each in containers if "firelensConfiguration" not in each
+        ]
+        return [ref for each in logging for ref in self._of_container(each, cluster or "")]
+
+    def _of_container(self, logging: Mapping[str, Any], cluster: str) -> list[LogRef]:
+        options = {key.lower(): value for key, value in logging.get("options", {}).items()}
+        if logging.get("logDriver") != "awsfirelens":
+            return [self.ref(options.get("awslogs-group", ""), options.get("awslogs-region"))]
+        output = options.get("name") or options.get("@type") or "a configuration file"
+        group = options.get("log_group_name", "").replace("$(ecs_cluster)", cluster)
+        if output.lower().startswith("cloudwatch") and _GROUP.fullmatch(group):
+            return [self.ref(group, options.get("region"))]
+        self.failures.append(
+            SourceMissing(
+                f"Its logs go through FireLens ({output[:40]}), and I cannot tell to which log group.",
+                "Name its logs under [services] in gemma-sre.toml.",
+            )
+        )
+        return []
 
     def _named_like_load_balancer(self, metric: _Metric) -> list[LogRef]:
         """Nothing ties a load balancer to a log group, but teams give both the service's name."""

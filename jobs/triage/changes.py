@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from infra.changes.base import Change, ChangeFeed, most_relevant, numbered
+from infra.changes.base import Change, ChangeFeed, IncompleteRead, most_relevant, numbered
 from infra.core.errors import GemmaError
 from infra.core.records import MINUTE
 from infra.core.redaction import redact
@@ -34,26 +34,28 @@ def changes_before(ctx: Context, triage: Triage) -> tuple[list[Change], list[str
 def changes_in(
     ctx: Context, service: str, refs: list[LogRef], window: Window
 ) -> tuple[list[Change], list[str]]:
-    """The changes, oldest first, and one line for each feed that could not be read."""
+    """The changes, oldest first, and one line for each feed that could not be read whole."""
     names = [service, *(ref.target for ref in refs)]
 
-    def read(feed: ChangeFeed) -> list[Change] | str:
+    def read(feed: ChangeFeed) -> tuple[list[Change], str]:
         try:
-            return feed.between(window, names)
+            return feed.between(window, names), ""
+        except IncompleteRead as partly:
+            return partly.changes, partly.cause
         except GemmaError as error:
-            return redact(f"{feed.name} was not checked for changes. {error.cause}")
+            return [], redact(f"{feed.name} was not checked for changes. {error.cause}")
         except Exception:  # never worth the triage
             log.exception("%s crashed; reference %s", feed.name, ctx.request.id)
-            return f"{feed.name} was not checked for changes: I hit a bug."
+            return [], f"{feed.name} was not checked for changes: I hit a bug."
 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(read, ctx.adapters.change_feeds(refs)))
-    found = [change for each in results if isinstance(each, list) for change in each]
+    found = [change for changes, _ in results for change in changes]
     chosen = sorted(
         most_relevant([*_operations(ctx, service, window), *found])[:_MAX_CHANGES],
         key=lambda change: change.at,
     )
-    return numbered(chosen), [each for each in results if isinstance(each, str)]
+    return numbered(chosen), [note for _, note in results if note]
 
 
 def _operations(ctx: Context, service: str, window: Window) -> list[Change]:

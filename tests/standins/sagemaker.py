@@ -2,6 +2,7 @@
 
 with Sagemaker(vllm) as aws:      # set AWS_ENDPOINT_URL=aws.url
     aws.broken = True             # containers die while loading
+    aws.patience = 100            # ticks for which it restarts them before it says so
     aws.no_capacity = {"ml.g6.xlarge"}
     aws.quota = 1                 # instances of each type
     aws.fail("CreateEndpoint", "ThrottlingException"); aws.lose_reply("UpdateEndpoint")
@@ -100,6 +101,7 @@ class Sagemaker(Standin):
         self.models, self.configs, self.endpoints, self.tags = {}, {}, {}, {}
         self.roles = {f"arn:aws:iam::{ACCOUNT}:role/gemma-sre-sagemaker"}
         self.broken, self.no_capacity, self.quota = False, set(), 4
+        self.patience = TICKS
         self.part_bytes = 37
         self.break_streams_after = None  # this many parts
         self.others = None  # another stand-in's `answer`, for other services
@@ -195,6 +197,8 @@ class Sagemaker(Standin):
     def _create_model(self, request):
         if (role := request["ExecutionRoleArn"]) not in self.roles:
             raise Refusal(f'The execution role ARN "{role}" is invalid. Please ensure that the role exists.')
+        if ".dkr.ecr." not in request["PrimaryContainer"]["Image"]:
+            raise Refusal("Using non-ECR image without Vpc repository access mode is not supported.")
         return {"ModelArn": self._add(self.models, "model", request["ModelName"], request)}
 
     def _describe_model(self, request):
@@ -247,6 +251,7 @@ class Sagemaker(Standin):
         count = self._variant(config)["InitialInstanceCount"]
         self._admit(config, count)
         hosted = Hosted(config, "Creating", next(self._clock), pending=(config, count))
+        hosted.ticks = self.patience if self.broken else TICKS
         return {"EndpointArn": self._add(self.endpoints, "endpoint", name, request, hosted)}
 
     def _settled(self, request, allowed=("InService",)):

@@ -27,6 +27,7 @@ def _hosted(machine: Hardware) -> Hardware:
 
 class SagemakerDeployment(AwsDeployment):
     execution_role_arn: str | None = None
+    inference_ami_version: str | None = None  # None: by the CUDA in the image's tag
     fallback_instance_types: tuple[str, ...] = Field(default=(), max_length=4)
 
     ADAPTER = "infra.platforms.sagemaker.platform:SagemakerPlatform"
@@ -39,6 +40,10 @@ class SagemakerDeployment(AwsDeployment):
         **AWS_PATTERNS,
         "instance_type": (_INSTANCE_TYPE, "ml.g6.xlarge"),
         "fallback_instance_types": (_INSTANCE_TYPE, "ml.g6.2xlarge"),
+        "inference_ami_version": (
+            r"al\w+-ami-sagemaker-inference-gpu[\d-]+",
+            "al2-ami-sagemaker-inference-gpu-3-1",
+        ),
         "execution_role_arn": (
             r"arn:[\w-]+:iam::\d{12}:role/[\w+=,.@/-]+",
             "arn:aws:iam::123456789012:role/gemma",

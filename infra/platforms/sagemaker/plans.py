@@ -8,7 +8,14 @@ from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.sagemaker.config import SagemakerDeployment
-from infra.platforms.sagemaker.spec import DEFAULT_ROLE, SagemakerModel, Variant, endpoint_name
+from infra.platforms.sagemaker.spec import (
+    DEFAULT_ROLE,
+    SagemakerModel,
+    Variant,
+    endpoint_name,
+    host_for,
+    log_group,
+)
 
 MODEL = Step(name="model", label="Register the model")
 CONFIGURE = Step(name="configure", label="Write the endpoint's configuration")
@@ -57,7 +64,8 @@ def wanted(deployment: SagemakerDeployment, current: str | None = None) -> tuple
     serving = serving_for(deployment, current)
     target = deployment.model_copy(update={"instance_type": serving.hardware.name})
     model = SagemakerModel(target, serving)
-    return model, Variant(model_name=model.name, instance_types=_pools(target, serving), count=_count(target))
+    pools, host = _pools(target, serving), host_for(target, serving)
+    return model, Variant(model_name=model.name, instance_types=pools, count=_count(target), host=host)
 
 
 def _pools(deployment: SagemakerDeployment, serving: Serving) -> tuple[str, ...]:
@@ -87,6 +95,10 @@ def _count(deployment: SagemakerDeployment) -> int:
 
 def _converge(verb: Verb, deployment: SagemakerDeployment, observed: Observed, kept: Variant | None) -> Plan:
     model, variant = wanted(deployment, kept.instance_types[0] if kept else None)
+    if kept and _is_up(observed) and not deployment.inference_ami_version:
+        as_it_is = variant.model_copy(update={"host": kept.host})
+        if as_it_is.model_copy(update={"count": kept.count}) == kept:
+            variant = as_it_is  # another default is no reason to move a server that works
     name, serving, fleet = endpoint_name(deployment), model.serving, _described(variant)
     up, work = _is_up(observed), _Work(warnings=serving.warnings)
     serves = up or verb != "scale"
@@ -110,8 +122,6 @@ def _converge(verb: Verb, deployment: SagemakerDeployment, observed: Observed, k
             f"Serve {serving.model.source} on {serving.image}, as the role {role}, "
             f"with a context of {deployment.context:,} tokens."
         )
-        if ".dkr.ecr." not in serving.image:
-            work.warnings.append(f"SageMaker pulls images from ECR, and {serving.image} is not there.")
     return _serving_plan(verb, model.deployment, observed, variant, work, serves)
 
 
@@ -150,7 +160,10 @@ def _serving_plan(
         wait_seconds=_wait(work.steps, observed),
         reach=REACH if serves else "",
         warnings=work.warnings,
-        facts={"variant": variant.model_dump_json(), "config": variant.config_name(target)},
+        facts={
+            "variant": variant.model_dump_json(exclude_defaults=True),
+            "config": variant.config_name(target),
+        },
     )
 
 
@@ -181,10 +194,6 @@ def _end(verb: Verb, deployment: SagemakerDeployment, observed: Observed) -> Pla
     )
 
 
-def log_group(deployment: SagemakerDeployment) -> str:
-    return f"/aws/sagemaker/Endpoints/{endpoint_name(deployment)}"
-
-
 def _wait(steps: list[Step], observed: Observed) -> int:
     unsettled = observed.facts.get("status") in ("Creating", "Updating", "SystemUpdating", "RollingBack")
     return sum(SECONDS.get(step.name, 0) for step in steps) + (
@@ -197,7 +206,7 @@ def _kept(observed: Observed) -> Variant | None:
 
 
 def _is_up(observed: Observed) -> bool:
-    return observed.facts.get("status", BROKEN[0]) not in BROKEN
+    return observed.facts.get("status", BROKEN[0]) not in BROKEN and "crashing" not in observed.facts
 
 
 def _described(variant: Variant) -> str:

@@ -1,16 +1,18 @@
 """The `sagemaker` platform."""
 
+from infra.clouds.aws import is_in_ecr
 from infra.clouds.permissions import missing_on_aws
 from infra.core.environment import Environment
-from infra.core.errors import ModelCold, ModelDown
+from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint, ModelInfo
 from infra.platforms.annotations import Annotations
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed, ServerState
 from infra.platforms.sagemaker.config import SagemakerDeployment
+from infra.platforms.sagemaker.crashes import crash_since
 from infra.platforms.sagemaker.invocations import Invoker
-from infra.platforms.sagemaker.plans import log_group, plan_for, wanted
+from infra.platforms.sagemaker.plans import MODEL, plan_for, wanted
 from infra.platforms.sagemaker.relay import relay_to
 from infra.platforms.sagemaker.resources import ANSWERING, EndpointDescription, Resources
 from infra.platforms.sagemaker.spec import (
@@ -19,6 +21,7 @@ from infra.platforms.sagemaker.spec import (
     arguments_in,
     as_commands,
     endpoint_name,
+    log_group,
 )
 from infra.platforms.sagemaker.steps import Steps
 
@@ -53,13 +56,26 @@ class SagemakerPlatform:
         found.hardware = found.hardware or variant.instance_types[0]
         if endpoint and endpoint.status == "Creating":  # it lists no instances yet
             found.instances = found.instances or variant.count
+            if crash := crash_since(deployment, endpoint.created):
+                found.detail, found.facts["crashing"] = crash, "yes"
         if container:
             count = (endpoint and endpoint.desired) or variant.count
-            found.facts["variant"] = variant.model_copy(update={"count": count}).model_dump_json()
+            found.facts["variant"] = variant.model_copy(update={"count": count}).model_dump_json(
+                exclude_defaults=True
+            )
         return found
 
     def plan(self, verb: Verb, deployment: SagemakerDeployment, observed: Observed) -> Plan:
         return plan_for(verb, deployment, observed)
+
+    def review(self, plan: Plan) -> tuple[Plan, list[str]]:
+        if MODEL in plan.steps:
+            _require_ecr(plan.target_as(SagemakerDeployment))
+        return plan, []
+
+    def check_network(self, deployment: SagemakerDeployment) -> str:
+        _require_ecr(deployment)
+        return "Its image is in ECR."
 
     def advance(self, call: StepCall) -> Outcome:
         return Steps(call).take()
@@ -85,6 +101,14 @@ class SagemakerPlatform:
 
     def render(self, deployment: SagemakerDeployment) -> str:
         return as_commands(*wanted(deployment))
+
+
+def _require_ecr(deployment: SagemakerDeployment) -> None:
+    if deployment.image and not is_in_ecr(deployment.image):
+        raise Refused(
+            f"SageMaker pulls images only from ECR, and {deployment.image} is not there.",
+            f"Push it to ECR in {deployment.region}, and set `image` to its address.",
+        )
 
 
 def _live(endpoint: EndpointDescription, deployment: SagemakerDeployment, name: str) -> Observed:

@@ -14,7 +14,7 @@ from infra.core.errors import Refused
 from infra.core.redaction import redact
 from infra.platforms.annotations import Annotations, tag_list
 from infra.platforms.sagemaker.config import SagemakerDeployment
-from infra.platforms.sagemaker.spec import OWNER_TAG, Variant, endpoint_name
+from infra.platforms.sagemaker.spec import CUDA_13_HOST, OWNER_TAG, Variant, endpoint_name
 
 # SageMaker answers all of these with a ValidationException, so only its words tell them apart.
 MISSING = re.compile(r"(?i)could not find|not found|does not exist")
@@ -97,6 +97,7 @@ class Resources:
             model_name=variant.get("ModelName", ""),
             instance_types=tuple(pool.get("InstanceType", "") for pool in pools),
             count=variant.get("InitialInstanceCount", 1),
+            host=variant.get("InferenceAmiVersion", CUDA_13_HOST),
         )
 
     def container(self, model_name: str) -> Mapping[str, Any]:

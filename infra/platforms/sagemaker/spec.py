@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from infra.catalog.hardware import RTX_PRO_6000
 from infra.catalog.serving import Serving
 from infra.core.errors import Refused
 from infra.platforms.sagemaker.config import SagemakerDeployment
@@ -23,7 +24,8 @@ VARIANT = "AllTraffic"
 MODEL_VARIABLE = "GEMMA_SRE_MODEL"  # the model as the user named it, for `status`
 FLAG_PREFIX = "SM_VLLM_"
 WEIGHTS_FOLDER = "/opt/ml/model"
-HOST_IMAGE = "al2023-ami-sagemaker-inference-gpu-4-1"  # driver 580, which a CUDA 13 container needs
+CUDA_12_HOST = "al2-ami-sagemaker-inference-gpu-3-1"  # driver 550
+CUDA_13_HOST = "al2023-ami-sagemaker-inference-gpu-4-1"  # driver 580
 START_SECONDS = 1800
 PROVISION_SECONDS = 900  # for all the pools together
 MOST_VARIABLES, LONGEST_VALUE = 100, 1024
@@ -31,6 +33,19 @@ MOST_VARIABLES, LONGEST_VALUE = 100, 1024
 
 def endpoint_name(deployment: SagemakerDeployment) -> str:
     return f"gemma-sre-{deployment.name}"
+
+
+def log_group(deployment: SagemakerDeployment) -> str:
+    return f"/aws/sagemaker/Endpoints/{endpoint_name(deployment)}"
+
+
+def host_for(deployment: SagemakerDeployment, serving: Serving) -> str:
+    """The AMI whose driver goes with the CUDA that the image's tag names. Blackwell needs the newest."""
+    is_cuda_12 = re.search(r"\bcu(da)?-?12", serving.image.rpartition(":")[2])
+    is_blackwell = serving.hardware.gpu == RTX_PRO_6000
+    return deployment.inference_ami_version or (
+        CUDA_12_HOST if is_cuda_12 and not is_blackwell else CUDA_13_HOST
+    )
 
 
 def owner_tags(deployment: SagemakerDeployment) -> list[dict[str, str]]:
@@ -43,16 +58,17 @@ class Variant(BaseModel, frozen=True):
     model_name: str
     instance_types: tuple[str, ...]
     count: int
+    host: str = CUDA_13_HOST
 
     def config_name(self, deployment: SagemakerDeployment) -> str:
-        return _named(deployment, self.model_dump())
+        return _named(deployment, self.model_dump(exclude_defaults=True))
 
     def request(self, deployment: SagemakerDeployment) -> dict[str, Any]:
         variant: dict[str, Any] = {
             "VariantName": VARIANT,
             "ModelName": self.model_name,
             "InitialInstanceCount": self.count,
-            "InferenceAmiVersion": HOST_IMAGE,
+            "InferenceAmiVersion": self.host,
             "ModelDataDownloadTimeoutInSeconds": START_SECONDS,
             "ContainerStartupHealthCheckTimeoutInSeconds": START_SECONDS,
             "RoutingConfig": {"RoutingStrategy": "LEAST_OUTSTANDING_REQUESTS"},

@@ -9,6 +9,7 @@ from infra.core.errors import ConfigError, GemmaError, Unavailable
 from infra.platforms.annotations import tag_list
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.sagemaker.config import SagemakerDeployment
+from infra.platforms.sagemaker.crashes import crash_since
 from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, EndpointDescription, Resources
 from infra.platforms.sagemaker.spec import (
     DEFAULT_ROLE,
@@ -80,6 +81,12 @@ class Steps:
             tags = owner_tags(self._target) + tag_list(self._call.annotations.aws_tags())
             self._aws.call("create the endpoint", "create_endpoint", EXISTS, **request, Tags=tags)
             return Wait(1)
+        if endpoint.status == "Creating" and (crash := crash_since(self._target, endpoint.created)):
+            return Failed(
+                crash,
+                f"See `logs {self._target.name}`. SageMaker lets nobody delete the endpoint until it "
+                "gives up too, within 30 minutes; a new `deploy` or a `destroy` waits for that.",
+            )
         if endpoint.changing:
             return _waiting(endpoint)
         return Done() if endpoint.status == "InService" else self._failure("create the endpoint", endpoint)

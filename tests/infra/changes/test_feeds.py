@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from google.cloud import run_v2
 
-from infra.changes.base import MAX_CHANGES, mentions
+from infra.changes.base import MAX_CHANGES, IncompleteRead, mentions
 from infra.core.environment import Environment
 from infra.core.errors import SourceDenied, SourceError, SourceThrottled
 from infra.logsources.base import LogRef, SourceContext, Window
@@ -109,12 +109,22 @@ def test_a_repeated_change_is_shown_once_and_the_list_is_short(trail):
     assert [change.at.timestamp() for change in changes if "RunTask" in change.what] == [ONSET]
 
 
-def test_a_busy_account_costs_three_paced_requests_and_is_not_called_unchanged(trail):
-    trail.requests_a_second = 2
+def test_a_busy_account_costs_few_requests_shows_an_earlier_deploy_and_says_what_was_not_read(trail):
+    trail.add(ONSET - 1500, "ecs:UpdateService", resources=["checkout"])
     for second in range(400):
         trail.add(ONSET - second, "logs:CreateLogStream")
-    with pytest.raises(SourceError, match="too many events"):
-        read("CloudTrail", shared_limit=None)
+    oldest_read = f"{datetime.fromtimestamp(ONSET - 199, UTC):%H:%M:%S}"
+    with pytest.raises(IncompleteRead, match=f"too many events.*before {oldest_read}") as partly:
+        read("CloudTrail")
+    assert [change.what for change in partly.value.changes] == ["ecs:UpdateService on checkout"]
+    assert len(trail.calls) == 12
+
+
+def test_look_ups_keep_to_cloudtrails_quota(trail):
+    trail.requests_a_second = 2
+    for second in range(150):
+        trail.add(ONSET - second, "logs:CreateLogStream")
+    assert read("CloudTrail", shared_limit=None) == []
     assert len(trail.calls) == 3
 
 
@@ -122,7 +132,9 @@ def test_what_was_read_is_kept_when_a_later_page_fails(trail):
     for second in range(60):
         trail.add(ONSET - second, "ecs:UpdateService" if second == 0 else "logs:CreateLogStream")
     trail.fail("broken", after=1)
-    assert [change.what for change in read("CloudTrail")] == ["ecs:UpdateService"]
+    with pytest.raises(IncompleteRead) as partly:
+        read("CloudTrail")
+    assert [change.what for change in partly.value.changes] == ["ecs:UpdateService"]
 
 
 def test_a_throttled_look_up_is_tried_again(trail):

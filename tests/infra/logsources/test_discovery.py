@@ -111,6 +111,51 @@ def test_an_ecs_service_leads_to_its_task_definitions_group(moto):
     assert refs == [LogRef("cloudwatch", "/ecs/web", "eu-north-1")]
 
 
+class Ecs(Standin):
+    def __init__(self, options):
+        super().__init__()
+        router = {"logDriver": "awslogs", "options": {"awslogs-group": "/ecs/router"}}
+        self.containers = [
+            {"firelensConfiguration": {"type": "fluentbit"}, "logConfiguration": router},
+            {"logConfiguration": {"logDriver": "awsfirelens", "options": options}},
+        ]
+
+    def answer(self, call):
+        if call.headers["X-Amz-Target"].endswith(".DescribeServices"):
+            return Reply({"services": [{"taskDefinition": "web:7"}]})
+        return Reply({"taskDefinition": {"containerDefinitions": self.containers}})
+
+
+def through_firelens(alarms, monkeypatch, options):
+    alarms.add("MetricAlarm", "errors", **metric("AWS/ECS", ClusterName="shop", ServiceName="checkout"))
+    with Ecs(options) as ecs:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_ECS", ecs.url)
+        return logs_for_alert(alert(aws_alarm="errors", aws_region=REGION), ANYWHERE)
+
+
+@pytest.mark.parametrize(
+    ("options", "region"),
+    [
+        (
+            {"Name": "cloudwatch_logs", "log_group_name": "/ecs/shop/web", "region": "eu-north-1"},
+            "eu-north-1",
+        ),
+        ({"name": "cloudwatch", "log_group_name": "/ecs/$(ecs_cluster)/web"}, REGION),
+        ({"@type": "cloudwatch_logs", "log_group_name": "/ecs/shop/web"}, REGION),
+    ],
+)
+def test_firelens_leads_to_the_services_group_and_not_the_routers(alarms, monkeypatch, options, region):
+    assert through_firelens(alarms, monkeypatch, options) == [LogRef("cloudwatch", "/ecs/shop/web", region)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"Name": "datadog"}, {"Name": "cloudwatch", "log_group_name": "$(tag)"}, {}]
+)
+def test_firelens_that_leads_elsewhere_is_said_to(alarms, monkeypatch, options):
+    with pytest.raises(SourceMissing, match="through FireLens"):
+        through_firelens(alarms, monkeypatch, options)
+
+
 def test_a_database_leads_to_the_logs_that_it_exports(moto):
     make_groups("/aws/rds/instance/orders/postgresql", "/aws/rds/instance/orders-copy/postgresql")
     put_alarm(**metric("AWS/RDS", DBInstanceIdentifier="orders"))

@@ -20,7 +20,8 @@ class SagemakerRig(Rig):
     def set_up(self, stack):
         self.vllm = stack.enter_context(Vllm())
         self.aws = stack.enter_context(Sagemaker(self.vllm))
-        self.aws.others = stack.enter_context(CloudWatch()).answer  # a failed deploy reads its logs
+        self.logs = stack.enter_context(CloudWatch())
+        self.aws.others = self.logs.answer
         self.variables["AWS_ENDPOINT_URL"] = self.aws.url
         return Deployment(name="prod", platform="sagemaker", model="gemma-4-12b-qat", region="us-east-1")
 
