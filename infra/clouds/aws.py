@@ -1,5 +1,6 @@
 """AWS clients with timeouts and bounded retries, and their failures in our words."""
 
+import base64
 import os
 import re
 import time
@@ -76,12 +77,7 @@ def _client(
     attempts: int,
     connections: int,
 ) -> Any:
-    config = Config(
-        connect_timeout=CONNECT_SECONDS,
-        read_timeout=read_seconds,
-        max_pool_connections=connections,
-        retries={"mode": "standard", "total_max_attempts": attempts},
-    )
+    config = _config(read_seconds, attempts, connections)
     with aws_errors(f"assume the role {role_arn}" if role_arn else f"connect to {service}"):
         session = _session(region)
         try:
@@ -93,9 +89,33 @@ def _client(
             raise ConfigError(f"{redact(str(error))}.", "Check AWS_ENDPOINT_URL and the region.") from error
 
 
-def _session(region: str | None) -> Any:
+def eks_token(cluster: str, region: str | None, role_arn: str | None, profile: str | None) -> str:
+    """A signed request for our own identity, which the cluster sends to STS."""
+    config = _config(READ_SECONDS, attempts=1, connections=1)
+    with aws_errors(f"sign in to the cluster {cluster}"):
+        session = _session(region, profile)
+        keys = _assume(session.client("sts", config=config), role_arn) if role_arn else {}
+        sts = session.client("sts", config=config, **keys)
+        sts.meta.events.register(
+            "before-sign.sts.GetCallerIdentity",
+            lambda request, **_: request.headers.add_header("x-k8s-aws-id", cluster),
+        )
+        url = sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET")
+    return "k8s-aws-v1." + base64.urlsafe_b64encode(url.encode()).decode().rstrip("=")
+
+
+def _config(read_seconds: float, attempts: int, connections: int) -> Config:
+    return Config(
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=read_seconds,
+        max_pool_connections=connections,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+    )
+
+
+def _session(region: str | None, profile: str | None = None) -> Any:
     core = botocore.session.get_session()
-    session = boto3.Session(botocore_session=core, region_name=region)
+    session = boto3.Session(botocore_session=core, region_name=region, profile_name=profile)
     core.register_component("data_loader", _MODELS)
     return session
 

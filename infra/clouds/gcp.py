@@ -6,6 +6,7 @@ gRPC does not survive a fork. Callers bring the client's class, so each SDK load
 import ipaddress
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -25,7 +26,8 @@ C = TypeVar("C")
 
 TIMEOUT_SECONDS = 20  # Google's clients take it with each call, not when they are made
 
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+_EMAIL_SCOPE = "https://www.googleapis.com/auth/userinfo.email"
 _SIGN_IN = (
     "Run `gcloud auth application-default login`, set GOOGLE_APPLICATION_CREDENTIALS, "
     "or give this machine a service account."
@@ -46,6 +48,21 @@ def client_arguments(env: Environment) -> dict[str, Any]:
 
 def gcp_credentials(env: Environment) -> Credentials:
     return AnonymousCredentials() if is_emulated(env) else _default()[0]
+
+
+def access_token(credentials: Credentials) -> str:
+    """For a call that no Google client makes. An emulator's credentials have none."""
+    from google.auth.transport.requests import Request
+
+    if not credentials.valid:
+        with gcp_errors("sign in to Google Cloud"):
+            credentials.refresh(partial(Request(), timeout=TIMEOUT_SECONDS))
+    return str(credentials.token or "")
+
+
+def gke_token() -> str:
+    """Without the second scope, a cluster knows the account by a number, which no RoleBinding names."""
+    return access_token(_default(_EMAIL_SCOPE)[0])
 
 
 def gcp_project(project: str | None, env: Environment) -> str:
@@ -79,9 +96,9 @@ def _host(endpoint: str) -> str:
     return url.hostname
 
 
-def _default() -> tuple[Credentials, str | None]:
+def _default(*more_scopes: str) -> tuple[Credentials, str | None]:
     with gcp_errors("sign in to Google Cloud"):
-        found: tuple[Credentials, str | None] = google.auth.default(scopes=_SCOPES)
+        found: tuple[Credentials, str | None] = google.auth.default(scopes=[*SCOPES, *more_scopes])
     return found
 
 

@@ -157,6 +157,8 @@ class Session:
     def __init__(self, paths: str | None, context: str | None) -> None:
         from kubernetes import client, config
 
+        from infra.clouds.kubeconfig import load_kubeconfig
+
         self.settings: Any = client.Configuration()
         paths = paths or _default_kubeconfig()
         self.in_cluster = not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ
@@ -165,7 +167,7 @@ class Session:
             if self.in_cluster:
                 config.load_incluster_config(self.settings)
             else:
-                config.load_kube_config(paths or "", context, self.settings, False, folder)
+                load_kubeconfig(paths or "", context, self.settings, folder)
             self.tls = _tls(self.settings)
         self.settings.ssl_ca_cert = self.settings.cert_file = self.settings.key_file = None
         self.settings.retries = False
@@ -257,6 +259,8 @@ def _session(paths: str | None, context: str | None, _valid_for: object) -> Sess
         raise Unavailable(
             f"The kubeconfig's sign-in command gave no answer in {SIGN_IN_SECONDS} s.", _SIGN_IN
         ) from error
+    except GemmaError:
+        raise
     except Exception as error:  # the loader lets through whatever a malformed file makes it raise
         told = isinstance(error, import_module("kubernetes.config").ConfigException | OSError)
         why = one_line(str(error)) if told else "the kubeconfig is malformed"  # a parser would quote keys

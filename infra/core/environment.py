@@ -14,6 +14,7 @@ class Environment(Section):
     """Each field is the variable of the same name in capitals."""
 
     gemma_sre_home: Path
+    gemma_sre_cloud_run_invoker: str | None = Field(default=None, pattern=r"^[\w.+-]+@[\w.-]+$")
     gemma_sre_gcp_endpoint: str | None = None
     gemma_sre_host: str = "0.0.0.0"  # where PORT is served
     gemma_sre_log_format: Literal["json", "text"] | None = None  # None: text on a terminal

@@ -45,20 +45,36 @@ class Ingress(Vllm):
 
 
 class TokenIssuer(Standin):
-    """Google's token endpoint, for a service account's file that names it as `token_uri`."""
+    """Google's token endpoint, for a service account's file that names it as `token_uri`.
+
+    It also gives people and federated workloads access tokens, and mints ID tokens as IAM Credentials does.
+    """
 
     def __init__(self):
         super().__init__()
         self.lifetime, self.refusing, self.valid = 3600, False, []
+        self.token_creators = set()  # pairs of an access token and a service account
 
     def answer(self, call):
+        if call.path.endswith(":generateIdToken"):
+            caller = call.headers["Authorization"].removeprefix("Bearer ")
+            if (caller, call.path.rpartition("/")[2].partition(":")[0]) not in self.token_creators:
+                return Reply(
+                    {"error": {"message": "Permission 'iam.serviceAccounts.getOpenIdToken' denied"}}, 403
+                )
+            return Reply({"token": self._mint(call.json()["audience"])})
         form = call.form()
+        if caller := form.get("refresh_token") or form.get("subject_token"):
+            assert "refresh_token" in form or form["scope"].endswith(("/auth/iam", "/auth/cloud-platform"))
+            return Reply({"access_token": caller, "expires_in": 3600})
         assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
         if self.refusing:
             return Reply({"error": "invalid_grant", "error_description": "Invalid JWT Signature."}, 400)
-        audience = claims_of(form["assertion"])["target_audience"]
+        return Reply({"id_token": self._mint(claims_of(form["assertion"])["target_audience"])})
+
+    def _mint(self, audience):
         claims = {"aud": audience, "exp": int(time.time()) + self.lifetime, "jti": len(self.calls)}
         parts = (json.dumps(part).encode() for part in ({"alg": "RS256"}, claims, "signature"))
         token = ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
         self.valid.append(token)
-        return Reply({"id_token": token})
+        return token

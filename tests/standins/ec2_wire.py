@@ -64,11 +64,11 @@ class Relay(socketserver.ThreadingTCPServer):
 class _Relayed(socketserver.BaseRequestHandler):
     def handle(self):
         with suppress(OSError), socket.create_connection(self.server.target) as far:
-            threading.Thread(target=_pour, args=(self.request, far), daemon=True).start()
-            _pour(far, self.request)
+            threading.Thread(target=pour, args=(self.request, far), daemon=True).start()
+            pour(far, self.request)
 
 
-def _pour(source, sink):
+def pour(source, sink):
     with suppress(OSError):
         while chunk := source.recv(65_536):
             sink.sendall(chunk)

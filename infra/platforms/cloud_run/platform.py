@@ -14,7 +14,7 @@ from infra.platforms.cloud_run.config import CloudRunDeployment
 from infra.platforms.cloud_run.gcloud import deploy_command
 from infra.platforms.cloud_run.plans import SEND, plan_change
 from infra.platforms.cloud_run.spec import service_for, service_id
-from infra.platforms.cloud_run.tokens import id_token_headers
+from infra.platforms.cloud_run.tokens import check_id_token, id_token_headers
 from infra.platforms.deployment import Observed
 
 PERMISSIONS = ("run.services.create", "run.services.delete", "run.services.update", "run.routes.invoke")
@@ -53,6 +53,10 @@ class CloudRunPlatform:
         if state == "starting" or url is None:
             raise ModelCold(f"{name} is still starting.", "Try again in a few minutes.")
         return Endpoint(url, id_token_headers(url, self._env))
+
+    def check_access(self, deployment: CloudRunDeployment) -> str:
+        check_id_token(self._env)
+        return "My credentials can make the ID token that Cloud Run asks for."
 
     def missing_permissions(self, deployment: CloudRunDeployment) -> list[str]:
         return missing_on_gcp(PERMISSIONS, deployment, self._env)

@@ -19,7 +19,7 @@ class GceDeployment(GcpDeployment):
     zone: str | None = None
     external_ip: bool | None = None  # None: only where the network has no Cloud NAT
     source_ranges: tuple[str, ...] = ()
-    tunnel: bool | None = None  # None: wherever gcloud is installed
+    tunnel: bool | None = None  # None: unless `source_ranges` lets the bot in
 
     ADAPTER = "infra.platforms.gce.platform:GcePlatform"
     QUOTAS = "infra.platforms.gce.capacity:GceQuotas"

@@ -25,7 +25,7 @@ TIDY = Step(name="tidy", label="Remove firewall rules that are no longer needed"
 SECONDS = {CREATE.name: 720, START.name: 420, STOP.name: 120, DELETE.name: 120}  # with the model's own start
 REACH = (
     f"No public port. Port {PORT} on the private address, for machines tagged {BOT_TAG} and for "
-    "`source_ranges`; from outside the network, an IAP tunnel, for which the bot needs gcloud."
+    "`source_ranges`; from outside the network, an IAP tunnel."
 )
 MAY_LACK_CAPACITY = "An instance that is off gives up its hardware, and the zone may then have none free."
 ADDRESSES = {

@@ -1,7 +1,5 @@
 """The `gce` platform."""
 
-import shutil
-
 from infra.catalog.serving import serving_for
 from infra.clouds.gcp import is_emulated
 from infra.clouds.permissions import missing_on_gcp
@@ -10,20 +8,20 @@ from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
 from infra.platforms.annotations import Annotations
-from infra.platforms.base import Done, Outcome, Plan, StepCall, Verb
+from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute
 from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.network import BOT_TAG, Network
-from infra.platforms.gce.plans import DELETE, STOP, plan_for
+from infra.platforms.gce.plans import plan_for
 from infra.platforms.gce.spec import API_KEY_SECRET, PORT, InstanceSpec, instance_name
 from infra.platforms.gce.steps import Steps
-from infra.platforms.gce.tunnel import GCLOUD, Tunnel
+from infra.platforms.gce.tunnel import tunnel_port
 from infra.platforms.tunnel import direct_endpoint
 
 NO_ROUTE = (
-    f"Inside the network, tag this machine {BOT_TAG} or set `source_ranges`; outside, install {GCLOUD}."
+    f"Inside the network, tag this machine {BOT_TAG} or set `source_ranges`; outside, set `tunnel = true`."
 )
 PERMISSIONS = (
     "compute.instances.create",
@@ -71,10 +69,7 @@ class GcePlatform:
         return plan_for(verb, deployment, observed)
 
     def advance(self, call: StepCall) -> Outcome:
-        outcome = Steps(call, self._env).take()
-        if call.step in (STOP.name, DELETE.name) and isinstance(outcome, Done):
-            Tunnel(self._env.gemma_sre_home, call.plan.target_as(GceDeployment)).close()
-        return outcome
+        return Steps(call, self._env).take()
 
     def annotate(self, deployment: GceDeployment, annotations: Annotations) -> None:
         Compute(deployment, self._env).annotate(annotations)
@@ -85,11 +80,12 @@ class GcePlatform:
             raise ModelDown(f"The secret {API_KEY_SECRET} is gone.", "Put a key in it, then `restart`.")
         headers = {"Authorization": f"Bearer {key}"}
         if self._tunnels(deployment):
-            return Tunnel(self._env.gemma_sre_home, deployment).endpoint(headers)
+            return Endpoint(f"http://127.0.0.1:{tunnel_port(deployment, self._env)}", headers.copy)
         return direct_endpoint(address, PORT, headers, NO_ROUTE)
 
     def missing_permissions(self, deployment: GceDeployment) -> list[str]:
-        return missing_on_gcp(PERMISSIONS, deployment, self._env)
+        for_tunnel = ("iap.tunnelInstances.accessViaIAP",) if self._tunnels(deployment) else ()
+        return missing_on_gcp(PERMISSIONS + for_tunnel, deployment, self._env)
 
     def log_source(self, deployment: GceDeployment) -> LogRef:
         clauses = (
@@ -103,8 +99,8 @@ class GcePlatform:
         return InstanceSpec(deployment, serving_for(deployment)).as_command()
 
     def _tunnels(self, deployment: GceDeployment) -> bool:
-        if deployment.tunnel is None:  # gcloud would go past an emulator, to Google itself
-            return bool(shutil.which(GCLOUD)) and not is_emulated(self._env)
+        if deployment.tunnel is None:
+            return not (deployment.source_ranges or is_emulated(self._env))
         return deployment.tunnel
 
 

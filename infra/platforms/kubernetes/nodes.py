@@ -70,7 +70,6 @@ def node_class(target: KubernetesDeployment) -> Json:
             "amiSelectorTerms": [{"alias": "al2023@latest"}],
             "subnetSelectorTerms": [{"tags": discovery}],
             "securityGroupSelectorTerms": [{"tags": discovery}],
-            "associatePublicIPAddress": False,
             "instanceStorePolicy": "RAID0",
             "blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": disk}],
         },

@@ -12,7 +12,7 @@ from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.kubernetes import status, steps
 from infra.platforms.kubernetes.config import KubernetesDeployment
-from infra.platforms.kubernetes.forward import forwarded_port
+from infra.platforms.kubernetes.forward import port_to
 from infra.platforms.kubernetes.manifests import manifest_file
 from infra.platforms.kubernetes.names import API_KEY, cluster_of, object_name
 from infra.platforms.kubernetes.plans import plan_change
@@ -44,7 +44,7 @@ class KubernetesPlatform:
         if cluster.session.in_cluster if deployment.tunnel is None else not deployment.tunnel:
             return Endpoint(status.address_of(deployment), headers.copy)
         try:
-            port = forwarded_port(cluster, object_name(deployment), pods)
+            port = port_to(cluster, object_name(deployment), pods)
         except Unavailable as error:
             raise ModelDown(error.cause, error.fix) from error
         return Endpoint(f"http://127.0.0.1:{port}", headers.copy)

@@ -15,6 +15,8 @@ from infra.platforms.kubernetes.rollout import Rollout, get_owned, is_terminatin
 from infra.platforms.kubernetes.status import OF_KARPENTER, digest_of, part_name
 
 POLL_SECONDS = 5
+# Earlier releases set this. Karpenter replaces the nodes if it goes, so it stays while they serve.
+_NO_ADDRESS = "associatePublicIPAddress"
 PROVEN_KEPT = 10  # as many ReplicaSets as a Deployment keeps
 
 
@@ -48,6 +50,8 @@ def _apply(cluster: Cluster, call: StepCall) -> Outcome:
         part = get_owned(cluster, target, manifest["kind"], name_of(manifest))
         if part and is_terminating(part):
             return Wait(POLL_SECONDS, f"The last {manifest['kind']} is still being deleted")
+        if field(live, "status.readyReplicas") and field(part, f"spec.{_NO_ADDRESS}") is False:
+            manifest["spec"][_NO_ADDRESS] = False
         _apply_part(cluster, manifest, part)
     if get_owned(cluster, target, "Secret", name) is None:
         cluster.create(manifests.new_secret(target))

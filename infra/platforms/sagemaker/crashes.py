@@ -3,7 +3,6 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 
@@ -23,7 +22,7 @@ _READY = "Application startup complete"
 _SAME_CRASH_SECONDS = 2  # chained exceptions print several tracebacks
 _PAGES, _CHARS = 5, 300
 
-Line = tuple[float, str]
+_Stream = list[tuple[float, str]]  # each event's time and text
 
 
 def crash_since(deployment: SagemakerDeployment, began: datetime | None) -> str:
@@ -35,7 +34,7 @@ def crash_since(deployment: SagemakerDeployment, began: datetime | None) -> str:
     return next(filter(None, map(_crash_in, streams)), "")
 
 
-def _streams(deployment: SagemakerDeployment, began: datetime) -> list[list[Line]]:
+def _streams(deployment: SagemakerDeployment, began: datetime) -> list[_Stream]:
     logs, streams = aws_client("logs", deployment.region, read_seconds=5, attempts=1), defaultdict(list)
     request = {"logGroupName": log_group(deployment), "startTime": int(began.timestamp() * 1000)}
     for _ in range(_PAGES):
@@ -49,7 +48,7 @@ def _streams(deployment: SagemakerDeployment, began: datetime) -> list[list[Line
     return []  # its end, which was not read, may be a recovery
 
 
-def _crash_in(lines: Sequence[Line]) -> str:
+def _crash_in(lines: _Stream) -> str:
     """One crash may be a passing fault, such as the hub's, so it counts once nothing follows it."""
     crashes = [at for at, text in lines if _FATAL.search(text)]
     if not crashes or any(_READY in text for _, text in lines):

@@ -7,14 +7,18 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from infra.core.environment import Environment
-from infra.core.errors import ModelDown
+from infra.core.errors import ModelDown, Refused, Unavailable
 from infra.model.base import Endpoint
+from infra.platforms.cloud_run.platform import CloudRunPlatform
 from infra.platforms.cloud_run.tokens import id_token_headers
-from tests.standins.cloud_run_ingress import TokenIssuer
+from infra.platforms.deployment import Deployment
+from tests.standins.cloud_run_ingress import TokenIssuer, claims_of
 from tests.support.driver import complete, drive
 from tests.support.rigs.cloud_run import CloudRunRig
 
 URL = "https://gemma-prod-123.us-east4.run.app"
+INVOKER = "invoker@acme.iam.gserviceaccount.com"
+PROD = Deployment(name="prod", platform="cloud-run", model="gemma-4-e4b", project="acme", region="us-east4")
 
 
 @pytest.fixture(scope="module")
@@ -83,8 +87,68 @@ def test_a_revoked_key_leaves_the_model_down_with_the_reason(issuer, env):
         id_token_headers(URL, env)()
 
 
-def test_a_persons_own_credentials_are_told_to_impersonate(sign_in, env):
-    sign_in(type="authorized_user", client_id="id", client_secret="secret", refresh_token="token")
+@pytest.fixture
+def google(monkeypatch):
+    """These two addresses are not configurable in google-auth, and the proxy keeps any other on loopback."""
+    with TokenIssuer() as issuer:
+        monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+        monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
+        monkeypatch.setattr("google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT", issuer.url)
+        monkeypatch.setattr(
+            "google.auth.iam._build_iam_endpoint", lambda who, *_: f"{issuer.url}/{who}:generateIdToken"
+        )
+        yield issuer
 
-    with pytest.raises(ModelDown, match="--impersonate-service-account"):
-        id_token_headers(URL, env)
+
+@pytest.fixture
+def credentials(google, tmp_path):
+    """By the access token that each leads to."""
+    (tmp_path / "oidc").write_text("workload")
+    person = {
+        "type": "authorized_user",
+        "client_id": "id",
+        "client_secret": "secret",
+        "refresh_token": "person",
+    }
+    workload = {
+        "type": "external_account",
+        "audience": "a-pool",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+        "token_url": google.url,
+        "credential_source": {"file": str(tmp_path / "oidc")},
+    }
+    return {"person": person, "workload": workload}
+
+
+@pytest.mark.parametrize("who", ["person", "workload"])
+def test_credentials_that_cannot_mint_a_token_are_refused_until_they_may_impersonate(
+    google, credentials, sign_in, env, who
+):
+    sign_in(**credentials[who])
+    as_invoker = env.model_copy(update={"gemma_sre_cloud_run_invoker": INVOKER})
+
+    with pytest.raises(Refused, match=r"cannot make the ID token.*GEMMA_SRE_CLOUD_RUN_INVOKER"):
+        CloudRunPlatform(env).check_access(PROD)
+    with pytest.raises(Refused, match="getOpenIdToken"):
+        CloudRunPlatform(as_invoker).check_access(PROD)
+    google.token_creators.add((who, INVOKER))
+
+    assert CloudRunPlatform(as_invoker).check_access(PROD)
+    assert claims_of(*id_token_headers(URL, as_invoker)().values())["aud"] == URL
+
+
+@pytest.mark.parametrize("who", ["person", "workload"])
+def test_a_file_that_names_a_service_account_needs_no_setting(google, credentials, sign_in, env, who):
+    url = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{INVOKER}:generateAccessToken"
+    by_gcloud = {"type": "impersonated_service_account", "source_credentials": credentials["person"]}
+    sign_in(**(by_gcloud if who == "person" else credentials[who]), service_account_impersonation_url=url)
+    google.token_creators.add((who, INVOKER))
+
+    assert claims_of(*id_token_headers(URL, env)().values())["aud"] == URL
+
+
+def test_a_check_that_google_does_not_answer_is_worth_another_try(credentials, sign_in, env):
+    sign_in(**credentials["workload"] | {"token_url": "http://127.0.0.1:9"})
+
+    with pytest.raises(Unavailable):
+        CloudRunPlatform(env.model_copy(update={"gemma_sre_cloud_run_invoker": INVOKER})).check_access(PROD)

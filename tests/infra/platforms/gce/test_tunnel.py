@@ -1,91 +1,63 @@
-"""The real supervisor process, with a script in place of gcloud."""
+"""The tunnel through IAP, with no program installed."""
 
-import sys
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
-import psutil
+import httpx
 import pytest
 
 from infra.core.errors import ModelCold, ModelDown
-from tests.support.driver import carry_out, complete, drive, plan_for
-from tests.support.processes import wait_for
+from tests.standins.iap import Iap
+from tests.standins.wire import Reply
+from tests.support.driver import complete, drive
 from tests.support.rigs.gce import GceRig
-
-ROOT = Path(__file__).parents[4]
-FORWARD = """
-import os, pathlib, sys, threading
-from tests.standins.ec2_wire import Relay
-record, address, *words = sys.argv[1:]
-pathlib.Path(record).write_text(" ".join([str(os.getpid()), *words]))
-Relay(("127.0.0.1", int(words[4].rpartition(":")[2])), (address, int(words[3])))
-threading.Event().wait()
-"""
 
 
 @pytest.fixture
-def rig(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with GceRig(tmp_path) as rig:
+def rig(tmp_path):
+    with GceRig(tmp_path) as rig, Iap(rig.cloud) as rig.iap, pytest.MonkeyPatch.context() as patch:
         drive(rig, "deploy", repeat=False)
-        rig.address = rig.instance["networkInterfaces"][0]["networkIP"]
+        patch.setenv("PATH", str(tmp_path))
+        patch.setenv("GEMMA_SRE_GCP_ENDPOINT", rig.iap.url)
         yield rig
-        carry_out(rig, plan_for(rig, "destroy"), repeat=False)
-
-
-def install_gcloud(rig, body):
-    (rig.folder / "gcloud").write_text(f"#!/bin/sh\n{body}\n")
-    (rig.folder / "gcloud").chmod(0o755)
 
 
 def tunnelled(rig):
     return rig.platform().endpoint(rig.changed(tunnel=True))
 
 
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def test_one_tunnel_serves_every_job_and_a_stop_ends_gclouds_children_too(rig):
-    record = rig.folder / "record"
-    install_gcloud(
-        rig, f"""PYTHONPATH="{ROOT}" "{sys.executable}" -c '{FORWARD}' "{record}" {rig.address} "$@"; :"""
-    )
-
+def test_one_port_serves_a_process_and_an_emulator_is_called_directly(rig):
     first, second = tunnelled(rig), tunnelled(rig)
 
-    pid, *words = record.read_text().split()
     assert first.url == second.url
     assert complete(second)
-    assert words[:4] == ["compute", "start-iap-tunnel", "gemma-sre-prod", "8000"]
-    assert words[5:7] == ["--zone=us-central1-a", "--project=acme"]
-    assert rig.platform().endpoint(rig.deployment).url == f"http://{rig.address}:8000"  # an emulator's
-
-    drive(rig, "stop", repeat=False)
-    wait_for(lambda: has_ended(int(pid)), "the tunnel to close")
+    address = rig.instance["networkInterfaces"][0]["networkIP"]
+    assert rig.platform().endpoint(rig.deployment).url == f"http://{address}:8000" != first.url
 
 
-@pytest.mark.slow
+def test_requests_and_replies_larger_than_a_message_and_a_window_arrive_whole_and_apart(rig):
+    endpoint = tunnelled(rig)
+    rig.vllm.context = 1_000_000
+    rig.vllm.script(*[lambda body: Reply(body["prompt"] * 10)] * 4)
+    bodies = [{"model": rig.vllm.model, "prompt": f"<{number}>" * 20_000} for number in range(4)]
+
+    with (
+        httpx.Client(base_url=endpoint.url, headers=endpoint.headers(), timeout=60) as client,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        replies = list(pool.map(lambda body: client.post("/v1/completions", json=body).text, bodies))
+
+    assert all(reply == body["prompt"] * 10 for reply, body in zip(replies, bodies, strict=True))
+
+
 @pytest.mark.parametrize(
-    ("output", "error", "message"),
+    ("refusal", "error", "message"),
     [
-        ("Error while connecting [4003: failed to connect to backend].", ModelCold, "not listening yet"),
-        (
-            "Error while connecting [4033: not authorized].",
-            ModelDown,
-            "not authorized.*tunnelResourceAccessor",
-        ),
+        ((4003, "failed to connect to backend"), ModelCold, "not listening yet"),
+        ((4033, "not authorized"), ModelDown, "not authorized.*tunnelResourceAccessor"),
     ],
 )
-def test_what_gcloud_says_as_it_exits_is_explained(rig, output, error, message):
-    install_gcloud(rig, f"echo '{output}' >&2; exit 1")
+def test_a_refusal_is_explained(rig, refusal, error, message):
+    rig.iap.refusal = refusal
 
     with pytest.raises(error, match=message):
-        tunnelled(rig)
-
-
-def test_a_tunnel_without_gcloud_says_what_to_install(rig):
-    with pytest.raises(ModelDown, match="not on PATH"):
         tunnelled(rig)

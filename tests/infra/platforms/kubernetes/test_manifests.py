@@ -115,6 +115,7 @@ def test_karpenter_gets_spot_raid0_and_no_more_gpus_than_were_priced():
     }
     assert pool["limits"] == {"nvidia.com/gpu": "8"}
     assert (node_class["instanceStorePolicy"], node_class["role"]) == ("RAID0", "KarpenterNodeRole-prod")
+    assert "associatePublicIPAddress" not in node_class  # in a public subnet, false leaves no way out
 
 
 def test_the_command_for_a_node_group_is_in_the_config_and_in_the_plan():

@@ -6,6 +6,8 @@ import pytest
 
 from infra.core.errors import ModelCold, ModelDown, Refused
 from infra.platforms.base import Failed, StepCall
+from infra.platforms.kubernetes.names import cluster_of
+from infra.platforms.kubernetes.nodes import node_class
 from tests.standins.kubelet import OUT_OF_MEMORY
 from tests.support.driver import attempt, carry_out, drive, plan_for
 from tests.support.processes import wait_for
@@ -307,8 +309,16 @@ def test_a_node_pool_follows_the_pods_and_goes_with_them(rig, monkeypatch):
     rig.kubelet.add_node({INSTANCE_TYPE: "g6.xlarge", "karpenter.sh/nodepool": f"gemma-prod.{rig.namespace}"})
 
     drive(rig, "deploy")
+    released = node_class(rig.deployment)
+    released["spec"]["associatePublicIPAddress"] = False
+    cluster_of(rig.deployment).apply(released, over=None)
     drive(rig, "scale", rig.changed(min=2))
     assert [pool["spec"]["limits"] for pool in rig.plane.items(pools)] == [{"nvidia.com/gpu": "2"}]
+    assert rig.plane.items(classes)[0]["spec"] == released["spec"], "or Karpenter replaces nodes that serve"
+
+    drive(rig, "stop")
+    drive(rig, "start")
+    assert rig.plane.items(classes)[0]["spec"] == node_class(rig.deployment)["spec"]
 
     drive(rig, "destroy", rig.changed(nodes=None, cluster=None, spot=False))
     assert rig.plane.items(pools) + rig.plane.items(classes) == []
