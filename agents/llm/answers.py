@@ -10,7 +10,16 @@ from pydantic import BaseModel, ValidationError
 
 from agents.llm import prompts
 from agents.llm.citations import invents_fact, invents_in_advice, shares_words
-from agents.llm.completion import ask_fitted, bad_json, cites_schema, json_object, object_schema, text_schema
+from agents.llm.completion import (
+    TEXT_SCHEMA,
+    Cites,
+    ask_fitted,
+    bad_json,
+    cites_schema,
+    json_object,
+    object_schema,
+    partial_object,
+)
 from agents.llm.observations import OBSERVATION_ID, Observation, observations, of_lookup
 from agents.llm.quoting import clip, one_line, quoted, share
 from infra.changes.base import Change
@@ -22,7 +31,7 @@ from infra.model.base import Model, Prompt
 
 MAX_LOOKUPS = 3
 MAX_ARGUMENT_CHARS = 120
-MAX_ANSWER_CHARS = 1200
+MAX_ANSWER_CHARS = 2400
 MAX_MESSAGE_CHARS = 600
 OUTPUT_TOKENS = 512
 NO_LOOKUP = "none"
@@ -66,7 +75,7 @@ class _Reply(BaseModel):
     lookup: str | None = None
     argument: str | None = None
     answer: str | None = None
-    cites: list[str] = []
+    cites: Cites = []
 
 
 @dataclass
@@ -110,7 +119,12 @@ def answer(
 
 
 def _ask(model: Model, session: _Session, offered: Sequence[Lookup]) -> _Reply:
-    text = ask_fitted(model, partial(_prompt, session, offered))
+    try:
+        text = ask_fitted(model, partial(_prompt, session, offered))
+    except ModelBadReply as error:  # a long answer is clipped, and not lost
+        if begun := partial_object(error, with_last_text=True).get("answer"):
+            return _Reply(answer=f"{begun}…")
+        raise
     if not re.match(r"\s*(?:```\w*\s*)?[{\[]", text) and '"answer"' not in text:
         return _Reply(answer=text)  # a server that ignores the schema; prose is checked all the same
     try:
@@ -172,8 +186,8 @@ def _task(offered: Sequence[Lookup], ids: list[str]) -> tuple[str, dict[str, Any
         menu = "\n".join(f"- {lookup.name}: {lookup.description}" for lookup in offered)
         task = prompts.LOOKUP_TASK.format(menu=menu)
         fields["lookup"] = {"type": "string", "enum": [NO_LOOKUP, *(lookup.name for lookup in offered)]}
-        fields["argument"] = text_schema(MAX_ARGUMENT_CHARS)
-    fields["answer"] = text_schema(MAX_ANSWER_CHARS)
+        fields["argument"] = TEXT_SCHEMA
+    fields["answer"] = TEXT_SCHEMA
     if ids:
         task += f"; {prompts.CITE_TASK}"
         fields["cites"] = cites_schema(ids)
@@ -205,7 +219,7 @@ def _result_section(result: Observation, room: int) -> str:
 
 
 def _checked(reply: _Reply, session: _Session) -> Answer:
-    text = clip(redact(reply.answer or "").strip(), 2 * MAX_ANSWER_CHARS)
+    text = clip(redact(reply.answer or "").strip(), MAX_ANSWER_CHARS)
     if not text:
         raise ModelBadReply("The model's answer was empty.", "Ask again, in other words.")
     if session.evidence is None and not session.calls:  # a general question: nothing to check against

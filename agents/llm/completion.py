@@ -2,17 +2,26 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
-from infra.core.errors import ModelBadReply, ModelOverflow
+from pydantic import BeforeValidator
+from pydantic_core import from_json
+
+from infra.core.errors import ModelBadReply, ModelError, ModelOverflow
 from infra.model.base import Model, Prompt
 
 MAX_PROMPT_TOKENS = 2800  # more buries the cause, and the reader is waiting
 TEMPLATE_TOKENS = 64  # what a chat template adds
 CHARS_PER_TOKEN = 4  # a generous first guess, which counting corrects
 MIN_ROOM = 200
+# No maxLength: under it, vLLM's grammar forbids quotes and line breaks, and takes 15 s to compile.
+TEXT_SCHEMA = {"type": "string"}
 
 PromptBuilder = Callable[[int], Prompt]  # writes a prompt around that many characters of material
+
+# Without the schema, a model may give one item where a list was asked for.
+AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+Cites = Annotated[list[str], AS_LIST]
 
 
 def ask_fitted(model: Model, draft: PromptBuilder) -> str:
@@ -49,6 +58,15 @@ def json_object(reply: str) -> dict[str, Any]:
     return found
 
 
+def partial_object(error: ModelError, *, with_last_text: bool = False) -> dict[str, Any]:
+    """What the model had written before its output limit, if that is how it failed."""
+    _, brace, rest = error.partial_reply.partition("{")
+    try:
+        return dict(from_json(brace + rest, allow_partial="trailing-strings" if with_last_text else True))
+    except (ValueError, TypeError):
+        return {}
+
+
 def bad_json() -> ModelBadReply:
     return ModelBadReply(
         "The model's reply was not the valid JSON that it was asked for.",
@@ -64,10 +82,6 @@ def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
         "required": [*properties],
         "additionalProperties": False,
     }
-
-
-def text_schema(most_chars: int) -> dict[str, Any]:
-    return {"type": "string", "maxLength": most_chars}
 
 
 def cites_schema(ids: list[str], *, at_least: int = 0) -> dict[str, Any]:

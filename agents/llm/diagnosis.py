@@ -3,15 +3,28 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from agents.llm import prompts
 from agents.llm.citations import invents_fact, invents_in_advice, shares_words
-from agents.llm.completion import ask_fitted, bad_json, cites_schema, json_object, object_schema, text_schema
+from agents.llm.completion import (
+    AS_LIST,
+    TEXT_SCHEMA,
+    Cites,
+    PromptBuilder,
+    ask_fitted,
+    bad_json,
+    cites_schema,
+    json_object,
+    object_schema,
+    partial_object,
+)
 from agents.llm.observations import OBSERVATION_ID, Observation, observations
 from agents.llm.quoting import one_line, quoted
 from infra.changes.base import Change
+from infra.core.errors import ModelError
 from infra.core.evidence import Claim, Diagnosis, Evidence
 from infra.model.base import Model, Prompt
 
@@ -28,13 +41,19 @@ _DECLINES = re.compile(
 
 class _Statement(BaseModel):
     text: str = ""
-    cites: list[str] = []
+    cites: Cites = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        """Without the schema, "Not enough evidence" may come as it was asked for."""
+        return {"text": value} if isinstance(value, str) else value
 
 
 class _Reply(BaseModel):
     happening: _Statement | None
     cause: _Statement | None
-    steps: list[_Statement] = []
+    steps: Annotated[list[_Statement], AS_LIST] = []
     action: str | None = None
 
 
@@ -57,7 +76,7 @@ def diagnose(
         return Diagnosis(happening=None, cause=None, steps=[], model=name)
     try:
         reply = _Reply.model_validate(
-            json_object(ask_fitted(model, partial(_prompt, evidence, changes, alert, service, actions)))
+            _ask(model, partial(_prompt, evidence, changes, alert, service, actions))
         )
     except ValidationError as error:
         raise bad_json() from error
@@ -74,6 +93,17 @@ def diagnose(
     return Diagnosis(
         happening=happening, cause=cause, steps=steps, action=action, dropped=check.dropped, model=name
     )
+
+
+def _ask(model: Model, draft: PromptBuilder) -> dict[str, Any]:
+    """A model that runs on after it has stated the cause loses only what it did not finish."""
+    try:
+        return json_object(ask_fitted(model, draft))
+    except ModelError as error:
+        finished = partial_object(error)
+        if not {"happening", "cause", "steps"} <= finished.keys():
+            raise
+        return finished
 
 
 def _prompt(
@@ -95,7 +125,7 @@ def _prompt(
         prompts.DIAGNOSE_TASK + prompts.action_task(actions),
     ]
     ids = [each.id for each in observed]
-    claim = object_schema(cites=cites_schema(ids, at_least=1), text=text_schema(MAX_CLAIM_CHARS))
+    claim = object_schema(cites=cites_schema(ids, at_least=1), text=TEXT_SCHEMA)
     steps = {"type": "array", "items": claim, "maxItems": MAX_STEPS}
     choice = {"action": {"type": "string", "enum": [prompts.NO_ACTION, *actions]}} if actions else {}
     schema = object_schema(happening=claim, cause=claim, steps=steps, **choice)

@@ -81,7 +81,7 @@ class OverBudget(SourceError):
 
 
 class ModelError(GemmaError):
-    pass
+    partial_reply = ""  # what it had written when it reached its output limit
 
 
 class ModelDown(ModelError):

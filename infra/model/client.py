@@ -56,13 +56,18 @@ class ServedModel:
             preload()  # before the clock starts: our import is not the server's slowness
         deadline = Deadline(self._timeout)
         prompt = replace(prompt, user=_encodable(prompt.user), system=_encodable(prompt.system))
-        *richer, plainest = _bodies(self._endpoint.model or self.describe().model, prompt)
-        for body in richer:
+        bodies = list(_bodies(self._endpoint.model or self.describe().model, prompt))
+        while True:
+            body = bodies.pop(0)
             try:
                 return self._send(body, prompt, deadline)
             except failures.Rejected:
-                continue
-        return self._send(plainest, prompt, deadline)
+                if not bodies:
+                    raise
+            except failures.WhitespaceLoop:
+                if not body.pop("response_format", None):
+                    raise
+                bodies = [body]  # once more, without the schema
 
     def check_health(self) -> None:
         try:

@@ -20,6 +20,7 @@ from infra.core.redaction import redact
 CHECK_ADDRESS = "Check that its address (VLLM_BASE_URL, or `url`) is that of an OpenAI-compatible server."
 CHECK_SERVER = "Check it with `status`, and read its own log with `logs`."
 MAX_DETAIL_CHARS = 100
+LOOP_CHARS = 100  # the end of a reply, in which a loop on whitespace shows
 
 _OVERFLOW = re.compile(
     r"(?i)context[ _](?:length|size|window)|maximum model length|(?:prompt|input) is too long"
@@ -35,6 +36,10 @@ class NoSuchRoute(ModelDown):
 
 class Rejected(ModelBadReply):
     """The server did not accept the request, and might accept a plainer one."""
+
+
+class WhitespaceLoop(ModelLooped):
+    """JSON allows any amount of whitespace, and Gemma 4 can choose it for ever when bound to a schema."""
 
 
 def of_response(response: httpx.Response) -> ModelError:
@@ -108,16 +113,25 @@ def not_understood() -> ModelBadReply:
 
 def cut_off(text: str) -> ModelError:
     """For a reply that had to be whole, and reached the output limit."""
+    error: ModelError
     tail = text[-600:].encode(errors="replace")
-    if len(zlib.compress(tail)) * 3 < len(tail):  # prose shrinks by less than half
-        return ModelLooped(
+    if sum(map(str.isspace, text[-LOOP_CHARS:])) > 0.9 * LOOP_CHARS:
+        error = WhitespaceLoop(
+            "The model looped, writing whitespace until its output limit.",
+            "Ask again. On vLLM, set disable_any_whitespace in --structured-outputs-config.",
+        )
+    elif len(zlib.compress(tail)) * 3 < len(tail):  # prose shrinks by less than half
+        error = ModelLooped(
             "The model looped, repeating itself until its output limit.",
             "Ask again, or serve a larger model.",
         )
-    return ModelBadReply(
-        "The model's reply was cut off at its output limit.",
-        "Ask again, and check that thinking is off on the server.",
-    )
+    else:
+        error = ModelBadReply(
+            "The model's reply was cut off at its output limit.",
+            "Ask again, and check that thinking is off on the server.",
+        )
+    error.partial_reply = text
+    return error
 
 
 class Overflow(ModelOverflow):

@@ -13,7 +13,7 @@ from collections import deque
 
 from tests.standins.wire import Reply, Standin
 
-MODES = ("up", "down", "cold", "slow", "trickling", "looping", "bad_json")
+MODES = ("up", "down", "cold", "slow", "trickling", "looping", "padding", "bad_json")
 GREETING = "Hello from the stand-in model."
 TEMPLATE_TOKENS = 8
 TOKEN = re.compile(r" ?[A-Za-z]{1,6}|.", re.DOTALL)  # as with Gemma, each digit is a token
@@ -49,7 +49,24 @@ def fill(schema, prompt, name=""):
         return {"boolean": True, "integer": 1, "number": 1}[schema["type"]]
     finding = re.search(r"^Finding E1 .*\n((?:> .*\n?)+)", prompt, re.MULTILINE)
     words = re.findall(r"\b[A-Za-z]{3,}\b", finding[1])[:12] if finding else []
-    return (f"The log says {' '.join(words)}." if words else GREETING)[: schema.get("maxLength")]
+    return f"The log says {' '.join(words)}." if words else GREETING
+
+
+def as_the_grammar_allows(value, schema):
+    """Under maxLength, xgrammar takes no escapes, so a text ends at its first quote or line break."""
+    if isinstance(value, dict):
+        parts = schema.get("properties", {})
+        return {key: as_the_grammar_allows(part, parts.get(key, {})) for key, part in value.items()}
+    if isinstance(value, list):
+        return [as_the_grammar_allows(item, schema.get("items", {})) for item in value]
+    if isinstance(value, str) and "maxLength" in schema:
+        return re.split(r'["\\\r\n]', value)[0][: schema["maxLength"]]
+    return value
+
+
+def shows_json(prompt):
+    """In its own words, and not in the data that it quotes."""
+    return bool(re.search(r'^(?!>|Question:).*\{\s*"', prompt, re.MULTILINE))
 
 
 class Vllm(Standin):
@@ -175,13 +192,18 @@ class Vllm(Standin):
     def _text(self, body, limit):
         if self.mode == "looping":
             return '{"text": "' * bool(schema_of(body)) + "the pool is the pool is " * limit
+        schema = schema_of(body)
+        if schema and (self.mode == "padding" or shows_json(text_of(body))):  # as Gemma 4 does
+            return '{"text": "The pool"' + "\n    " * limit
         if self.mode == "bad_json":
             return '{"happening": {"text": oops'
         if self._script:
             reply = self._script.popleft()
             reply = reply(body) if callable(reply) else reply
-            return json.dumps(reply) if isinstance(reply, dict) else reply
-        if schema := schema_of(body):
+            return (
+                json.dumps(as_the_grammar_allows(reply, schema or {})) if isinstance(reply, dict) else reply
+            )
+        if schema:
             return json.dumps(fill(schema, text_of(body)))
         return " word" * (limit + 1) if body.get("ignore_eos") else GREETING
 

@@ -1,3 +1,6 @@
+import random
+import string
+
 import pytest
 
 from agents.llm.answers import UNSUPPORTED, Lookup, answer
@@ -140,3 +143,17 @@ def test_a_look_ups_result_and_a_change_are_cited_as_a_finding_is(vllm, model):
     vllm.script(search("revision 42"), {"lookup": "none", "answer": text, "cites": ["R1", "C1", "E4"]})
     assert ask(model, changes=[DEPLOY]).cites == ["C1", "R1"]
     assert schema_of(vllm.requests[1])["properties"]["cites"]["items"]["enum"][-2:] == ["C1", "R1"]
+
+
+def test_an_answer_may_hold_quotes_and_several_lines(vllm, model):
+    text = 'It logged "DB_POOL_SIZE=2".\nRoll it back.'
+    vllm.script(says(text, "E1"))
+    assert ask(model).text == text
+
+
+def test_an_answer_that_reaches_the_output_limit_is_clipped(vllm, model):
+    words = "".join(random.Random(1).choices(string.ascii_lowercase + " " * 6, k=5000)).strip()
+    vllm.script(says(words))
+    text = ask(model, evidence=None, diagnosis=None, lookups=[]).text
+    assert text.startswith(words[:500])
+    assert "…" in text

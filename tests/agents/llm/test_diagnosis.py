@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from agents.llm.diagnosis import diagnose
+from agents.llm.diagnosis import MAX_CLAIM_CHARS, diagnose
 from infra.core.errors import ModelBadReply, ModelCold, ModelDown, ModelLooped, ModelOverflow
 from infra.core.evidence import Claim, Diagnosis
 from infra.model.base import Endpoint
@@ -54,7 +56,9 @@ def test_a_copied_log_line_cites_the_finding_that_holds_it_and_is_no_step(vllm, 
 
 def test_the_schema_needs_no_references_or_unions(vllm, model):
     assert run(model).cause.cites == ["E1"]
-    assert not any(word in str(schema_of(vllm.requests[0])) for word in ("$ref", "anyOf", "oneOf"))
+    assert not any(
+        word in str(schema_of(vllm.requests[0])) for word in ("$ref", "anyOf", "oneOf", "maxLength")
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,3 +213,31 @@ def test_a_change_is_shown_however_long_the_findings_and_can_be_the_cause(vllm, 
 def test_a_claim_about_a_change_is_checked_as_any_other(vllm, model, cause):
     vllm.script(reply(cause=cause))
     assert diagnose(model, POOL, changes=[DEPLOY], alert=ALERT, service="checkout").cause is None
+
+
+def test_a_claim_may_quote_the_log_and_a_long_one_is_clipped(vllm, model):
+    quoting = said('It logged "DB_POOL_SIZE=2" for the pool.', "E1")
+    vllm.script(reply(cause=quoting, steps=[said("Roll back the pool. " * 30, "E1")]))
+    diagnosis = run(model)
+    assert diagnosis.cause == Claim(**quoting)
+    assert len(diagnosis.steps[0].text) == MAX_CLAIM_CHARS
+
+
+def test_after_a_loop_on_whitespace_a_reply_in_a_looser_shape_is_read(vllm, model):
+    vllm.mode = "padding"
+    loose = reply(cause="Not enough evidence", steps={"text": "Roll back.", "cites": "E1"})
+    vllm.script(f"```json\n{json.dumps(loose, indent=2)}\n```")
+    diagnosis = run(model)
+    assert diagnosis.happening.cites == ["E2"]
+    assert (diagnosis.cause, diagnosis.steps) == (None, [Claim(text="Roll back.", cites=["E1"])])
+
+
+def test_a_step_that_runs_on_to_the_limit_does_not_cost_the_cause(vllm, model):
+    vllm.script(reply(steps=[said("Roll back.", "E1"), said("Check the pool and " * 500, "E1")]))
+    assert run(model) == Diagnosis(**reply(), model="gemma-4-e4b")
+
+
+def test_a_cause_that_runs_on_to_the_limit_is_no_diagnosis(vllm, model):
+    vllm.script(reply(cause=said("The pool is " * 500, "E1")))
+    with pytest.raises(ModelLooped):
+        run(model)

@@ -267,3 +267,22 @@ model.complete(Prompt("private words", schema={SCHEMA!r}))
     assert "private words" not in done.stderr
     assert not elsewhere.calls
     assert not any("foreign" in str(call.headers) for call in vllm.calls)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_loop_on_whitespace_is_asked_again_without_the_schema(plain):
+    with Vllm(plain=plain) as server:
+        server.mode = "padding"
+        server.script({"ok": False})
+        assert json.loads(client(server).complete(BOUND).text) == {"ok": False}
+
+    first, second = server.requests
+    assert first.pop("response_format")
+    assert second == first
+
+
+def test_a_second_loop_on_whitespace_is_the_last(vllm, model):
+    vllm.script(*["{" + "\t\n" * 600] * 3)
+    with pytest.raises(ModelLooped, match="whitespace"):
+        model.complete(BOUND)
+    assert len(vllm.requests) == 2
