@@ -18,6 +18,7 @@ MESSAGES = tomllib.loads((Path(__file__).parent / "messages.toml").read_text())
 FAILURES = known_failures()
 KV_CACHE, OUT_OF_MEMORY = MESSAGES["kv-cache-too-small"][0], MESSAGES["gpu-memory"][0]
 CRASH, WRONG_NAME = MESSAGES["engine-did-not-start"][0], MESSAGES["wrong-model-name"][0]
+FRAME = '  File "/usr/lib/python3/dist-packages/vllm/v1/engine/core.py", line 80, in __init__\n    load()'
 INCIDENTS = {
     "bfloat16-on-t4": "bfloat16-unsupported",
     "cloud-run-loopback-bind": "listens-on-loopback",
@@ -31,6 +32,25 @@ INCIDENTS = {
     "sagemaker-read-only-model-dir": "cache-not-writable",
     "spot-interruption": "spot-interrupted",
     "unknown-gemma4-architecture": "unknown-architecture",
+}
+STARTS = Path(__file__).parents[2] / "data" / "vllm-starts"
+FAILED_STARTS = {
+    "bad-config-json": "model-config-corrupt",
+    "bad-flag": "unknown-flag",
+    "bad-flag-value": "bad-flag-value",
+    "bad-heads-tp": "heads-not-divisible",
+    "bad-json-flag": "bad-flag-value",
+    "bad-quantization": "quantization-mismatch",
+    "bad-tool-parser": "unknown-parser",
+    "batch-smaller-than-seqs": "batch-too-small",
+    "broken-torchaudio": "broken-image",
+    "broken-torchvision": "broken-image",
+    "context-too-long": "context-beyond-model",
+    "hub-offline": "hub-unreachable",
+    "missing-folder": "model-not-found",
+    "no-config": "model-not-found",
+    "no-gpu": "no-gpu-visible",
+    "unknown-model-type": "unknown-architecture",
 }
 
 
@@ -223,6 +243,31 @@ def test_an_unrelated_finding_or_a_quiet_log_is_not_explained():
     assert recognise(evidence("ERROR pool exhausted", KV_CACHE, roles=("cause", "other"))) is None
     assert recognise(evidence(KV_CACHE, state="quiet")) is None
     assert recognise(evidence()) is None
+
+
+@pytest.mark.parametrize("path", sorted(STARTS.glob("*.log")), ids=lambda path: path.stem)
+def test_a_real_failed_start_is_named_whether_it_is_pasted_or_triaged(path):
+    assert id_of(path.read_text()) == FAILED_STARTS[path.stem]
+    assert recognise(analyse([BytesLog("log", path.read_bytes())])).id == FAILED_STARTS[path.stem]
+
+
+@pytest.mark.parametrize(
+    ("cause", "then"),
+    [
+        ("hub-rate-limit", "hub-unreachable"),
+        ("python-headers-missing", "triton-build-failed"),
+        ("tpu-memory", "engine-did-not-start"),
+        ("no-quantized-kernel", "engine-did-not-start"),
+    ],
+)
+def test_a_cause_is_named_in_a_log_that_ends_in_the_error_that_it_led_to(cause, then):
+    for message in MESSAGES[cause]:
+        log = from_vllm(
+            f"Traceback (most recent call last):\n{FRAME}\n{message}\n\n"
+            "The above exception was the direct cause of the following exception:\n\n"
+            f"Traceback (most recent call last):\n{FRAME}\n{MESSAGES[then][0]}"
+        )
+        assert id_of(log) == recognise(analyse([BytesLog("log", log.encode())])).id == cause, message
 
 
 def test_no_routine_line_or_noise_is_taken_for_a_cause():
