@@ -16,14 +16,23 @@ class Gpu:
     name: str
     label: str
     gib: float  # what CUDA can use, which is less than the card's nominal size
+    capability: float | None  # CUDA's compute capability; None for a TPU, or where it is unknown
+
+    @property
+    def has_bfloat16(self) -> bool:
+        return self.capability is None or self.capability >= 8
+
+    @property
+    def has_fp8(self) -> bool:
+        return self.capability is None or self.capability >= 8.9
 
 
-T4 = Gpu("t4", "T4", 14.56)
-A10G = Gpu("a10g", "A10G", 21.96)
-L4 = Gpu("l4", "L4", 21.96)
-L40S = Gpu("l40s", "L40S", 44.39)
-RTX_PRO_6000 = Gpu("rtx-pro-6000", "RTX PRO 6000", 94.97)
-TPU_V6E = Gpu("tpu-v6e", "TPU v6e", 31.24)
+T4 = Gpu("t4", "T4", 14.56, 7.5)
+A10G = Gpu("a10g", "A10G", 21.96, 8.6)
+L4 = Gpu("l4", "L4", 21.96, 8.9)
+L40S = Gpu("l40s", "L40S", 44.39, 8.9)
+RTX_PRO_6000 = Gpu("rtx-pro-6000", "RTX PRO 6000", 94.97, 12.0)
+TPU_V6E = Gpu("tpu-v6e", "TPU v6e", 31.24, None)
 
 
 @dataclass(frozen=True)

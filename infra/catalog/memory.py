@@ -65,6 +65,8 @@ MEASURED_KV_TOKENS = {
 
 
 def fit(weights: Weights, gpu: Gpu, load: Load) -> Fit:
+    if not gpu.has_fp8 and _has_fp8_cache(weights, load):
+        return Fit(weights.gib, 0, load.context, measured=False)
     if load == Load() and (weights, gpu) in MEASURED_KV_TOKENS:
         return Fit(weights.gib, MEASURED_KV_TOKENS[weights, gpu], load.context, measured=True)
     return estimate(weights, gpu, load)
@@ -85,5 +87,8 @@ def _bytes_per_request(weights: Weights, gpu: Gpu, load: Load) -> float:
         size.global_layers * max(1, size.global_kv_heads / load.gpus) * GLOBAL_HEAD * load.context
         + size.sliding_layers * max(1, size.sliding_kv_heads / load.gpus) * SLIDING_HEAD * sliding_tokens
     )
-    one_byte = load.fp8_cache or weights.precision == "nvfp4"  # that checkpoint asks for an fp8 cache
-    return 2 * values * (1 if one_byte else 2)  # a key and a value
+    return 2 * values * (1 if _has_fp8_cache(weights, load) else 2)  # a key and a value
+
+
+def _has_fp8_cache(weights: Weights, load: Load) -> bool:
+    return load.fp8_cache or weights.precision == "nvfp4"  # that checkpoint asks for one

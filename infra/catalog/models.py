@@ -27,7 +27,7 @@ class Size:
 E2B = Size("e2b", 3, 1, 12, 1, window=512, max_context=131_072, batch_tokens=2048)
 E4B = Size("e4b", 4, 2, 20, 2, window=512, max_context=131_072, batch_tokens=2048)
 B12 = Size("12b", 8, 1, 40, 8, window=1024, max_context=131_072, batch_tokens=2496)
-B26 = Size("26b", 5, 2, 25, 8, window=1024, max_context=131_072, batch_tokens=2496)
+B26 = Size("26b", 5, 2, 25, 8, window=1024, max_context=262_144, batch_tokens=2496)
 B31 = Size("31b", 10, 4, 50, 16, window=1024, max_context=262_144, batch_tokens=2496)
 
 
@@ -55,6 +55,8 @@ WEIGHTS = (
 )
 ALIASES = tuple(weights.alias for weights in WEIGHTS if weights.alias)
 DRAFT_GIB = 0.88  # 31B's, which is the largest
+QAT_DRAFT = "-qat-q4_0-unquantized"  # in the name of the assistant for every QAT build
+LARGEST_FILE_GIB = 46.6  # Google splits a checkpoint only at 50 GB
 FP8_SHARE = 0.56  # of bf16's size: embeddings and norms stay in 16 bits
 
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}", re.ASCII)
@@ -73,6 +75,15 @@ class ModelSpec:
         """`s3` or `gs`; None for the hub."""
         scheme, found, _ = self.source.partition("://")
         return scheme if found else None
+
+    @property
+    def is_qat(self) -> bool:
+        return "qat" in re.split("[^a-z]", self.source.lower())
+
+    @property
+    def ram_gib(self) -> float:
+        """What loading it takes of the machine's own memory: Linux will not map a larger file than that."""
+        return min(self.weights.gib, LARGEST_FILE_GIB) if self.weights else 0
 
     @property
     def served_name(self) -> str:
@@ -94,10 +105,10 @@ def model_named(name: str) -> ModelSpec:
     return ModelSpec(source, _guess(source.lower()), guessed=True)
 
 
-def draft_model(size: Size) -> str:
-    """The hub id of the assistant that guesses several tokens ahead (MTP) for every build of this size."""
+def draft_model(size: Size, *, qat: bool) -> str:
+    """The hub id of the assistant that guesses several tokens ahead (MTP) for builds of this size."""
     full = next(each for each in WEIGHTS if (each.size, each.precision) == (size, "bf16"))
-    return f"{full.hub_id}-assistant"
+    return f"{full.hub_id}{QAT_DRAFT * qat}-assistant"
 
 
 def in_fp8(weights: Weights) -> Weights:

@@ -1,5 +1,6 @@
 """From a deployment to the hardware, image and arguments that will serve it, or a refusal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from infra.catalog.flags import Flags, as_words
@@ -13,11 +14,14 @@ from infra.catalog.hardware import (
     hardware_named,
 )
 from infra.catalog.memory import Fit, Load, fit
-from infra.catalog.models import WEIGHTS, ModelSpec, in_fp8, model_named
+from infra.catalog.models import B12, WEIGHTS, ModelSpec, in_fp8, model_named
+from infra.catalog.refusals import refuse_known_failures, refuse_unknown_flags, too_old
+from infra.catalog.t4 import PatchedImage
 from infra.catalog.vllm import (
+    EARLIER_TPU_IMAGE,
     TPU_IMAGE,
     gpus_asked,
-    refuse_known_failures,
+    is_stock,
     server_flags,
     stock_image,
     wants_fp8,
@@ -28,6 +32,7 @@ from infra.platforms.registry import platform_config
 
 BUCKET_SCHEMES = {"aws": "s3", "gcp": "gs"}
 NOT_ON_A_TPU = ("w4a16", "nvfp4")  # precisions that the stock TPU image cannot load
+TPU_IMAGES = (TPU_IMAGE, EARLIER_TPU_IMAGE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Serving:
     image: str
     flags: Flags
     fit: Fit | None  # None: the model's size is unknown
+    patched: PatchedImage | None = None  # what must be built from `image`, and run in its place
 
     @property
     def max_sequences(self) -> int:
@@ -53,7 +59,7 @@ class Serving:
     @property
     def fits(self) -> bool:
         """As far as is known."""
-        return self.fit is None or self.fit.fits
+        return (self.fit is None or self.fit.fits) and self.model.ram_gib <= self.hardware.memory_gib
 
     def arguments(self, port: int, mounted_at: str | None = None) -> tuple[str, ...]:
         """What follows `vllm serve`. Weights in a bucket are streamed, unless they are mounted."""
@@ -68,22 +74,54 @@ class Serving:
         name, hardware = self.model.source, self.hardware
         if self.fit is None:
             found.append(f"The size of {name} is unknown, so nothing checked that it fits {hardware}.")
-        elif not self.fit.fits:
+        elif not self.fits:
             found.append(f"Going by its name, {name} does not fit {hardware}.")
         elif self.fit.requests < 2:
             found.append(f"{hardware} has room for only one request of the full {self.fit.context:,} tokens.")
         if "@" not in self.image and self.image.rpartition("/")[2].partition(":")[2] in ("", "latest"):
             found.append(f"{self.image} is not pinned to a release, so it may differ at the next deploy.")
+        if hardware.gpu == TPU_V6E and self.model.weights and self.model.weights.size == B12:
+            found.append("vLLM does not list 12B among the models that it has tested on a TPU.")
+        if self.patched:
+            found.append("A T4 needs a patch to vLLM, which the first boot applies. `config` shows it.")
+        elif hardware.gpu == T4 and self.image.removeprefix("docker.io/").startswith("vllm/"):
+            found.append(f"{self.image} is not patched for a T4. Without `image`, the stock one would be.")
         return found
 
 
-def serving_for(deployment: Deployment, current: str | None = None) -> Serving:
+def serving_for(
+    deployment: Deployment, current: str | None = None, exists: Callable[[Serving], bool] = lambda _: False
+) -> Serving:
     """On the hardware that the deployment names; else on `current`, if that fits; else the cheapest.
 
+    `exists` says whether a server is the one that the platform has now. If an earlier release made that
+    from these same settings, it is kept: new defaults are no reason to restart it.
     Raises Refused for what cannot work, naming hardware that would.
     """
     model = model_named(deployment.model or "")
     _refuse_unloadable(deployment, model)
+    asked = deployment.instance_type or deployment.gpu
+    name = hardware_named(deployment.platform, asked).name if asked else current
+    named = [hardware for hardware in deployment.hardware_options() if hardware.name == name]
+    kept = next(filter(exists, (_on(each, deployment, model, earlier=True) for each in named)), None)
+    if kept and name == current:
+        return kept
+    chosen = _choose(deployment, model, current)
+    if chosen.patched and not deployment.BUILDS_IMAGES:
+        raise Refused(
+            f"The stock image, {chosen.image}, fails on a T4: its kernels need more shared memory.",
+            "Set `image` to a patched build. Once gemma-sre.toml names the T4's `instance_type`, "
+            f"`config {deployment.name}` prints the commands that make one.",
+        )
+    return kept if kept and not chosen.patched else chosen
+
+
+def image_to_build(deployment: Deployment) -> PatchedImage | None:
+    """Raises Refused."""
+    return _choose(deployment, model_named(deployment.model or ""), None).patched
+
+
+def _choose(deployment: Deployment, model: ModelSpec, current: str | None) -> Serving:
     options = [_on(hardware, deployment, model) for hardware in deployment.hardware_options()]
     fitting = [option for option in options if _would_offer(option)]
     if asked := deployment.instance_type or deployment.gpu:
@@ -91,19 +129,23 @@ def serving_for(deployment: Deployment, current: str | None = None) -> Serving:
     else:
         kept = [option for option in options if option.fits and option.hardware.name == current]
         chosen = (kept or fitting or [max(options, key=_gpu_gib)])[0]
+    if is_stock(chosen.image):
+        refuse_unknown_flags(chosen.flags)
+    refuse_known_failures(chosen.flags, model, chosen.hardware)
     if chosen.fit and not chosen.fits and not (asked and model.guessed):  # a guess never overrules the user
-        raise _does_not_fit(deployment, chosen, chosen.fit, fitting)
+        raise _does_not_fit(deployment, chosen, chosen.fit, fitting, options)
     if _too_quantised_for_a_tpu(chosen):
         raise Refused(
-            f"{TPU_IMAGE} cannot load 4-bit weights such as {deployment.model}.",
+            f"{chosen.image} cannot load 4-bit weights such as {deployment.model}.",
             "Use the model without -qat, a GPU, or an `image` that can.",
         )
-    refuse_known_failures(chosen.flags, chosen.hardware, chosen.image)
+    if chosen.image == EARLIER_TPU_IMAGE and model.weights and model.weights.size == B12:
+        raise Refused(f"{chosen.image} is older than 12B, and cannot load it.", "Remove `image`.")
     return chosen
 
 
-def _on(hardware: Hardware, deployment: Deployment, model: ModelSpec) -> Serving:
-    flags = server_flags(deployment, model, hardware)
+def _on(hardware: Hardware, deployment: Deployment, model: ModelSpec, *, earlier: bool = False) -> Serving:
+    flags = server_flags(deployment, model, hardware, earlier=earlier)
     weights = model.weights
     if weights and weights.precision == "bf16" and wants_fp8(flags, "--quantization"):
         weights = in_fp8(weights)
@@ -119,19 +161,23 @@ def _on(hardware: Hardware, deployment: Deployment, model: ModelSpec) -> Serving
     room = fit(weights, hardware.gpu, load) if weights else None
     if room and model.guessed:
         room = replace(room, measured=False)
-    return Serving(model, hardware, deployment.image or stock_image(deployment, hardware), flags, room)
+    image = deployment.image or stock_image(deployment, hardware, earlier=earlier)
+    patched = PatchedImage(image) if hardware.gpu == T4 and is_stock(image) and not earlier else None
+    return Serving(model, hardware, image, flags, room, patched)
 
 
 def _would_offer(option: Serving) -> bool:
     hardware = option.hardware
-    if hardware.gpu == T4 or (hardware.gpu == TPU_V6E and option.image != TPU_IMAGE):
+    if hardware.gpu == T4 or (hardware.gpu == TPU_V6E and option.image not in TPU_IMAGES):
         return False  # someone's own image is for a GPU unless they ask for a TPU
+    if too_old(hardware.gpu, option.flags, option.model):
+        return False
     return option.fits and gpus_asked(option.flags) <= hardware.gpus and not _too_quantised_for_a_tpu(option)
 
 
 def _too_quantised_for_a_tpu(option: Serving) -> bool:
     weights = option.model.weights
-    return option.image == TPU_IMAGE and weights is not None and weights.precision in NOT_ON_A_TPU
+    return option.image in TPU_IMAGES and weights is not None and weights.precision in NOT_ON_A_TPU
 
 
 def _gpu_gib(option: Serving) -> float:
@@ -151,7 +197,16 @@ def _refuse_unloadable(deployment: Deployment, model: ModelSpec) -> None:
         raise Refused(f"{deployment.model} takes at most {longest:,} tokens.", "Lower `context`.")
 
 
-def _does_not_fit(deployment: Deployment, chosen: Serving, room: Fit, fitting: list[Serving]) -> Refused:
+def _does_not_fit(
+    deployment: Deployment, chosen: Serving, room: Fit, fitting: list[Serving], options: list[Serving]
+) -> Refused:
+    if room.fits:
+        larger = [each for each in options if each.fits and each.hardware.gpu == chosen.hardware.gpu]
+        return Refused(
+            f"{deployment.model} does not fit {chosen.hardware}: loading it takes {chosen.model.ram_gib:.1f} "
+            f"GiB of the machine's own memory (RAM), which is {chosen.hardware.memory_gib} GiB.",
+            next((f"It fits {_offer(each.hardware)}." for each in larger + fitting), "Use a smaller model."),
+        )
     cause = (
         f"{deployment.model} does not fit {chosen.hardware}: {room.weights_gib:.1f} GiB of weights and one "
         f"request of {room.context:,} tokens need more than its {_gpu_gib(chosen):.1f} GiB allow "

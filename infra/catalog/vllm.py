@@ -1,39 +1,54 @@
 """The one place where vLLM's command line is built."""
 
 from infra.catalog.flags import Flags, read_flags
-from infra.catalog.hardware import T4, TPU_V6E, Hardware
-from infra.catalog.models import ModelSpec
-from infra.core.errors import Refused
+from infra.catalog.hardware import TPU_V6E, Hardware
+from infra.catalog.models import QAT_DRAFT, ModelSpec
 from infra.platforms.deployment import Deployment
 from infra.platforms.registry import platform_configs
 
-IMAGE = "vllm/vllm-openai:v0.30.0"  # the release that the measurements were made on
-TPU_IMAGE = "vllm/vllm-tpu:gemma4"
+IMAGE = "vllm/vllm-openai:v0.30.0"  # the release of the measurements, and of vllm_flags.json
+TPU_IMAGE = "vllm/vllm-tpu:v0.30.0"
+EARLIER_TPU_IMAGE = "vllm/vllm-tpu:gemma4"  # built before there was a 12B
 COMMAND = ("vllm", "serve")
 IMAGE_BATCH_TOKENS = 2496  # one picture must fit in one batch
-REMOVED_FLAGS = ("--disable-log-requests", "--swap-space")
+# Where a schema allows any whitespace, Gemma 4 can write nothing else until its output limit.
+COMPACT_JSON = '{"backend":"xgrammar","disable_any_whitespace":true}'
 
 
-def stock_image(deployment: Deployment, hardware: Hardware) -> str:
-    return deployment.own_image() or (TPU_IMAGE if hardware.gpu == TPU_V6E else IMAGE)
+def stock_image(deployment: Deployment, hardware: Hardware, *, earlier: bool = False) -> str:
+    for_tpu = EARLIER_TPU_IMAGE if earlier else TPU_IMAGE
+    return deployment.own_image() or (for_tpu if hardware.gpu == TPU_V6E else IMAGE)
 
 
-def server_flags(deployment: Deployment, model: ModelSpec, hardware: Hardware) -> Flags:
-    """Ours, with the deployment's `vllm_args` laid over them."""
-    theirs = read_flags(deployment.vllm_args)
+def is_stock(image: str) -> bool:
+    """Whether it is a build of the pinned release, in whichever registry."""
+    builds = {TPU_IMAGE, *(config.VLLM_IMAGE or IMAGE for config in platform_configs().values())}
+    return any(f"/{image.partition('@')[0]}".endswith(f"/{build}") for build in builds)
+
+
+def server_flags(
+    deployment: Deployment, model: ModelSpec, hardware: Hardware, *, earlier: bool = False
+) -> Flags:
+    """Ours, with the deployment's `vllm_args` laid over them. With `earlier`, ours are those of 0.1.0."""
+    theirs, extra = read_flags(deployment.vllm_args), deployment.extra_flags(model)
     ours: Flags = {
         "--served-model-name": (model.served_name,),
         "--max-model-len": (str(deployment.context),),
         "--max-num-seqs": ("256",),
         "--gpu-memory-utilization": ("0.9",),
     }
-    if model.bucket_scheme or "gemma" in model.source.lower():
+    may_be_gemma = model.bucket_scheme or "gemma" in model.source.lower()
+    if may_be_gemma:
         ours |= _gemma_flags(with_images="--no-language-model-only" in theirs)
     if hardware.gpus > 1:
         ours["--tensor-parallel-size"] = (str(hardware.gpus),)
-    if hardware.gpu == T4:
+    if not hardware.gpu.has_bfloat16:
         ours["--dtype"] = ("float16",)
-    return ours | deployment.extra_flags(model) | theirs
+    if earlier:
+        extra = {flag: tuple(each.replace(QAT_DRAFT, "") for each in extra[flag]) for flag in extra}
+    elif may_be_gemma or not deployment.image:  # another model's own image may be too old for the flag
+        ours["--structured-outputs-config"] = (COMPACT_JSON,)
+    return ours | extra | theirs
 
 
 def gpus_asked(flags: Flags) -> int:
@@ -42,48 +57,6 @@ def gpus_asked(flags: Flags) -> int:
 
 def wants_fp8(flags: Flags, flag: str) -> bool:
     return any(value.startswith("fp8") for value in flags.get(flag, ()))
-
-
-def refuse_known_failures(flags: Flags, hardware: Hardware, image: str) -> None:
-    """Settings with which vLLM is known to exit at start-up, after the GPU has begun to bill."""
-    if flags.get("--quantization") == ("compressed_tensors",):
-        raise Refused(
-            "vLLM rejects --quantization compressed_tensors.",
-            "Remove it from `vllm_args`: a QAT checkpoint names its own method.",
-        )
-    for flag in REMOVED_FLAGS:
-        if flag in flags and _is_stock(image):
-            raise Refused(f"{image} no longer has {flag}.", "Remove it from `vllm_args`.")
-    if "--no-language-model-only" in flags:
-        batch = int(flags.get("--max-num-batched-tokens", (IMAGE_BATCH_TOKENS,))[0])
-        if batch < IMAGE_BATCH_TOKENS:
-            raise Refused(
-                f"A batch of {batch} tokens cannot hold one image.",
-                f"Raise --max-num-batched-tokens to {IMAGE_BATCH_TOKENS}.",
-            )
-    if gpus_asked(flags) > hardware.gpus:
-        raise Refused(
-            f"--tensor-parallel-size asks for more GPUs than {hardware} has.",
-            "Remove it from `vllm_args`: it follows the hardware.",
-        )
-    if hardware.gpu == T4:
-        _refuse_on_t4(flags, image)
-
-
-def _is_stock(image: str) -> bool:
-    """In whichever registry."""
-    builds = {config.VLLM_IMAGE or IMAGE for config in platform_configs().values()}
-    return any(f"/{image}".endswith(f"/{build}") for build in builds)
-
-
-def _refuse_on_t4(flags: Flags, image: str) -> None:
-    if _is_stock(image):
-        raise Refused(
-            f"The stock image, {image}, fails on a T4: its kernels need more shared memory than a T4 has.",
-            "Set `image` to a patched build, or use an L4.",
-        )
-    if wants_fp8(flags, "--kv-cache-dtype") or flags["--dtype"] == ("bfloat16",):
-        raise Refused("A T4 has neither bfloat16 nor an fp8 cache.", "Remove that flag from `vllm_args`.")
 
 
 def _gemma_flags(with_images: bool) -> Flags:

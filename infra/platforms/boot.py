@@ -4,10 +4,18 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from infra.catalog.serving import Serving
+
+
+def image_settings(serving: Serving) -> dict[str, str]:
+    patch = serving.patched
+    built = {"PATCHED_IMAGE": patch.name, "DOCKERFILE": patch.dockerfile} if patch else {}
+    return {"IMAGE": serving.image, **built}
+
 
 def boot_script(settings: Mapping[str, str | Sequence[str]], cloud_part: Path) -> str:
     """Anyone who can describe the machine can read this, so `settings` names secrets and holds none."""
-    assignments = "".join(f"{name}={_quoted(value)}\n" for name, value in settings.items())
+    assignments = "".join(_assignment(name, value) for name, value in settings.items())
     parts = (
         path.read_text()
         for path in (
@@ -19,5 +27,7 @@ def boot_script(settings: Mapping[str, str | Sequence[str]], cloud_part: Path) -
     return "\n".join(("#!/bin/bash\nset -uo pipefail\n", assignments, *parts))
 
 
-def _quoted(value: str | Sequence[str]) -> str:
-    return shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
+def _assignment(name: str, value: str | Sequence[str]) -> str:
+    if name == "DOCKERFILE":  # quoted again, it could not be read
+        return f"read -r -d '' {name} <<'{name}'\n{value}\n{name}\n"
+    return f"{name}={shlex.quote(value)}\n" if isinstance(value, str) else f"{name}=({shlex.join(value)})\n"

@@ -2,6 +2,7 @@
 #
 # Above this come the settings (IMAGE, PORT, COMMAND, API_KEY_SECRET, HF_TOKEN_SECRET) and the cloud's part:
 # DOCKER_OPTIONS, and the functions set_up, read_secret NAME and send_log TEXT.
+# On a T4 the settings also have DOCKERFILE, which makes PATCHED_IMAGE from IMAGE.
 # A server that cannot start powers the machine off. That stops the bill, and is how the bot learns of it.
 
 CONTAINER=gemma-sre
@@ -49,6 +50,20 @@ read_secrets() {
   fi
 }
 
+# Once: the tag changes with the patch, and the image stays on the disk. The old builder fails on stdout.
+build_image() {
+  docker build --tag "$PATCHED_IMAGE" - <<<"$DOCKERFILE" >&2
+}
+
+patch_image() {
+  if ! docker image inspect "$PATCHED_IMAGE" >/dev/null 2>&1; then
+    say "Patching $IMAGE for a T4."
+    patiently build_image || # Docker's last lines only repeat the Dockerfile, so the patch's own come first
+      give_up "Docker could not patch $IMAGE: $(grep -m 1 '^[#0-9. ]*The T4 patch' "$ERRORS" || last_errors)"
+  fi
+  IMAGE=$PATCHED_IMAGE
+}
+
 # Secrets are passed by name, so that no process list shows them.
 run_server() {
   docker rm --force "$CONTAINER" >/dev/null 2>&1 || true
@@ -76,6 +91,7 @@ ERRORS=$(mktemp)
 trap 'rm -f "$ERRORS"' EXIT
 set_up
 read_secrets
+[[ -z ${DOCKERFILE-} ]] || patch_image
 say "Starting $IMAGE."
 patiently run_server || give_up "Docker could not start $IMAGE: $(last_errors)"
 watch_it_start

@@ -52,6 +52,7 @@ def fit(ctx: Context, args: FitArgs) -> Result:
     data = {
         "model": model.source,
         "weights_gib": model.weights.gib,
+        "ram_gib": model.ram_gib,
         "context": args.context,
         "gpus": [
             {

@@ -6,11 +6,14 @@ with Vllm(context=4096, api_key="k") as vllm:
     vllm.prompts                                # the text of every completion asked for
 """
 
+import argparse
 import json
 import re
 import threading
 from collections import deque
+from functools import cache
 
+from infra.catalog.refusals import pinned_release
 from tests.standins.wire import Reply, Standin
 
 MODES = ("up", "down", "cold", "slow", "trickling", "looping", "padding", "bad_json")
@@ -67,6 +70,57 @@ def as_the_grammar_allows(value, schema):
 def shows_json(prompt):
     """In its own words, and not in the data that it quotes."""
     return bool(re.search(r'^(?!>|Question:).*\{\s*"', prompt, re.MULTILINE))
+
+
+@cache
+def _parser():
+    parser = argparse.ArgumentParser(exit_on_error=False)
+    parser.add_argument("model_tag")
+    kinds = {
+        "none": {"action": "store_true"},
+        "any": {"nargs": "*"},
+        "several": {"nargs": "+"},
+        "integer": {"type": int},
+        "number": {"type": float},
+        "json": {"type": json.loads},
+        "text": {},
+    }
+    for flag, takes in pinned_release()["flags"].items():
+        parser.add_argument(flag, **{"choices": takes} if isinstance(takes, list) else kinds[takes])
+    return parser
+
+
+def exit_message(arguments, *, capability=8.9, gpus=1, patched=False):
+    """What `vllm serve` would die of with Gemma 4 on this machine, or None. A TPU has no `capability`."""
+    try:
+        args, unknown = _parser().parse_known_args(arguments)
+    except argparse.ArgumentError as problem:
+        return f"vllm serve: error: {problem}"
+    outputs, split, capability = (
+        args.structured_outputs_config or {},
+        args.tensor_parallel_size or 1,
+        capability or 99,
+    )
+    faults = {
+        f"vllm: error: unrecognized arguments: {' '.join(unknown)}": unknown,
+        "disable_any_whitespace is only supported for xgrammar and guidance backends.": (
+            outputs.get("disable_any_whitespace") and outputs.get("backend") not in ("xgrammar", "guidance")
+        ),
+        "max_num_batched_tokens must be greater than or equal to max_num_seqs.": (
+            (args.max_num_batched_tokens or 2048) < (args.max_num_seqs or 256)
+        ),
+        "Total number of attention heads must be divisible by tensor parallel size.": 8 % split,
+        "World size is larger than the number of available GPUs.": split > gpus,
+        "Bfloat16 is only supported on GPUs with compute capability of at least 8.0.": (
+            args.dtype == "bfloat16" and capability < 8
+        ),
+        "FP8 KV cache is not supported by the Triton attention backend.": (
+            (args.kv_cache_dtype or "").startswith("fp8") and capability < 8.9
+        ),
+        "out of resource: shared memory, Required: 98304, Hardware limit: 65536.": capability < 8
+        and not patched,
+    }
+    return next((message for message, applies in faults.items() if applies), None)
 
 
 class Vllm(Standin):

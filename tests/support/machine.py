@@ -3,12 +3,15 @@
 import shutil
 import subprocess
 
-HARMLESS = ("date", "grep", "install", "mktemp", "rm", "sed", "tail", "tr")
+HARMLESS = ("cat", "date", "grep", "install", "mktemp", "rm", "sed", "tail", "tr")
 RECORD = 'printf "%s\\0" "${0##*/}" "$@" >>"$CALLS"; printf "\\1" >>"$CALLS"\n'
 RECORDERS = {
     "docker": """case $1 in
         run) echo "$VLLM_API_KEY ${HF_TOKEN-unset}" >"$CALLS.env"
              [[ -z $RUN_ERROR ]] || { echo "$RUN_ERROR" >&2; exit 125; } ;;
+        image) [[ -e $CALLS.dockerfile ]] ;;
+        build) [[ -z $BUILD_ERROR ]] || { echo "$BUILD_ERROR"; exit 1; }
+               cat >"$CALLS.dockerfile" ;;
         inspect) [[ -e $CALLS.seen ]] && echo "$LATER" || { : >"$CALLS.seen"; echo "0 starting"; } ;;
     esac""",
     "shutdown": "",
@@ -46,6 +49,10 @@ class Machine:
 
     def called(self, *start):
         return [call for call in self.calls if call[: len(start)] == list(start)]
+
+    @property
+    def dockerfile(self):
+        return (self.folder / "calls.dockerfile").read_text().strip()
 
     @property
     def container_secrets(self):

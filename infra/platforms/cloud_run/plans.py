@@ -47,14 +47,19 @@ def plan_change(verb: Verb, deployment: CloudRunDeployment, observed: Observed) 
 
 
 def _plan_deploy(deployment: CloudRunDeployment, observed: Observed, facts: ServiceStatus) -> Plan:
-    serving = serving_for(deployment, observed.hardware)
+    limits = Limits().asked_by(deployment)
+
+    def exists(serving: Serving) -> bool:
+        is_usable = limits.max <= facts.revision_max and observed.state != "failed"
+        return is_usable and settings_of(template_for(deployment, serving, limits)) == facts.settings
+
+    serving = serving_for(deployment, observed.hardware, exists)
     target = deployment.model_copy(update={"gpu": serving.hardware.name})
-    limits = Limits().asked_by(target)
     wanted = settings_of(template_for(target, serving, limits))
     change, changes = ServiceUpdate(require_iam=facts.iam_disabled), []
     if observed.state == "absent":
         changes.append(f"Create the service {service_id(target)} in {target.project}, {target.region}")
-    if wanted != facts.settings or limits.max > facts.revision_max or observed.state == "failed":
+    if not exists(serving):
         change.revision = "configured"
         changes.append(f"Serve {serving.model.source} on {serving.hardware}, with {serving.image}")
         changes += differences(facts.settings, wanted)

@@ -43,6 +43,7 @@ class Ec2Deployment(AwsDeployment):
     TITLE = "EC2"
     STOPS_ITSELF = True
     HARDWARE = aws_instance_types("ec2")
+    BUILDS_IMAGES = True
     DISK_USD_PER_GB_MONTH = GP3_USD_PER_GB_MONTH
     DISK_THROUGHPUT_USD_A_MONTH = throughput_usd_a_month(DISK_MIB_PER_SECOND)
 

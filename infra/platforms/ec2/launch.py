@@ -14,7 +14,7 @@ from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.annotations import Annotations
-from infra.platforms.boot import boot_script
+from infra.platforms.boot import boot_script, image_settings
 from infra.platforms.ec2 import names
 from infra.platforms.ec2.config import DISK_MIB_PER_SECOND, Ec2Deployment
 from infra.platforms.ec2.instances import ServerMetadata
@@ -50,16 +50,17 @@ class Launch:
         """A digest of all that cannot change without a new instance."""
         spec, server = self.deployment, self.server
         place = (spec.ami, sorted(spec.subnet_ids), sorted(spec.security_group_ids), spec.instance_profile)
-        return _digest(json.dumps([server.image, server.arguments, spec.spot, *place]))[:12]
+        patch = [self.serving.patched.name] if self.serving.patched else []
+        return _digest(json.dumps([server.image, server.arguments, spec.spot, *place, *patch]))[:12]
 
     def user_data(self) -> str:
-        settings = {
+        settings: dict[str, str | tuple[str, ...]] = {
             "REGION": self.deployment.region or "",
             "LOG_GROUP": names.log_group(self.deployment.name),
             "API_KEY_SECRET": names.API_KEY_SECRET,
             "HF_TOKEN_SECRET": names.HF_TOKEN_SECRET,
             "PORT": str(names.PORT),
-            "IMAGE": self.serving.image,
+            **image_settings(self.serving),
             "COMMAND": (*COMMAND, *self.server.arguments),
         }
         return boot_script(settings, Path(__file__).with_name("cloud.sh"))

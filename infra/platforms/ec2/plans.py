@@ -5,7 +5,7 @@ from typing import Any
 
 from infra.catalog.hardware import DISK_GIB
 from infra.catalog.prices import price_of
-from infra.catalog.serving import serving_for
+from infra.catalog.serving import Serving, serving_for
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
 from infra.platforms.deployment import Observed
@@ -52,7 +52,7 @@ def plan_for(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
 
 def _converge(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan:
     """The least that makes the instance as described: nothing, a start, a resize or a new one."""
-    serving = serving_for(deployment, current=observed.hardware)
+    serving = _serving(deployment, observed)
     hardware = serving.hardware
     launch = Launch(deployment.model_copy(update={"instance_type": hardware.name}), serving)
     launch.check_size()
@@ -85,11 +85,17 @@ def _converge(verb: Verb, deployment: Ec2Deployment, observed: Observed) -> Plan
     return _plan(verb, launch.deployment, observed, steps, changes, serves, warnings, **price)
 
 
+def _serving(deployment: Ec2Deployment, observed: Observed) -> Serving:
+    return serving_for(
+        deployment, observed.hardware, lambda each: Launch(deployment, each).revision == observed.revision
+    )
+
+
 def _require_same_server(deployment: Ec2Deployment, observed: Observed) -> None:
     """A scale changes the hardware alone, even when nobody remembers what was deployed."""
     as_it_is = deployment.model_copy(update={"instance_type": observed.hardware})
     with suppress(Refused):  # these settings do not fit that hardware
-        if Launch(as_it_is, serving_for(as_it_is)).revision == observed.revision:
+        if Launch(as_it_is, _serving(as_it_is, observed)).revision == observed.revision:
             return
     raise Refused(
         f"{deployment.name} runs with other settings than these, and `scale` would replace it.",

@@ -38,4 +38,5 @@ def _accelerators(instance: Json) -> Iterator[Hardware]:
     yield from (each for each in GceDeployment.HARDWARE if each.name == machine and machine.startswith("ct"))
     for each in instance.get("guestAccelerators", []):
         name = re.sub(r"^.*nvidia-(tesla-)?", "", each.get("acceleratorType", ""))
-        yield Hardware("gce", machine, Gpu(name, name.upper(), 0), each.get("acceleratorCount", 1), 0, 0)
+        gpu = Gpu(name, name.upper(), 0, None)
+        yield Hardware("gce", machine, gpu, each.get("acceleratorCount", 1), 0, 0)

@@ -42,8 +42,8 @@ class GceDeployment(GcpDeployment):
     STOPS_ITSELF = True  # by a timer of its own: maxRunDuration cannot be moved while an instance runs
     HARDWARE = (
         Hardware("gce", "n1-standard-2", T4, 1, 2, 7, 0.5241),
-        Hardware("gce", "n1-standard-4", T4, 1, 4, 15),
-        Hardware("gce", "n1-standard-8", T4, 1, 8, 30),
+        Hardware("gce", "n1-standard-4", T4, 1, 4, 15, 0.64, ESTIMATE),
+        Hardware("gce", "n1-standard-8", T4, 1, 8, 30, 0.87, ESTIMATE),
         Hardware("gce", "g2-standard-4", L4, 1, 4, 16, 0.7045),
         Hardware("gce", "g2-standard-8", L4, 1, 8, 32, 0.85, ESTIMATE),
         Hardware("gce", "g2-standard-12", L4, 1, 12, 48, 1.00, ESTIMATE),
@@ -56,6 +56,7 @@ class GceDeployment(GcpDeployment):
         Hardware("gce", "ct6e-standard-4t", TPU_V6E, 4, 180, 720, 10.80),
         Hardware("gce", "ct6e-standard-8t", TPU_V6E, 8, 360, 1440, 21.60),
     )
+    BUILDS_IMAGES = True
     DISK_USD_PER_GB_MONTH = 0.10
 
     @property

@@ -52,7 +52,9 @@ def plan_for(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
 def _converge(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
     """The least that makes the instance as described: nothing, a start, a change in place or a new one."""
     check_ranges(deployment)
-    serving = serving_for(deployment, current=observed.hardware)
+    serving = serving_for(
+        deployment, observed.hardware, lambda each: _is_observed(InstanceSpec(deployment, each), observed)
+    )
     target = deployment.model_copy(update={"instance_type": serving.hardware.name})
     spec, warnings, serves = InstanceSpec(target, serving), serving.warnings, True
     spec.metadata()  # refuses what is too long
@@ -70,6 +72,10 @@ def _converge(verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan
         warnings += ["The model does not answer until the change is complete.", MAY_LACK_CAPACITY]
     price = _price(serving.hardware.name, target)
     return _plan(verb, target, steps, changes, serves=serves, warnings=warnings, **price)
+
+
+def _is_observed(spec: InstanceSpec, observed: Observed) -> bool:
+    return (spec.server.revision, spec.server.chassis) == (observed.revision, observed.facts.get("chassis"))
 
 
 def _replace(spec: InstanceSpec, observed: Observed) -> tuple[list[Step], list[str]]:

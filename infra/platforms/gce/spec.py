@@ -14,7 +14,7 @@ from infra.catalog.serving import Serving
 from infra.catalog.vllm import COMMAND
 from infra.core.errors import Refused
 from infra.platforms.annotations import Annotations
-from infra.platforms.boot import boot_script
+from infra.platforms.boot import boot_script, image_settings
 from infra.platforms.gce.config import GceDeployment
 
 PORT = 8000
@@ -176,6 +176,6 @@ class InstanceSpec:
             "API_KEY_SECRET": API_KEY_SECRET,
             "HF_TOKEN_SECRET": spec.hf_token_secret or HF_TOKEN_SECRET,
             "PORT": str(PORT),
-            "IMAGE": self.serving.image,
+            **image_settings(self.serving),
             "COMMAND": (*COMMAND, *self.serving.arguments(PORT)),
         }

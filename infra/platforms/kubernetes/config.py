@@ -85,5 +85,6 @@ class KubernetesDeployment(Deployment):
                 f"The size of {model.source} is unknown, so `mtp` has no draft model to choose.",
                 "Give --speculative-config in `vllm_args` instead.",
             )
-        speculation = {"model": draft_model(model.weights.size), "num_speculative_tokens": DRAFT_TOKENS}
+        draft = draft_model(model.weights.size, qat=model.is_qat)
+        speculation = {"model": draft, "num_speculative_tokens": DRAFT_TOKENS}
         return {"--speculative-config": (json.dumps(speculation),)}

@@ -1,6 +1,7 @@
 """Which nodes the pods ask for, and what makes those nodes."""
 
 import shlex
+from collections.abc import Callable
 
 from infra.catalog.hardware import T4, Hardware
 from infra.catalog.serving import Serving, serving_for
@@ -17,14 +18,19 @@ EMPTY_NODE_MINUTES = 2  # long enough for a restart to find its node, and its co
 
 
 def placed(
-    deployment: KubernetesDeployment, current: str | None = None
+    deployment: KubernetesDeployment,
+    current: str | None = None,
+    exists: Callable[[KubernetesDeployment, Serving], bool] = lambda *_: False,
 ) -> tuple[KubernetesDeployment, Serving]:
     """With its hardware chosen, unless it asks for any GPU at all. Raises Refused."""
     _refuse_contradictions(deployment)
-    serving = serving_for(deployment, current)
-    if not is_pinned(deployment):
-        return deployment, serving
-    return on_hardware(deployment, serving.hardware.name), serving
+
+    def on(serving: Serving) -> tuple[KubernetesDeployment, Serving]:
+        return on_hardware(deployment, serving.hardware.name) if is_pinned(
+            deployment
+        ) else deployment, serving
+
+    return on(serving_for(deployment, current, lambda serving: exists(*on(serving))))
 
 
 def on_hardware(deployment: KubernetesDeployment, name: str | None) -> KubernetesDeployment:

@@ -69,7 +69,12 @@ def _plan_configured(
     verb: Verb, deployment: KubernetesDeployment, facts: WorkloadStatus, replicas: int
 ) -> Plan:
     current = facts.current or Release()
-    target, serving = nodes.placed(deployment, current.hardware)
+
+    def exists(target: KubernetesDeployment, serving: Serving) -> bool:
+        is_same = settings_of(pod_template(target, serving)) == current.settings
+        return is_same and not _needs_retry(facts, replicas)
+
+    target, serving = nodes.placed(deployment, current.hardware, exists)
     wanted = settings_of(pod_template(target, serving))
     change = WorkloadUpdate(
         replicas=replicas, hardware=serving.hardware.name, make_namespace=facts.lacks_namespace
@@ -77,7 +82,7 @@ def _plan_configured(
     changes = [f"Create the namespace {target.namespace}"] if facts.lacks_namespace else []
     if facts.current is None:
         changes.append(f"Create the Deployment {object_name(target)} in {target.namespace}")
-    if wanted != current.settings or _needs_retry(facts, replicas):
+    if not exists(target, serving):
         change.pods = "configured"
         on = serving.hardware if nodes.is_pinned(target) else "any node with an NVIDIA GPU"
         changes.append(f"Serve {serving.model.source} on {on}, with {serving.image}")

@@ -2,6 +2,8 @@
 
 import base64
 
+from infra.catalog.serving import image_to_build
+from infra.catalog.t4 import ecr_commands
 from infra.clouds.kubernetes import Cluster, field, name_of
 from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown, Unavailable
@@ -63,6 +65,9 @@ class KubernetesPlatform:
         return LogRef("k8s", f"{deployment.namespace}/deployment/{object_name(deployment)}{context}")
 
     def render(self, deployment: KubernetesDeployment) -> str:
+        if image := image_to_build(deployment):  # the catalog's T4 nodes are all on EKS
+            region = "REGION=${AWS_REGION:-$(aws configure get region)}  # the cluster's"
+            return image.push_commands(deployment.name, [region, *ecr_commands("$REGION")])
         return manifest_file(deployment)
 
 

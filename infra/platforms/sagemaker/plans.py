@@ -55,23 +55,33 @@ def plan_for(verb: Verb, deployment: SagemakerDeployment, observed: Observed) ->
     return _converge(verb, deployment, observed, kept)
 
 
-def wanted(deployment: SagemakerDeployment, current: str | None = None) -> tuple[SagemakerModel, Variant]:
+def wanted(deployment: SagemakerDeployment, kept: Variant | None = None) -> tuple[SagemakerModel, Variant]:
     if not deployment.image and deployment.region not in STOCK_REGIONS:
         raise Refused(
             f"The registry of AWS's vLLM container in {deployment.region} is not known.",
             "Set `image` to its address there, from AWS's list of Deep Learning Containers.",
         )
-    serving = serving_for(deployment, current)
+    serving = serving_of(deployment, kept)
     target = deployment.model_copy(update={"instance_type": serving.hardware.name})
     model = SagemakerModel(target, serving)
-    pools, host = _pools(target, serving), host_for(target, serving)
+    pools, host = _pools(target, serving, kept), host_for(target, serving)
     return model, Variant(model_name=model.name, instance_types=pools, count=_count(target), host=host)
 
 
-def _pools(deployment: SagemakerDeployment, serving: Serving) -> tuple[str, ...]:
+def serving_of(deployment: SagemakerDeployment, kept: Variant | None) -> Serving:
+    if kept is None:
+        return serving_for(deployment)
+    return serving_for(
+        deployment,
+        kept.instance_types[0],
+        lambda each: SagemakerModel(deployment, each).name == kept.model_name,
+    )
+
+
+def _pools(deployment: SagemakerDeployment, serving: Serving, kept: Variant | None) -> tuple[str, ...]:
     names = [serving.hardware.name]
     for name in deployment.fallback_instance_types:
-        other = serving_for(deployment.model_copy(update={"instance_type": name}))
+        other = serving_of(deployment.model_copy(update={"instance_type": name}), kept)
         if other.flags != serving.flags:
             raise Refused(
                 f"{other.hardware} needs other vLLM settings than {serving.hardware}, so it cannot stand in.",
@@ -94,7 +104,7 @@ def _count(deployment: SagemakerDeployment) -> int:
 
 
 def _converge(verb: Verb, deployment: SagemakerDeployment, observed: Observed, kept: Variant | None) -> Plan:
-    model, variant = wanted(deployment, kept.instance_types[0] if kept else None)
+    model, variant = wanted(deployment, kept)
     if kept and _is_up(observed) and not deployment.inference_ami_version:
         as_it_is = variant.model_copy(update={"host": kept.host})
         if as_it_is.model_copy(update={"count": kept.count}) == kept:

@@ -1,5 +1,7 @@
 """The `sagemaker` platform."""
 
+from infra.catalog.serving import image_to_build
+from infra.catalog.t4 import ecr_commands
 from infra.clouds.aws import is_in_ecr
 from infra.clouds.permissions import missing_on_aws
 from infra.core.environment import Environment
@@ -100,6 +102,9 @@ class SagemakerPlatform:
         return LogRef("cloudwatch", log_group(deployment), deployment.region)
 
     def render(self, deployment: SagemakerDeployment) -> str:
+        if image := image_to_build(deployment):
+            logins = ecr_commands(deployment.cloud_region, image.base.partition("/")[0])
+            return image.push_commands(deployment.name, logins)
         return as_commands(*wanted(deployment))
 
 

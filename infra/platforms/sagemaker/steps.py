@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from infra.catalog.serving import serving_for
 from infra.clouds.aws import aws_client, aws_errors
 from infra.core.errors import ConfigError, GemmaError, Unavailable
 from infra.platforms.annotations import tag_list
 from infra.platforms.base import Done, Failed, Outcome, StepCall, Wait
 from infra.platforms.sagemaker.config import SagemakerDeployment
 from infra.platforms.sagemaker.crashes import crash_since
+from infra.platforms.sagemaker.plans import serving_of
 from infra.platforms.sagemaker.resources import BUSY, EXISTS, MISSING, EndpointDescription, Resources
 from infra.platforms.sagemaker.spec import (
     DEFAULT_ROLE,
@@ -47,7 +47,7 @@ class Steps:
         return Variant.model_validate_json(self._facts["variant"])
 
     def _model(self) -> Outcome:
-        model = SagemakerModel(self._target, serving_for(self._target))
+        model = SagemakerModel(self._target, serving_of(self._target, self._variant))
         if model.name not in self._aws.models():
             role = self._target.execution_role_arn or self._default_role()
             try:

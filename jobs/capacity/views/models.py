@@ -36,9 +36,12 @@ def fit_card(name: str, model: ModelSpec, rooms: Mapping[Gpu, Fit], offers: Sequ
         priced = [(offer.hardware.platform, _offer(offer)) for offer in offers]
         blocks += [Paragraph([Bold("Cheapest on each platform")]), Facts(priced)]
         blocks.append(Note(price_notes(offer.hardware for offer in offers)))
+    blocks.append(Note(f"Loading it also takes {model.ram_gib:.1f} GiB of the machine's own memory (RAM)."))
     blocks.append(Note("On an L4 and an L40S, estimates are within 7% of xbill9's measurements."))
     if T4 in rooms and rooms[T4].fits:
-        blocks.append(Note("A T4 is never offered: it needs a patched image, and has no fp8 cache."))
+        blocks.append(
+            Note(with_code("A T4 is used only if you name one, as in `deploy --instance-type g4dn.xlarge`."))
+        )
     if not offers:
         return Card(f"vLLM can serve {name} on nothing in the catalog.", blocks, "warning")
     return Card(f"The cheapest fit for {name} is {offers[0].hardware.platform} {_offer(offers[0])}.", blocks)

@@ -1,11 +1,24 @@
+from contextlib import suppress
+from itertools import product
+
 import pytest
 
 from infra.catalog.flags import read_flags
+from infra.catalog.hardware import offered_on
+from infra.catalog.models import WEIGHTS
+from infra.catalog.refusals import pinned_release
 from infra.catalog.serving import serving_for
+from infra.catalog.vllm import IMAGE
 from infra.core.errors import Refused
 from infra.platforms.deployment import Deployment
+from tests.standins.vllm import exit_message
 
-PLACES = {"ec2": {"region": "us-east-1"}, "cloud-run": {"project": "my-project", "region": "us-east4"}}
+TPU = {"platform": "gce", "instance_type": "ct6e-standard-1t"}
+PLACES = {
+    "gce": {"project": "my-project", "zone": "us-east5-b"},
+    "ec2": {"region": "us-east-1"},
+    "cloud-run": {"project": "my-project", "region": "us-east4"},
+}
 
 
 def serving(model="gemma-4-e4b", platform="ec2", current=None, **keys):
@@ -86,7 +99,8 @@ def test_the_arguments_name_the_model_and_turn_on_gemmas_parsers():
         "google/gemma-4-12B-it-qat-w4a16-ct --host 0.0.0.0 --port 8000 "
         "--served-model-name google/gemma-4-12B-it-qat-w4a16-ct --max-model-len 16384 --max-num-seqs 256 "
         "--gpu-memory-utilization 0.9 --enable-auto-tool-choice --tool-call-parser gemma4 "
-        "--reasoning-parser gemma4 --language-model-only"
+        "--reasoning-parser gemma4 --language-model-only "
+        '--structured-outputs-config {"backend":"xgrammar","disable_any_whitespace":true}'
     )
 
 
@@ -122,7 +136,7 @@ def test_the_users_flags_replace_ours_however_they_are_spelt():
 
 
 def test_the_users_flags_count_towards_the_fit():
-    assert serving("gemma-4-12b", vllm_args=["--quantization", "fp8"]).hardware.name == "g6.xlarge"
+    assert serving("gemma-4-12b", vllm_args=["--quantization", "fp8"]).hardware.name == "g6.2xlarge"
     assert serving(vllm_args=["--gpu-memory-utilization", "0.5"]).hardware.name == "g6e.xlarge"
 
 
@@ -141,7 +155,24 @@ def test_turning_images_on_makes_a_batch_large_enough_for_one():
         ({"vllm_args": ["--swap-space", "4"]}, "no longer has"),
         ({"vllm_args": ["--no-language-model-only", "--max-num-batched-tokens", "2048"]}, "2496"),
         ({"vllm_args": ["-tp", "2"], "instance_type": "g6.xlarge"}, "more GPUs"),
-        ({"model": "gemma-4-e2b", "instance_type": "g4dn.xlarge"}, "fails on a T4"),
+        ({"vllm_args": ["--max-num-seq", "8"]}, "Did you mean --max-num-seqs?"),
+        ({"vllm_args": ["-enforce-eager"]}, "Did you mean --enforce-eager?"),
+        ({"vllm_args": ["--speculative-confg.method=mtp"]}, "Did you mean --speculative-config?"),
+        ({"vllm_args": ["--dtype", "bf16"]}, "bfloat16"),
+        ({"vllm_args": ["--tool-call-parser", "gemma5"]}, "Did you mean gemma4?"),
+        ({"vllm_args": ["-sc", "{model: x}"]}, "JSON"),
+        ({"vllm_args": ["--enforce-eager", "true"]}, "no value"),
+        ({"vllm_args": ["--seed"]}, "one whole number"),
+        ({"vllm_args": ["--seed.value", "1"]}, "not JSON"),
+        ({"vllm_args": ["--max-num-batched-tokens", "128"]}, "256 requests"),
+        ({"vllm_args": ["-tp", "3"]}, "1, 2, 4 or 8"),
+        ({"vllm_args": ["-pp", "2"], "instance_type": "g6.12xlarge"}, "multiply to 8"),
+        ({"vllm_args": ["-q", "fp8"], "model": "gemma-4-12b-qat"}, "names its own method"),
+        ({"vllm_args": ["--kv-cache-dtype", "fp8"], "instance_type": "g5.xlarge"}, "capability 8.9"),
+        ({"model": "nvidia/Gemma-4-31B-IT-NVFP4", "instance_type": "g5.12xlarge"}, "capability 8.9"),
+        ({"model": "gemma-4-e2b", "platform": "gce", "instance_type": "n1-standard-2"}, "n1-standard-4"),
+        ({"model": "gemma-4-12b", "vllm_args": ["-q", "fp8"], "instance_type": "g6.xlarge"}, "RAM"),
+        ({"model": "gemma-4-12b", "image": "vllm/vllm-tpu:gemma4", **TPU}, "older than 12B"),
         ({"model": "google/gemma-4-E2B-it-qat-q4_0-gguf"}, "GGUF"),
         ({"model": "gs://weights/gemma"}, "s3://"),
         ({"model": "s3://weights/gemma", "platform": "cloud-run"}, "gs://"),
@@ -171,3 +202,46 @@ def test_tensor_parallelism_asked_for_by_hand_gets_enough_gpus():
 )
 def test_an_image_that_is_not_pinned_is_warned_of(image, warned):
     assert bool(serving(image=image).warnings) == warned
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--no-enable-prefix-caching", "--enforce_eager", "-O3"],
+        ["-cc.mode=3", "--speculative-config.method", "mtp", "--hf-overrides.a.b", "1"],
+        ["--kv-cache-memory-bytes", "1.5G", "--cpu-offload-gb", ".5", "--served-model-name", "a", "b"],
+        ["--tool-parser-plugin", "/ours.py", "--tool-call-parser", "ours"],
+    ],
+)
+def test_every_way_of_writing_a_real_flag_is_accepted(words):
+    assert words[-1] in serving(vllm_args=words).arguments(8000)
+
+
+def test_flags_are_checked_for_the_pinned_release_wherever_it_is_and_for_no_other_image():
+    assert IMAGE.endswith(f":v{pinned_release()['version']}")
+    assert "--swap-space" in refusal(image=f"mirror.example/{IMAGE}", vllm_args=["--swap-space=4"]).cause
+    assert "--swap-space" in serving(image="acme/vllm:1", vllm_args=["--swap-space=4"]).flags
+
+
+def test_26b_takes_its_whole_context():
+    assert serving("gemma-4-26b", context=262_144).fit.fits
+
+
+def test_12b_on_a_tpu_gets_an_image_that_knows_it():
+    chosen = serving("gemma-4-12b", **TPU)
+
+    assert chosen.image == "vllm/vllm-tpu:v0.30.0"
+    assert "tested on a TPU" in chosen.warnings[-1]
+
+
+@pytest.mark.parametrize("platform", PLACES)
+def test_whatever_the_catalog_accepts_vllm_starts_with(platform):
+    variants = ([], ["--kv-cache-dtype", "fp8"], ["--dtype", "bfloat16"], ["--max-num-batched-tokens", "64"])
+    key, started = "gpu" if platform == "cloud-run" else "instance_type", 0
+    for weights, hardware, words in product(WEIGHTS, offered_on(platform), variants):
+        with suppress(Refused):
+            chosen = serving(weights.hub_id, platform, vllm_args=words, **{key: hardware.name})
+            machine = {"capability": hardware.gpu.capability, "gpus": hardware.gpus}
+            assert exit_message(chosen.arguments(8000), patched=bool(chosen.patched), **machine) is None
+            started += 1
+    assert started > len(WEIGHTS)

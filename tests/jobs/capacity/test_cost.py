@@ -127,3 +127,10 @@ def test_any_other_setting_or_checkpoint_is_an_estimate_and_a_t4_is_never_the_an
 def test_fit_refuses_what_it_cannot_know(cli, words, said):
     done = cli(f"fit {words}")
     assert (done.code, said in done.err) == (2, True)
+
+
+def test_fit_minds_the_gpus_age_and_the_machines_own_memory(cli):
+    data = cli("fit gemma-4-e2b --fp8-cache --json").data
+    assert [each["gpu"] for each in data["gpus"] if not each["fits"]] == ["T4", "A10G"]
+    assert data["ram_gib"] == 9.75
+    assert "46.6 GiB of the machine's own memory" in " ".join(cli("fit gemma-4-31b").out.split())

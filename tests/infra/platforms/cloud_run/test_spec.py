@@ -177,7 +177,7 @@ def test_the_printed_command_is_private_and_repeats_no_item_in_its_arguments(rig
         "--add-volume=name=weights,type=cloud-storage,bucket=acme-weights,readonly=true",
         "--subnet=gpu",
     } <= set(words)
-    items = words[-1].removeprefix("--args=").split(",")
+    items = words[-1].removeprefix("--args=^|^").split("|")
     assert "--max-model-len=8192" in items
     assert len(items) == len(set(items))
     assert rig.run.calls == []

@@ -10,6 +10,7 @@ from infra.platforms.deployment import Deployment
 from infra.platforms.ec2.launch import Launch
 from tests.support.machine import Machine
 
+T4 = {"model": "gemma-4-e2b", "instance_type": "g4dn.xlarge"}
 RECORDERS = {
     "aws": """case "$*" in
         *api-key*) [[ $API_KEY == denied ]] && { echo 'AccessDenied: "role" \\ no' >&2; exit 254; }
@@ -19,8 +20,8 @@ RECORDERS = {
 }
 
 
-def launch(**keys):
-    deployment = Deployment(name="prod", platform="ec2", model="gemma-4-e4b", region="us-east-1", **keys)
+def launch(model="gemma-4-e4b", **keys):
+    deployment = Deployment(name="prod", platform="ec2", model=model, region="us-east-1", **keys)
     return Launch(deployment, serving_for(deployment))
 
 
@@ -85,7 +86,7 @@ def test_no_other_registry_is_sent_a_password(machine):
 def test_what_a_user_typed_reaches_vllm_word_for_word(machine):
     words = ["$(echo >made)", "`echo >made`", "'; echo >made; '", '"a" b\\', ") *", "", "é"]
 
-    machine.first_boot(launch(vllm_args=["--stop", *words]).user_data())
+    machine.first_boot(launch(vllm_args=["--ignore-patterns", *words]).user_data())
 
     assert machine.called("docker", "run")[0][-len(words) :] == words
     assert not (machine.folder / "made").exists()
@@ -118,10 +119,35 @@ def test_a_failure_reaches_the_log_and_then_stops_the_bill(machine, fault, logge
     assert machine.calls[-1] == ["shutdown", "-h", "now"]
 
 
+def test_a_t4_builds_its_image_at_the_first_boot_and_reuses_it(machine):
+    on_t4 = launch(**T4)
+    on_t4.check_size()
+
+    machine.first_boot(on_t4.user_data())
+    ((*_, tag, _),) = machine.called("docker", "build")
+    assert machine.dockerfile == on_t4.serving.patched.dockerfile
+    assert machine.dockerfile in on_t4.as_command()
+    assert f"--entrypoint vllm {tag} serve" in " ".join(machine.called("docker", "run")[0])
+
+    machine.run(*machine.per_boot.iterdir())
+    assert not machine.called("docker", "build")
+    assert tag in machine.called("docker", "run")[0]
+
+
+def test_a_patch_that_does_not_apply_is_logged_and_stops_the_bill(machine):
+    output = "#5 0.41 The T4 patch does not apply: there is no file.\n" + "  3 | >>> 'import ast' \\\n" * 9
+    machine.first_boot(launch(**T4).user_data(), BUILD_ERROR=output)
+
+    assert "ERROR Docker could not patch vllm/vllm-openai:v0.30.0: #5 0.41 The T4 patch" in machine.log
+    assert not machine.called("docker", "run")
+    assert machine.calls[-1] == ["shutdown", "-h", "now"]
+
+
 @pytest.mark.slow
-def test_the_script_passes_shellcheck():
+@pytest.mark.parametrize("keys", [{}, T4])
+def test_the_script_passes_shellcheck(keys):
     checked = subprocess.run(
-        ["shellcheck", "-"], input=launch().user_data(), capture_output=True, text=True, check=False
+        ["shellcheck", "-"], input=launch(**keys).user_data(), capture_output=True, text=True, check=False
     )
 
     assert checked.returncode == 0, checked.stdout

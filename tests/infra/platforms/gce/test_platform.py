@@ -122,12 +122,12 @@ def test_a_tpu_replaces_the_gpu_and_uses_every_chip(rig, chips, hourly_usd):
 
     assert plan.hourly_usd == hourly_usd
     assert plan.changes[0].startswith("Delete the present")
-    assert (observed.image, rig.existing()) == ("vllm/vllm-tpu:gemma4", 1)
+    assert (observed.image, rig.existing()) == ("vllm/vllm-tpu:v0.30.0", 1)
     assert (f"--tensor-parallel-size {chips}" in " ".join(observed.arguments)) == (chips > 1)
 
 
 def test_a_t4_is_attached_to_an_n1(rig):
-    keys = {"model": "gemma-4-e2b", "instance_type": "n1-standard-2", "image": "example/vllm-t4:1"}
+    keys = {"model": "gemma-4-e2b", "instance_type": "n1-standard-4"}
     rig.vllm.model = "google/gemma-4-E2B-it"
 
     change(rig, "deploy", **keys)

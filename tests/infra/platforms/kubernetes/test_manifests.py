@@ -144,13 +144,20 @@ def test_the_compile_cache_is_mounted_where_vllm_is_told_to_look(place, kind):
     assert {"name": "VLLM_CACHE_ROOT", "value": container["volumeMounts"][1]["mountPath"]} in container["env"]
 
 
-def test_mtp_uses_the_assistant_of_the_same_size_whatever_the_checkpoint():
-    speculation = flag("--speculative-config", model="nvidia/Gemma-4-31B-IT-NVFP4", mtp=True)
+@pytest.mark.parametrize(
+    ("model", "draft"),
+    [
+        ("nvidia/Gemma-4-31B-IT-NVFP4", "31B-it"),
+        ("acme/gemma-4-31b-awq", "31B-it"),
+        ("gemma-4-12b-qat", "12B-it-qat-q4_0-unquantized"),
+        ("google/gemma-4-E4B-it-qat-q4_0-unquantized", "E4B-it-qat-q4_0-unquantized"),
+        ("xbill9/gemma-4-26B-A4B-it-qat-q4_0-w4a16-ct", "26B-A4B-it-qat-q4_0-unquantized"),
+    ],
+)
+def test_mtp_uses_the_assistant_of_the_same_size_and_training(model, draft):
+    speculation = json.loads(flag("--speculative-config", model=model, mtp=True))
 
-    assert json.loads(speculation) == {
-        "model": "google/gemma-4-31B-it-assistant",
-        "num_speculative_tokens": 4,
-    }
+    assert speculation == {"model": f"google/gemma-4-{draft}-assistant", "num_speculative_tokens": 4}
 
 
 @pytest.mark.parametrize("model", ["nvidia/Gemma-4-31B-IT-NVFP4", "RedHatAI/gemma-4-31B-it-FP8-dynamic"])

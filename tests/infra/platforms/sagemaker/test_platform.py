@@ -187,7 +187,7 @@ def test_throttling_is_worth_another_try(rig):
         ({"subnet_ids": ["subnet-1"]}, "both"),
         ({"model": "gemma-4-12b", "fallback_instance_types": ["ml.g6.xlarge"]}, "does not fit"),
         ({"fallback_instance_types": ["ml.g6.12xlarge"]}, "as many GPUs"),
-        ({"vllm_args": ["--stop", "a", "b"]}, "one value"),
+        ({"vllm_args": ["--ignore-patterns", "a", "b"]}, "one value"),
         ({"vllm_args": ["--speculative-config.method", "mtp"]}, "dotted"),
         ({"vllm_args": ["--chat-template", "x" * 1025]}, "1,024 bytes"),
     ],
