@@ -53,7 +53,7 @@ def make_model(folder):
 
 
 def shared_memory(paths):
-    """Of each file's attention kernel, in bytes, as Triton compiles it for a T4 and Gemma 4's two head sizes."""
+    """In bytes, of each file's kernel as Triton compiles it for a T4 and Gemma 4's two head sizes."""
     return [[_compile(path, head_size) for head_size in (256, 512)] for path in paths]
 
 
