@@ -20,7 +20,7 @@ Reply in JSON, in short sentences of your own. Never copy a log line.
 "happening": the repeated error that users see, in one short sentence.
 "cause": what changed or broke first and how that led to it, in one sentence, or "{NOT_ENOUGH}".
 "steps": the action that undoes or fixes that cause. Add another only if it is needed too. No general advice.
-Each is an object with "cites", a list of the ids of the findings or changes that show it, and "text"."""
+Each has "cites", the ids of the findings or changes that show it, and "text", your sentence."""
 # A small model blames the loudest line, unless the quiet one is the last thing that it reads.
 SUSPECT = "Repeated errors are usually symptoms. The likeliest cause is {id}:\n{line}"
 
