@@ -18,7 +18,7 @@ from infra.core.card import Button, Buttons, Card, Code, Note
 from infra.core.errors import Unavailable, UsageError
 from infra.core.redaction import redact
 from infra.core.request import SYSTEM, TERMINAL_PREFIX, Actor, Place, Request
-from jobs.operations.record import unsettled_at
+from jobs.operations.record import has_pending_at
 from jobs.runtime.dispatch import submit
 from jobs.runtime.grammar import parse
 from jobs.runtime.views.errors import error_card, not_queued_card
@@ -76,7 +76,7 @@ class TerminalSession:
     def _is_working(self) -> bool:
         """The queue is asked last as well, since an operation's end may queue a job."""
         queued = partial(self._wiring.queue.unfinished, self._place.channel)
-        return queued() or unsettled_at(self._wiring.store, self._place) or queued()
+        return queued() or has_pending_at(self._wiring.store, self._place) or queued()
 
     def _read_input(self) -> None:
         """A fenced paste counts as one line. Unbuffered, since a daemon must hold no lock at exit."""

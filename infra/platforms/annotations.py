@@ -15,7 +15,7 @@ from infra.core.times import iso_time
 STOP_AT, APPROVED = "stop-at", "approved"  # each platform puts its own prefix before these
 AWS_PREFIX = "gemma-sre:"
 NO_DEADLINE = "none"  # written over a deadline, so that nobody needs the right to delete a tag
-EXPIRED = "It powered itself off when its ttl ran out."
+EXPIRED = "Its ttl has run out."
 TAG_LENGTH, MOST_TAGS = 256, 8
 MOST_BYTES = TAG_LENGTH * MOST_TAGS * 3 // 4 - 3  # of JSON; in base64 it ends short of the last tag
 

@@ -74,7 +74,7 @@ def with_model(ctx: Context, work: Callable[[Model], T], *, on: str | None = Non
 
 
 def _running_built_in(ctx: Context) -> list[Deployment]:
-    """No file describes it, so without Redis only a look can find it."""
+    """No file describes it, so without Redis only `observe` can find it."""
     order, deployment = ctx.settings.model.deployments, find_deployment(ctx, BUILT_IN)
     if order is not None and BUILT_IN not in order:
         return []

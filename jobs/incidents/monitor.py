@@ -13,6 +13,7 @@ from infra.core.errors import GemmaError, ModelError
 from infra.core.records import DAY, Record
 from infra.core.redaction import redact
 from infra.core.request import Place
+from infra.platforms.annotations import EXPIRED
 from infra.platforms.deployment import Deployment
 from jobs.deployments.inventory import all_deployments
 from jobs.incidents.alerts import ALERT, AlertArgs
@@ -70,7 +71,7 @@ def _monitor(ctx: Context, deployment: Deployment) -> None:
     if any(each.active for each in recent_operations(ctx.store, deployment.name, among=20)):
         return  # what was seen may be that operation's doing
     history.looks = [*history.looks, check][-_CHECKS_KEPT:]
-    history.expected_up |= check.healthy
+    history.expected_up = (history.expected_up or check.healthy) and check.detail != EXPIRED
     problem = problem_in(history.looks) if history.expected_up else None
     if problem is None and (check.healthy or not history.expected_up):
         for raised in history.raised.values():

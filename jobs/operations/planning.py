@@ -176,16 +176,18 @@ def _ending(plan: Plan, state: DeploymentState) -> Draft:
 
 def _serving(plan: Plan, state: DeploymentState, asked: Deployment, overrides: Mapping[str, Any]) -> Draft:
     target = plan.target.document()
-    # As the platform settled them, so that a relative path means the same to every worker.
-    settled = {key: target[key] for key in overrides} if plan.verb == "deploy" else dict(overrides)
+    # As the platform resolved them, so that a relative path means the same to every worker.
+    resolved = {key: target[key] for key in overrides} if plan.verb == "deploy" else dict(overrides)
     changes = []
-    if added := {key: value for key, value in settled.items() if (key, value) not in state.overrides.items()}:
+    if added := {
+        key: value for key, value in resolved.items() if (key, value) not in state.overrides.items()
+    }:
         changes.append(f"Keep {settings_text(added)} over the file's values, until `deploy --reset`.")
-    if dropped := {key: value for key, value in state.overrides.items() if key not in settled}:
+    if dropped := {key: value for key, value in state.overrides.items() if key not in resolved}:
         changes.append(f"Drop the override of {settings_text(dropped)}.")
     chose = plan.verb == "deploy" and not hardware_of(asked)
     hardware = hardware_of(plan.target) if chose else state.hardware
-    return Draft(plan=plan, overrides=settled, hardware=hardware, changes=changes, warnings=[])
+    return Draft(plan=plan, overrides=resolved, hardware=hardware, changes=changes, warnings=[])
 
 
 def _limit_changes(ctx: Context, change: ChangeRequest, plan: Plan, observed: Observed) -> list[str]:

@@ -46,7 +46,7 @@ def propose(ctx: Context, change: ChangeRequest, *, origin: str = "") -> Operati
             policy=policy_for(ctx, change.deployment),
             place=ctx.ui.approval_place(),
         )
-        # As the platform settled them, so that a relative path means the same to every worker.
+        # As the platform resolved them, so that a relative path means the same to every worker.
         proposal.change = change.model_copy(
             update={"overrides": {key: proposal.draft.overrides.get(key) for key in change.overrides}}
         )

@@ -53,13 +53,13 @@ def quota_warnings(ctx: Context, plan: Plan, observed: Observed) -> list[str]:
         return []
     found: list[str] = []
 
-    def look() -> None:
+    def check() -> None:
         try:
             found.extend(_warnings(ctx, plan, observed))
         except Exception as error:
             log.info("the quotas of %s were not checked: %s", plan.target.name, error)
 
-    thread = threading.Thread(target=look, daemon=True)
+    thread = threading.Thread(target=check, daemon=True)
     thread.start()
     thread.join(PATIENCE_SECONDS)
     return list(found)

@@ -136,7 +136,7 @@ class Operation(Proposal, Record):
         return (self.state == "failed" or self.needs_stop) and may_have_run and not self.concluded
 
     @property
-    def settled(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether nothing more will happen, or be shown, until a person acts."""
         at_rest = self.state == "proposed" or self.concluded
         return at_rest and (self.shown_version == self.version or not self.in_chat)
@@ -172,5 +172,5 @@ def recent_operations(store: Store, deployment: str | None = None, among: int = 
     return [each for each in store.recent(Operation, among) if deployment in (None, each.change.deployment)]
 
 
-def unsettled_at(store: Store, place: Place) -> bool:
-    return any(each.place == place and not each.settled for each in recent_operations(store, among=20))
+def has_pending_at(store: Store, place: Place) -> bool:
+    return any(each.place == place and not each.is_idle for each in recent_operations(store, among=20))

@@ -113,7 +113,7 @@ class JobRunner:
 
     def settle(self):
         def settled():
-            return all(each.settled for each in recent_operations(self.store))
+            return all(each.is_idle for each in recent_operations(self.store))
 
         self.run_until(settled, ("advance", "conclude", "announce"))
         return self.latest()

@@ -93,6 +93,10 @@ class Instance:
         return Annotations.from_pairs(self.metadata, KEY_PREFIX)
 
     @property
+    def expired(self) -> bool:
+        return self.state == "stopped" and (self.annotations or Annotations()).expired_since(self.since)
+
+    @property
     def _interfaces(self) -> list[Json]:
         return list(self.found.get("networkInterfaces", ()))
 
@@ -132,8 +136,8 @@ class Compute:
                 and each.get("operationType") in (*ASKED_FOR, *SHUTDOWN_REASONS)
             ]
             last = max(telling, key=_began, default={})
-            kind, written = last.get("operationType", ""), instance.annotations or Annotations()
-            if not (kind == POWERED_OFF and written.expired_since(instance.since)):
+            kind = last.get("operationType", "")
+            if not (kind == POWERED_OFF and instance.expired):
                 return SHUTDOWN_REASONS.get(kind, "").format(self.name)
         return ""
 

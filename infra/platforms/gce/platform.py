@@ -7,7 +7,7 @@ from infra.core.environment import Environment
 from infra.core.errors import ModelCold, ModelDown
 from infra.logsources.base import LogRef
 from infra.model.base import Endpoint
-from infra.platforms.annotations import Annotations
+from infra.platforms.annotations import EXPIRED, Annotations
 from infra.platforms.base import Outcome, Plan, StepCall, Verb
 from infra.platforms.deployment import Observed
 from infra.platforms.gce.api_key import ApiKey
@@ -46,7 +46,7 @@ class GcePlatform:
         up = instance.state in ("starting", "running")
         return Observed(
             state="failed" if failure_reason else instance.state,
-            detail=failure_reason,
+            detail=failure_reason or (EXPIRED if instance.expired else ""),
             address=f"http://{instance.address}:{PORT}" if instance.address else None,
             model=server.model,
             image=server.image,

@@ -1,12 +1,14 @@
 """Incidents on our own model server, on the EC2 stand-in. Jobs run in this process, so no wait is slept."""
 
+import time
+
 import pytest
 import rq
 from rq.serializers import JSONSerializer
 
 from bot.wiring import Wiring
 from handlers.alerts.events import read_channel_message
-from infra.core.records import MINUTE
+from infra.core.records import DAY, MINUTE
 from infra.core.request import Request
 from infra.settings.loader import load_settings
 from jobs.incidents.monitor import HealthHistory
@@ -23,6 +25,11 @@ from tests.support.rigs.rig import rig_for
 pytestmark = pytest.mark.slow
 
 GROUP = "/gemma-sre/prod"
+TOO_LONG = (
+    "ValueError: To serve at least one request with the model's max seq len (8192), (2.50 GiB KV cache is "
+    "needed, which is larger than the available KV cache memory (1.25 GiB). Based on the available memory, "
+    "the estimated maximum model length is 4112."
+)
 
 
 @pytest.fixture
@@ -138,6 +145,29 @@ def test_a_server_that_keeps_going_down_is_a_crash_loop(runner):
     assert "prod is in a crash loop" in said[0].visible
 
 
+def test_a_failed_first_deploy_is_stopped_and_its_fix_still_works(runner):
+    runner.carry_out("destroy prod")
+    work(runner)
+    runner.rig.vllm.mode = "cold"
+    runner.approve("deploy")
+    runner.run_until(lambda: runner.latest().state == "verifying")
+    runner.logs.add(GROUP, [(time.time(), TOO_LONG)])
+    runner.rewind(type(runner.latest()), runner.latest().id, DAY, "stage_began_at")
+    runner.run_until(lambda: runner.latest().automatic, ("advance", "conclude"))
+    work(runner)
+    triage, fix = runner.slack.replies()[-1], "Redeploy with context 4,096"
+
+    runner.click(triage, fix)
+    assert "still being stopped" in runner.ephemerals()[-1]
+    runner.settle()
+    assert runner.rig.billing() == 0
+    runner.rig.vllm.mode = "up"
+    runner.fire("retry")
+    work(runner)
+    runner.click(runner.slack.reply(button="Approve"), "Approve")
+    assert (runner.settle().state, runner.latest().change.overrides) == ("succeeded", {"context": 4096})
+
+
 def test_a_lost_spot_instance_is_explained_and_can_be_replaced_from_a_button(runner):
     runner.carry_out("deploy --spot")
     (instance,) = runner.rig.aws.billing()
@@ -155,5 +185,5 @@ def test_watching_wakes_no_sleeping_service(runner):
     ingress = runner.rig.run.only().ingress
     before = len(ingress.calls)
     assert monitor(runner, 3) == []
-    assert [look.state for look in runner.store.get(HealthHistory, runner.name).checks] == ["sleeping"] * 3
+    assert [look.state for look in runner.store.get(HealthHistory, runner.name).looks] == ["sleeping"] * 3
     assert len(ingress.calls) == before

@@ -102,11 +102,10 @@ def test_scale_leaves_the_files_edits_to_the_next_deploy(runner):
     assert "2,048" in str(runner.data("deploy --dry-run")["plan"]["changes"])
 
 
-def test_a_plan_warns_of_what_would_fail_it_and_status_does_not_look(runner):
+def test_a_plan_refuses_what_would_fail_it_and_status_does_not_look(runner):
     runner.rig.aws.ingress = [{"ipProtocol": "-1", "ipRanges": [{"cidrIp": "0.0.0.0/0"}]}]
     runner.data("status")
     assert runner.rig.aws.requests("GetParameter") == []
 
-    plan = runner.data("deploy --dry-run")["plan"]
-    assert "whole internet" in str(plan["warnings"])
-    assert "No public port" not in plan["reach"]
+    with pytest.raises(Refused, match="whole internet"):
+        runner.data("deploy --dry-run")

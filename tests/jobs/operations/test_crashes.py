@@ -35,10 +35,10 @@ def survive(runner, text, deaths):
     queue = runner.context().adapters.queue
 
     def ended():
-        if not queue.unfinished("turn"):  # other queues have no worker here
+        if not queue.unfinished("step"):  # other queues have no worker here
             runner.rewind(LeaseRecord, operation.id, LEASE_SECONDS, "until")
             request = runner.context("advance", {"id": operation.id}).request
-            submit(runner.context().jobs, request.model_copy(update={"id": f"turn-{request.id}"}))
+            submit(runner.context().jobs, request.model_copy(update={"id": f"step-{request.id}"}))
         return not runner.latest().active
 
     wait_for(ended, text, seconds=170)

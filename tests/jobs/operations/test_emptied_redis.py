@@ -10,8 +10,10 @@ from infra.core.records import DAY, HOUR, MINUTE
 from jobs.deployments.state import AutoStop, DeploymentState
 from jobs.runtime.dispatch import handle_request, run_command
 from tests.standins.ec2 import BY_ITSELF
-from tests.standins.slack_api import OPS
-from tests.support.bot import configure
+from tests.standins.slack_api import ALERTS, OPS
+from tests.support.bot import Process, configure, shell
+from tests.support.job_runner import config_for
+from tests.support.processes import free_port, wait_for
 from tests.support.rigs.rig import MANAGED_PLATFORMS
 
 
@@ -128,7 +130,9 @@ def test_a_server_that_stopped_itself_at_its_deadline_has_not_failed(runner, rig
         rig.cloud.power_off(rig.instance, "guestTerminate")
 
     runner.fire("watch")
-    assert observe(runner).state == "stopped"
+    handle_request(runner.context("patrol"))
+    assert (observe(runner).state, observe(runner).detail) == ("stopped", "Its ttl has run out.")
+    assert len(runner.slack.replies()) == 1, "no alert"
 
 
 def test_a_server_started_from_the_console_gets_a_whole_ttl(runner):
@@ -211,3 +215,16 @@ def test_a_plan_says_if_only_serve_would_enforce_its_ttl(runner, says_so):
     plan = run_command(runner.typed("deploy --ttl 1h --dry-run", via="mcp")).data["plan"]
 
     assert any("Nothing enforces its `ttl`" in each for each in plan["warnings"]) == says_so
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", ["local"])
+def test_a_running_serve_stops_what_a_shell_deployed_with_another_redis(runner, slack, own_home):
+    no_alert_channel = config_for(runner.rig.deployment).replace(f'"{ALERTS}"', "")
+    configure(no_alert_channel + '[incidents]\nwatch_every = "1s"\n')
+
+    with Process(own_home, slack.http_env(free_port())):
+        assert shell("deploy", "--ttl", "10s", "--yes", env={"REDIS_URL": ""}).returncode == 0
+        wait_for(lambda: not runner.rig.billing(), "the stop", seconds=120)
+
+    assert [action for _, action in runner.actions()][:2] == ["recovered", "warned"]
