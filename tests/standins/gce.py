@@ -149,7 +149,7 @@ class Gce(Standin):
         return {"name": PROJECT, "defaultServiceAccount": DEFAULT_ACCOUNT}
 
     def _subnet(self, _, name):
-        return {"name": name, "network": f"{LINKS}/global/networks/private"}
+        return find({"gpus": {"name": name, "network": f"{LINKS}/global/networks/private"}}, name)
 
     def _routers(self, call):
         routers = [{"network": f"{LINKS}/global/networks/other", "nats": [{"name": "nat"}]}]

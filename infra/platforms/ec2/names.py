@@ -1,6 +1,8 @@
 """The names that the bot, the boot script and stack.yaml agree on."""
 
 PORT = 8000
+PLUGIN = "session-manager-plugin"
+NOT_CONNECTED = "TargetNotConnected"  # SSM's code for an agent that has not called in
 
 API_KEY_SECRET = "gemma-sre/api-key"
 HF_TOKEN_SECRET = "gemma-sre/hf-token"

@@ -19,6 +19,7 @@ from infra.platforms.ec2.launch import Launch
 from infra.platforms.ec2.names import (
     API_KEY_SECRET,
     DISK_TAG,
+    PLUGIN,
     PORT,
     REVISION_TAG,
     THROUGHPUT_TAG,
@@ -28,8 +29,8 @@ from infra.platforms.ec2.names import (
 from infra.platforms.ec2.plans import PREPARE, STOP, TERMINATE, plan_for
 from infra.platforms.ec2.review import review
 from infra.platforms.ec2.steps import Steps
-from infra.platforms.ec2.tunnel import INSTALL_PLUGIN, PLUGIN, Tunnel
-from infra.platforms.tunnel import direct_endpoint
+from infra.platforms.ec2.tunnel import INSTALL_PLUGIN, Tunnel
+from infra.platforms.network import direct_endpoint
 
 NO_ROUTE = f"Inside the VPC, put it in the stack's BotSecurityGroup; outside, install AWS's {PLUGIN}."
 NO_REPORT = "Check the instance's role, its route to the internet, and that its `ami` runs user data."

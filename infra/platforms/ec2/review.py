@@ -7,8 +7,8 @@ from infra.core.errors import Refused
 from infra.platforms.base import Plan
 from infra.platforms.ec2.account import Account
 from infra.platforms.ec2.config import Ec2Deployment
-from infra.platforms.ec2.names import DEFAULT_GROUP, DEFAULT_PROFILE, ROLE
-from infra.platforms.ec2.tunnel import INSTALL_PLUGIN, PLUGIN
+from infra.platforms.ec2.names import DEFAULT_GROUP, DEFAULT_PROFILE, PLUGIN, ROLE
+from infra.platforms.ec2.tunnel import INSTALL_PLUGIN
 
 BY_TUNNEL_ONLY = f"No open port, even inside the VPC. Only an SSM tunnel, for which the bot needs {PLUGIN}."
 

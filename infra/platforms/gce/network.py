@@ -52,9 +52,23 @@ class Network:
         return bool(self._subnet) and not network.startswith(f"projects/{self._deployment.project}/")
 
     def needs_an_address(self, network: str) -> bool:
-        """Only if it is known to have no Cloud NAT."""
-        if self._deployment.external_ip is not None or self.is_shared(network):
-            return bool(self._deployment.external_ip)
+        wanted = self._deployment.external_ip
+        return self._lacks_nat(network) if wanted is None else wanted
+
+    def review(self) -> list[str]:
+        """Warnings. Raises GemmaError for a subnet that does not exist."""
+        network = self.find()
+        if self._deployment.external_ip is False and self._lacks_nat(network):
+            # Not refused: a route through a proxy or an appliance would do.
+            return [
+                f"{network} has no Cloud NAT here. With no other way out, the instance can download nothing."
+            ]
+        return []
+
+    def _lacks_nat(self, network: str) -> bool:
+        """Only if that is known."""
+        if self.is_shared(network):
+            return False
         routers = (
             f"{ROOT}/projects/{self._deployment.project}/regions/{self._deployment.cloud_region}/routers"
         )

@@ -14,11 +14,11 @@ from infra.platforms.gce.api_key import ApiKey
 from infra.platforms.gce.compute import Compute
 from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.network import BOT_TAG, Network
-from infra.platforms.gce.plans import plan_for
+from infra.platforms.gce.plans import CREATE, plan_for
 from infra.platforms.gce.spec import API_KEY_SECRET, PORT, InstanceSpec, instance_name
 from infra.platforms.gce.steps import Steps
 from infra.platforms.gce.tunnel import tunnel_port
-from infra.platforms.tunnel import direct_endpoint
+from infra.platforms.network import direct_endpoint
 
 NO_ROUTE = (
     f"Inside the network, tag this machine {BOT_TAG} or set `source_ranges`; outside, set `tunnel = true`."
@@ -68,6 +68,12 @@ class GcePlatform:
     def plan(self, verb: Verb, deployment: GceDeployment, observed: Observed) -> Plan:
         return plan_for(verb, deployment, observed)
 
+    def review(self, plan: Plan) -> tuple[Plan, list[str]]:
+        return plan, self._network(plan.target_as(GceDeployment)).review() if CREATE in plan.steps else []
+
+    def check_network(self, deployment: GceDeployment) -> str:
+        return " ".join(self._network(deployment).review()) or "Nothing is known to stand in its way."
+
     def advance(self, call: StepCall) -> Outcome:
         return Steps(call, self._env).take()
 
@@ -97,6 +103,9 @@ class GcePlatform:
 
     def render(self, deployment: GceDeployment) -> str:
         return InstanceSpec(deployment, serving_for(deployment)).as_command()
+
+    def _network(self, deployment: GceDeployment) -> Network:
+        return Network(deployment, Compute(deployment, self._env).api)
 
     def _tunnels(self, deployment: GceDeployment) -> bool:
         if deployment.tunnel is None:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from infra.core.errors import GemmaError, Unavailable
 from infra.platforms.annotations import Annotations
-from infra.platforms.tunnel import free_port
+from infra.platforms.network import free_port
 
 HOST = "127.0.0.1"
 LAUNCHER = Path(__file__).with_name("launcher.py")

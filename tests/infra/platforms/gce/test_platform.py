@@ -1,6 +1,6 @@
 import pytest
 
-from infra.core.errors import ModelDown, Refused, Unavailable
+from infra.core.errors import GemmaError, ModelDown, Refused, Unavailable
 from infra.platforms.base import StepCall
 from infra.platforms.deployment import Observed
 from tests.standins.gce import DEFAULT_ACCOUNT
@@ -76,6 +76,18 @@ def test_without_rights_to_the_firewall_only_a_private_instance_is_made(rig):
 
     change(rig, "deploy", external_ip=False)
     assert not has_address(rig)
+
+
+def test_the_plan_refuses_a_missing_subnet_and_warns_of_no_way_out(rig):
+    def warnings(**keys):
+        return rig.platform().review(plan_for(rig, "deploy", rig.changed(**keys)))[1]
+
+    with pytest.raises(GemmaError, match="subnetworks/typo"):
+        warnings(subnet="typo")
+    assert "no Cloud NAT" in warnings(external_ip=False)[0]
+    assert warnings() == []
+    rig.cloud.nat = True
+    assert warnings(external_ip=False) == []
 
 
 def test_a_subnet_an_account_and_spot_are_honoured(rig):
