@@ -97,6 +97,7 @@ def remember(
     transaction: Transaction, state: DeploymentState, deployment: Deployment, observed: Observed
 ) -> None:
     """For a server that no operation in this Redis deployed."""
+    state.ledger.recovered |= state.applied is None
     state.applied = deployment
     if observed.state not in ("starting", "failed"):
         state.good = deployment

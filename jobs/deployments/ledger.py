@@ -13,6 +13,7 @@ class Ledger(BaseModel):
     hourly_usd: float | None = None  # None: unknown
     running_since: float | None = None
     unpriced: bool = False  # some of the time had no known price
+    recovered: bool = False  # it was found on the platform, so what it had cost before is unknown
 
     def usd(self, now: float) -> float:
         return self.closed_usd + self._open_hours(now) * (self.hourly_usd or 0)

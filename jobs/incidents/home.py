@@ -87,6 +87,8 @@ def _spend(statuses: list[DeploymentStatus], now: float) -> list[Block]:
     text = f"About ${total:,.2f} so far, and now ${hourly:,.2f} an hour, at list prices."
     if any(each.unpriced for each in ledgers) or any(each.hourly_usd is None for each in running):
         text += " Hardware that has no price is left out."
+    if found := [each.deployment.name for each in statuses if each.state.ledger.recovered]:
+        text += f" The time before I found {', '.join(found)} is left out."
     for each in statuses:
         if each.observed and each.observed.instances and not each.state.ledger.running_since:
             text += f" {each.deployment.name} is left out: it runs, but I have no record of its start."

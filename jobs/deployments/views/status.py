@@ -128,6 +128,8 @@ def spend(status: DeploymentStatus, now: float) -> str:
         text += f", now at ${ledger.hourly_usd:.2f} an hour"
     if ledger.unpriced or (ledger.running_since and ledger.hourly_usd is None):
         text += ", without the time on hardware that has no price"
+    if ledger.recovered:
+        text += ", without the time before I found it"
     if status.observed and status.observed.state == "sleeping":
         text += ", without the time that requests have kept it awake"
     return text

@@ -46,7 +46,9 @@ def test_a_reader_sees_deployments_spend_and_only_the_open_incidents(runner):
 def test_a_server_that_redis_has_forgotten_does_not_pass_for_free(runner):
     carry_out(runner.rig, plan_for(runner.rig, "deploy"), repeat=False)
 
-    assert "prod is left out" in home_of(runner, READER)
+    home = home_of(runner, READER)
+    assert "now $0.80 an hour" in home
+    assert "The time before I found prod is left out" in home
 
 
 @pytest.mark.parametrize("user", [GUEST, OUTSIDER])

@@ -69,7 +69,9 @@ def test_any_number_of_redraws_is_one_job_and_stop_goes_before_it(runner):
     for text in ("status", "stop prod", "cancel prod", "approve k3f7q2ab"):
         submit(ctx.jobs, runner.typed(text, OPERATOR).request)
 
-    waiting = [each.command for each in runner.queued("ops") if each.command != "patrol"]
+    waiting = [
+        each.command for each in runner.queued("ops") if each.command not in ("patrol", "recover-timers")
+    ]
     assert waiting == ["approve", "cancel", "stop", "redraw", "status"]
     runner.run_until(lambda: not runner.timers(), ["redraw"])
 

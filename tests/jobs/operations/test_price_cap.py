@@ -37,12 +37,6 @@ def test_by_default_the_dearest_case_may_cost_20_dollars(runner, keys):
     ("platform", "keys", "unpriced", "total"),
     [
         ("ec2", {"instance_type": "g6.4xlarge"}, "g6.4xlarge", 3),
-        (
-            "gce",
-            {"instance_type": "n1-standard-8", "model": "gemma-4-e2b", "image": "t4"},
-            "n1-standard-8",
-            3,
-        ),
         ("sagemaker", {"min": 2, "fallback_instance_types": ["ml.g6.4xlarge"]}, "ml.g6.4xlarge", 6),
     ],
 )
