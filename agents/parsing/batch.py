@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, pairwise
 
 from agents.parsing import entries as fields
 from agents.parsing.entries import Entry
@@ -71,8 +71,8 @@ class Batch:
     def containing(self, folded: str) -> "Batch":
         """The lines that hold the text, in any case, and those indented under them."""
         wanted, text = [False], SearchText(folded)
-        for line in self.lines:
-            wanted.append(text.is_in(line.decode(errors="replace")) or (wanted[-1] and line[:1].isspace()))
+        for above, line in pairwise(["", *(each.decode(errors="replace") for each in self.lines)]):
+            wanted.append((wanted[-1] and line[:1].isspace()) or text.is_in(line, above))
         return self.only(wanted[1:])
 
     def only(self, wanted: Sequence[bool]) -> "Batch":

@@ -9,7 +9,7 @@ from agents.parsing.reader import events
 from agents.sampling.pager import TICK, Pager, time_of
 from infra.core.errors import OverBudget, SourceError
 from infra.core.evidence import Finding
-from infra.core.redaction import MASK, SearchText, redact, redact_secrets, unmasked_parts
+from infra.core.redaction import MASK, SearchText, redact, unmasked_parts
 from infra.logsources.base import Budget, LogEvent, LogSource, QueriedLog, Window
 
 REQUESTS = 12  # for one look-up
@@ -37,9 +37,7 @@ def search(sources: Sequence[LogSource], window: Window | None, text: str, limit
     found: list[LogEvent] = []
     for source in sources:
         lines = _containing(source, window, text, max(_FEWEST_REQUESTS, REQUESTS // len(sources)))
-        # Matched again once redacted, or a search could spell out a secret letter by letter.
-        held = (line for line in lines if wanted.is_in(line.text))
-        matches = (_masked(line) for line in held if wanted.is_in(redact_secrets(line.text)))
+        matches = (_masked(line) for line in lines if wanted.is_in(line.text))
         try:
             for line in itertools.islice(matches, limit + 1):
                 found.append(_shortened(line, line.text.casefold().find(text.casefold())))

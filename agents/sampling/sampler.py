@@ -9,6 +9,7 @@ from agents.sampling.rare_lines import RareLineSearch
 from agents.sampling.signatures import Signatures
 from agents.sampling.spikes import Spike, find_spikes, main_spike, steepest_step
 from infra.core.errors import OverBudget, SourceError
+from infra.core.redaction import SearchText
 from infra.logsources.base import Budget, CountedLog, MatchCounts, QueriedLog, Window
 
 LEAD_SECONDS = 60  # read at every level before an onset
@@ -44,6 +45,9 @@ class Sampler:
         pager, searched = self._pager, self._search.searched if self._search else None
         total = self._histogram.lines if self._histogram else None
         events = pager.events()
+        if pager.containing:  # the service also matched masked text, which even a count would give away
+            wanted = SearchText(pager.containing)
+            events = [event for event in events if wanted.is_in(event.text)]
         result = SamplingResult(pager, len(events), total, self._onset, searched, self._failure)
         return LogSample(events, pager.whole_spans(), describe(result))
 

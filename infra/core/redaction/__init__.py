@@ -1,41 +1,8 @@
 """Mask secrets and personal data in text before it reaches Redis, a model, Slack or our own logs."""
 
-from collections.abc import Callable
-
-from infra.core.redaction.pseudonyms import use_key, with_pseudonyms
+from infra.core.redaction.masking import redact, redact_secrets, unmasked_parts
+from infra.core.redaction.pseudonyms import use_key
 from infra.core.redaction.search import SearchText
-from infra.core.redaction.values import MASK, PSEUDONYM
+from infra.core.redaction.values import MASK
 
 __all__ = ["MASK", "SearchText", "redact", "redact_secrets", "unmasked_parts", "use_key"]
-
-_MOST_PASSES = 4
-
-
-def redact(text: str) -> str:
-    """The same text, line for line, with MASK for each secret and a pseudonym for personal data."""
-    return _until_stable(lambda each: with_pseudonyms(_without_secrets(each)), text)
-
-
-def redact_secrets(text: str) -> str:
-    """For text that is meant to name a person, such as who made a change."""
-    return _until_stable(_without_secrets, text)
-
-
-def unmasked_parts(masked: str) -> list[str]:
-    """The stretches that are still as they were written."""
-    return PSEUDONYM.sub(MASK, masked).split(MASK)
-
-
-def _without_secrets(text: str) -> str:
-    from infra.core.redaction.secrets import without_secrets  # `help` need not compile its patterns
-
-    return without_secrets(text)
-
-
-def _until_stable(mask: Callable[[str], str], text: str) -> str:
-    for _ in range(_MOST_PASSES):  # a mask can complete the context of its neighbour
-        masked = mask(text)
-        if masked == text:
-            break
-        text = masked
-    return text

@@ -24,7 +24,7 @@ _MAILBOX_BACKWARDS = re.compile(
     r"(?:[Bb]2%|(?![0-9A-Fa-f]{2}(?:52)?%|[nrt]\\|\w{4}u\\|m\d{1,2}[\[;])[\w.+-]|(?<=\w)'(?=[OoDd]\b)){1,64}"
 )
 _NO_MAIL_DOMAIN = re.compile(
-    r"v?\d+\.\d.*|\dx\..*"  # a version, an image's scale
+    r"v?\d+\.\d.*|\dx\..*|(?=[a-f]*\d)[0-9a-f]{7,8}\.[a-z]{4,}"  # a version, an image's scale, a Java object
     r"|.*\.(?:service|socket|timer|mount|slice|scope|target|path|device|swap"  # systemd
     r"|internal|local|localdomain|localhost|lan|svc|arpa|consul"
     r"|[cm]?jsx?|tsx?|(?<!com\.)py|rb|go|java|php|json|ya?ml|toml|lock"
@@ -106,6 +106,7 @@ def _emails(text: str) -> Iterator[Personal]:
         is_login = not text.startswith(f":{MASK}", at.end()) and (
             _SYSTEM_USER.fullmatch(mailbox)
             or ("." not in mailbox and _HOST.fullmatch(domain))
+            or (at[1].isupper() and _before(text, start).endswith("/"))  # a Kerberos principal
             or _BEFORE_LOGIN.search(_before(text, start))
             or _AFTER_LOGIN.match(text, at.end(), at.end() + 64)
         )
@@ -159,10 +160,11 @@ def _phones(text: str) -> Iterator[Personal]:
             except phonenumbers.NumberParseException:
                 continue
             named = _PHONE_NAMED.search(_before(text, found.start()))
-            if phonenumbers.is_valid_number(number) or (named and phonenumbers.is_possible_number(number)):
+            certain = phonenumbers.is_valid_number(number) or bool(named)
+            if phonenumbers.is_possible_number(number) and (certain or " " not in written):
                 grouped = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.INTERNATIONAL)
                 end, last_group = found.start(1) + len(written), re.split(r"\D", grouped)[-1]
-                yield Personal("phone", found.start(), end, _digits(grouped), last_group[-4:], True)
+                yield Personal("phone", found.start(), end, _digits(grouped), last_group[-4:], certain)
                 break
 
 

@@ -1,8 +1,10 @@
 """Replace personal data with pseudonyms, such as [email-3f9a1c0b7e55d2a4b6].
 
-The first 8 digits are a keyed hash of the value. The other 10 are its fragment, encrypted with a second
-keyed hash of the first. So whoever has the key can have a log service filter for a pseudonym, and the value
-itself is never stored or sent anywhere.
+A pseudonym is a keyed hash of the value and a fragment of it, encrypted. So whoever has the key can have a
+log service filter for a pseudonym, and the value itself is never stored or sent anywhere.
+
+Each half is encrypted with a keyed hash of the other (a Feistel network). Changing a digit then scrambles the
+whole fragment, so searching for altered pseudonyms tells a reader nothing about it.
 """
 
 import hmac
@@ -44,17 +46,18 @@ def fragment_of(digits: str) -> str | None:
     if (key := _key) is None:
         return None
     packed = bytes.fromhex(digits)
-    fragment = _xor(key(), packed[:_HASH_BYTES], packed[_HASH_BYTES:]).rstrip(b"\0")
+    head, tail = packed[:_HASH_BYTES], packed[_HASH_BYTES:]
+    fragment = _xor(tail, key(), _xor(head, key(), tail)).rstrip(b"\0")
     return fragment.decode() if fragment.isascii() and fragment.decode().isprintable() else None
 
 
 def _pseudonym(key: bytes, kind: str, value: str, fragment: str) -> str:
     digest = hmac.digest(key, f"{kind} {value}".encode(), "sha256")[:_HASH_BYTES]
     in_ascii = max(fragment.encode("ascii", "replace").split(b"?"), key=len)
-    encrypted = _xor(key, digest, in_ascii.ljust(FRAGMENT_BYTES, b"\0"))
-    return f"[{kind}-{digest.hex()}{encrypted.hex()}]"
+    tail = _xor(in_ascii.ljust(FRAGMENT_BYTES, b"\0"), key, digest)
+    return f"[{kind}-{_xor(digest, key, tail).hex()}{tail.hex()}]"
 
 
-def _xor(key: bytes, digest: bytes, data: bytes) -> bytes:
-    pad = hmac.digest(key, b"fragment " + digest, "sha256")
+def _xor(data: bytes, key: bytes, other_half: bytes) -> bytes:
+    pad = hmac.digest(key, b"pad " + other_half, "sha256")
     return bytes(one ^ other for one, other in zip(data, pad, strict=False))

@@ -176,3 +176,12 @@ def test_around_finds_a_headline_that_has_a_pseudonym(log_of):
     line = "no mailbox was found for ana@example.com"
     log = log_of([(START + 5, text) for text in ("a", "b", "c", "d", line, "e")])
     assert texts(around([log], finding(log, redact(line), START + 5), 3)) == ["c", "d", redact(line)]
+
+
+def test_grep_says_the_same_of_a_right_and_a_wrong_guess_at_a_secret(log_of):
+    line = "ERROR declined mara.voss@example.com api_key=Wm3Rt8Yb5Nc1"
+    log = log_of(sorted([*busy(flood=None), (START + 1800, line)]))
+    right, wrong = (collect_evidence([log], window=WINDOW, grep=guess) for guess in ("Wm3R", "Wm3X"))
+    assert (right.findings, right.coverage) == ([], wrong.coverage)
+    (found,) = collect_evidence([log], window=WINDOW, grep="mara.voss@example.com").findings
+    assert found.text.endswith(redact(line))
