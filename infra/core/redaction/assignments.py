@@ -19,7 +19,7 @@ from infra.core.redaction.values import (
 _LONGEST_NAME = 60
 _ENOUGH_TO_JUDGE = 120
 
-_NAME_END = re.compile(r"[\w-]{0,60}(?:\.[\w-]{1,30}){0,4}")
+_NAME_END = re.compile(r"ion (?i:id)\b|[\w-]{0,60}(?:\.[\w-]{1,30}){0,4}")
 _NAME_BACKWARDS = re.compile(r":\d{12}:|[\w./-]*")  # in an ARN, the account comes before "secret:NAME"
 _WORD_BACKWARDS = re.compile(r" [A-Za-z]+")
 
@@ -32,8 +32,8 @@ _JOIN = re.compile(
     rf"|{QUOTE}?>(?=[^<\n]{{1,256}}</)"  # XML
     r"| (?=[^\s{}]{1,256} (?:nil|<nil>)\}))"  # a Go struct without its fields' names
     rf"|(?P<sign>{QUOTE}?[\]*]?[ \t]{{0,20}}(?:=>|->|:=|=(?!=)|:(?!:))(?:\*(?=\s))?[ \t]{{0,20}}+"
-    r"(?!(?<=\s)[a-z_]{1,30}=[^=\s])|:?\*\n)"
-    rf"|(?P<pair>{QUOTE}(?:>>)?, ?(?:<<)?(?=b?{QUOTE}(?!-))|, ?(?=[\w+/=-]{{12,256}}+[)\]}}]))"
+    r"(?:string\(\d{1,4}\) )?(?!(?<=\s)[a-z_]{1,30}=[^=\s])|:?\*\n)"
+    rf"|(?P<pair>{QUOTE}(?:>>)?,\s{{0,40}}(?:<<)?(?=b?{QUOTE}(?!-))|, ?(?=[\w+/=-]{{12,256}}+[)\]}}]))"
     r"|(?P<clause>(?: (?:is|for)(?: [\w@.-]{1,30}){1,7}?) ?: (?=\S{8,256}+[ \t\r]{0,8}(?:\n|$)))"
     rf"|(?P<space>\((?={QUOTE})|(?: is| was| provided| \d(?=:))?:?[ \t]{{1,4}}(?:'(?='\w))?(?!-))"
 )
@@ -48,19 +48,22 @@ _NEXT_IN_LIST = re.compile(rf"{QUOTE}, ?(?={QUOTE})")
 _NEXT_ARGUMENT = re.compile(r" (\w[\w+/=.-]{15,256}+)(?!\S)")
 _MORE_WORDS = re.compile(r",? (?!(?!error)\w{1,20}: )[^\s=]{1,40}+(?!=)")  # and not the next field
 _CAMEL_CASE = re.compile(r"[a-z]+(?:[A-Z][a-z]+)+\d")
+_WORD_AND_DIGITS = re.compile(r"[A-Za-z]{4,}\d+\W?")
 _WORDS = re.compile(r"[A-Za-z_/-]+[.,]?|\d{1,3}")
 _AFTER_AN_OPTION = ("flag", "option", "argument", "requires", "instead")
+_REDIS_DIRECTIVES = ("requirepass", "masterauth")
 _NAME_OF_A_SECRET = re.compile(r"-(?:credentials|creds|tls|certs?)$")
 _PASSPHRASE = re.compile(r"[a-z]{2,20}(?: [a-z]{2,20}){2,11}(?=[ \t]{0,8}(?:\r?\n|$))")
 _FAILED_TO = re.compile(
     r"(?i)(?:fail(?:ed|ure)|unable|cannot|can't|could ?n[o']t|error|while|when)(?: [\w-]+){1,6} $|test\w*::$"
 )
+_ACTION = re.compile(r"(?:reset|forgot|change|update|validate|verify|check|hash)[_A-Z]")
 _NUMBER = re.compile(r"[\d.,]{1,9}[a-z]{0,2}")
 
 _SOON_AFTER = re.compile(rf"(?P<gap>[^\n]{{1,48}}?)(?<![\w/.-])(?P<word>{RANDOM_WORD})(?![\w/@-]|\.\w)")
 _ANOTHER_NAME = re.compile(
     r"(?i)[a-z]{2}[\\\"']{0,4}=|[a-z]{2}\\*[\"']:|[,;] ?[a-z_]{2,30}:|[)}\]],|REDACTED"
-    r"|(?:id|request|trace|user|tenant|account|order|job|pod|name|for|by|from|in|of|at)\W*$"
+    r"|(?:id|request|trace|correlation|user|tenant|account|order|job|pod|name|for|by|from|in|of|at)\W*$"
 )
 _VALUE_THEN_NAME = re.compile(
     rf"{QUOTE}value{QUOTE}: ?{QUOTE}(?P<value>[^\"'\\\n]{{1,256}}){QUOTE}, ?"
@@ -81,9 +84,7 @@ def assigned_secrets(text: str) -> Iterator[Bounds]:
             continue
         join = _JOIN.match(text, position)
         spans = list(_values(text, start, kind, join)) if join else []
-        if not spans and kind in (Holds.PASSWORD, Holds.TOKEN):
-            spans = _random_word_after(text, position)
-        if spans:
+        if spans := spans or _random_word_after(text, position):
             yield from spans
             position = spans[-1][1]
     for found in _VALUE_THEN_NAME.finditer(text) if "value" in text else ():
@@ -110,7 +111,11 @@ def _values(text: str, name_start: int, kind: Holds, join: re.Match[str]) -> Ite
         return
     name, before = text[name_start : join.start()], text[max(name_start - 80, 0) : name_start]
     in_sentence = before[-2:-1].isalpha() and before.endswith(" ")
-    if kind is Holds.PASSWORD and join[0].startswith(":") and not in_sentence:
+    if (
+        kind is Holds.PASSWORD
+        and join[0].startswith((":", " = "))
+        and not (in_sentence or _ACTION.match(name))
+    ):
         phrase = _PASSPHRASE.match(text, join.end())
         if phrase and not any(map(_is_usual_in_a_message, phrase[0].split())):
             yield phrase.span()
@@ -157,10 +162,16 @@ def _is_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: 
         return _is_assigned_secret(kind, value)
     if name == "--secret" and (is_resource(value) or value.startswith("id=")):
         return False  # docker and gcloud take its name
-    if name.startswith("-") and (join["pair"] or join[0].isspace()):
+    after = found.string[found.end() : found.end() + 80]
+    if name == "secret" and not is_generated(value) and "namespace" in before + after:
+        return False  # a Kubernetes Secret's name
+    if (name.startswith("-") or name in _REDIS_DIRECTIVES) and (join["pair"] or join[0].isspace()):
         return not (is_prose(value) or value in _AFTER_AN_OPTION) and _is_assigned_secret(kind, value)
     if join["pair"] or join["space"] or join["clause"]:
-        return _is_nearby_secret(name, kind, join, found)
+        is_used = kind is Holds.PASSWORD and join[0] == " " and before.endswith(("with ", "using "))
+        return (is_used and bool(_WORD_AND_DIGITS.fullmatch(value))) or _is_nearby_secret(
+            name, kind, join, found
+        )
     if found["bare"] is None or join["field"] or "=" in join[0]:
         return _is_assigned_secret(kind, value)
     return _is_secret_after_colon(name, kind, before, found)
@@ -176,6 +187,8 @@ def _is_nearby_secret(name: str, kind: Holds, join: re.Match[str], found: re.Mat
         return (as_in_sql and not is_prose(value) and _is_assigned_secret(kind, value)) or _is_hard_to_guess(
             value
         )
+    if join["pair"] and kind is Holds.TOKEN and name.lower().startswith("x-"):  # a header, or a list of them
+        return bool(re.search(r"\d{3}", value)) or is_generated(value)
     is_named = join["pair"] or (join["space"] and (kind is Holds.TOKEN or name.isupper()))
     return bool(is_named) and is_generated(value, 12)
 

@@ -15,18 +15,19 @@ class Holds(Enum):
 # Every name that `holds` knows has one of these in it.
 STEM = re.compile(
     r"pass|pw|secret|token|key|cred|auth|salt|sess|sid\b|cookie|pat\b|cv[vc]|x-honeycomb|-api\b|\.login|jwt|hmac"
-    r"|client_assertion"
+    r"|client_assertion|encrypt|dockerc|signing|pepper|verifier"
 )
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
 _SECRET_WORD = re.compile(
     r"(?:(?P<PASSWORD>pass_?(?:words?|wd|phrase|code)|masterauth"
     r"|(?:(?<![a-z])|require|store|key|db|pg|user|admin|root|smtp|bind|ssh)(?:pass|pwd?))"
-    r"|(?P<TOKEN>secret|token|(?:api|app|access|account|private|secret|signing|encryption|master|license"
-    r"|subscription|unseal|recovery|client|admin|auth)_?keys?)"
+    r"|(?P<TOKEN>(?:api|app|access|account|private|secret|signing|encryption|master|license"
+    r"|subscription|unseal|recovery|client|admin|auth)_?keys?|secret|token)"
     r"|(?P<CARD_CODE>(?<![a-z])cv[vc])"
-    r"|(?P<MAYBE>secrets|tokens|(?:(?<![a-z])|ssh|tls|ssl|aes|jwt|hmac|enc|sign)keys?|credentials?|creds|(?<!o)auth|salt|cookie|session(?:_?id)?|sessid"
-    r"|(?<![a-z])(?:sid|pat|jwt|hmac)|(?<=_)(?:api|login)$|honeycomb_team|client_assertion))\d?(?![a-z0-9])"
+    r"|(?P<MAYBE>secrets|tokens|(?:(?<![a-z])|ssh|tls|ssl|aes|jwt|hmac|enc|sign)keys?|credentials?|creds|(?<!o)auth|salt|cookie|sess(?:ion)?(?:_?id)?"
+    r"|(?<![a-z])(?:sid|pat|jwt|hmac)|(?<=_)(?:api|login)$|honeycomb_team|client_assertion"
+    r"|(?:encrypt|signing)$|pepper|code_verifier|docker(?:configjson|cfg)))\d?(?![a-z0-9])"
 )
 _SAME_VALUE = re.compile(
     r"(?:_(?:value|data|hash|b64|base64|string|base|plain(?:text)?|raw|confirm(?:ation)?|repeat|again|old|new|backup|read_?only|ro|rw|admin|root|replica|primary|secondary|test"
@@ -35,8 +36,8 @@ _SAME_VALUE = re.compile(
 _ABOUT_THE_VALUE = re.compile(
     r"_(?:id|name|file(?:name)?|path|dir|ur[il]|arn|ref|type|ttl|at|time|date|expir[a-z]+|length|len|size|count"
     r"|version|header|endpoint|host|issuer|audience|scopes?|policy|method|mode|algorithm|alg|hasher|encoder"
-    r"|provider|class|source|prefix|fingerprint|sha\d*|checksum|user(?:name)?|error|status|state|uuid"
-    r"|domain|project|region|realm|server|service|addr(?:ess)?|port|vault|backend|engine|namespace)s?(?![a-z])"
+    r"|provider|class|source|prefix|fingerprint|sha\d*|checksum|user(?:name)?(?!_info)|error|status|state|uuid"
+    r"|domain|project|region|realm|server|service|addr(?:ess)?|port|sock(?:et)?|vault|backend|engine|namespace)s?(?![a-z])"
 )
 _NOT_SECRET = re.compile(
     r"(?:(?:^|_)(?:[be]os|pad|unk|sep|cls|mask|stop|start|end|[be]o[ai]|image|audio|video|special|max|min|num"

@@ -27,8 +27,8 @@ _HEADER_IS = rf"{QUOTE}?\]?(?: ?[:=]>?|(?<=['\"]),) {{0,4}}(?:\[\]string\{{|\[ ?
 
 # How programs' names begin, and the option that takes their password. --password needs no entry.
 _OPTIONS = (
-    ("mysql|mariadb", rf"-p(?!{QUOTE}[,\]]){QUOTE}?"),
-    ("sshpass|login|mongo|cqlsh|twine|cypher-shell|rabbitmqadmin|influx", rf"-p{_NEXT}"),
+    ("mysql|mariadb|7z", rf"-p(?!{QUOTE}[,\]]){QUOTE}?"),
+    ("sshpass|login|mongo|cqlsh|twine|cypher-shell|rabbitmqadmin|influx|keychain", rf"-p{_NEXT}"),
     ("sqlcmd|bcp|osql|isql|mosquitto_|ipmitool|zip|unzip", rf"-P{_NEXT}"),
     ("redis-cli|redis-benchmark|valkey-cli|keydb-cli", rf"-a{_NEXT}"),
     ("ssh-keygen", rf"-[NP]{_NEXT}"),
@@ -61,6 +61,12 @@ _IN_URLS = (
         r"(?:@[^\s\"@/?,:]{0,64}+(?::[^\s\"@,\d][^\s\"@,]{0,64}+)?(?=@)){0,4})@(?!sha\d{3}:)",
     ),
     ("://", r"://(?P<secret>[A-Za-z0-9_-]{20,256}+)@(?!sha\d{3}:)"),
+    ("://|-u ", r"(?:://|-u [\"']?)(?P<generated>[A-Za-z0-9]{20,256}+):(?!\d+\b)"),  # a key as the user
+    (  # with no scheme
+        "@",
+        r":(?<=[a-z\d]:)(?=[^\s@]{0,64}[A-Z])(?=[^\s@]{0,64}\d)(?P<generated>[\w!#$%*^+-]{8,64}+)@(?!sha\d)[a-z]",
+    ),
+    ("=", r"(?i);(?:password|pwd)=(?P<secret>\w[^;=\n\"']{0,128}+);"),  # it may have spaces
     ("@tcp(|@unix(", r":(?P<secret>[^\s:]{1,128})@(?:tcp|unix)\("),  # Go's MySQL driver
     (
         "jdbc:oracle|sqlplus|pdp ",
@@ -70,7 +76,7 @@ _IN_URLS = (
     (":1521", r"(?<![\w/:])\w{1,64}+/(?P<secret>[^\s@/]{1,128}+)@[\w./-]{1,128}:1521"),
     # An HTTP client often prints the host apart from the path.
     ("hooks.slack", r"hooks\.slack(?:-gov)?\.com\\?/[a-z]{1,12}\\?/(?P<secret>(?:[\w/-]|\\/){8,}+)"),
-    ("/services/t", r"/services/(?P<secret>T[A-Z0-9]{2,14}/B[A-Z0-9]{2,14}/\w{8,}+)"),
+    ("/t", r"/(?:services|workflows|triggers)/(?P<secret>T[A-Z0-9]{2,14}/(?:\w{2,24}/){1,2}\w{8,}+)"),
     ("/api/webhooks/", r"/api/webhooks/(?P<secret>\d{1,24}/[\w-]{12,}+)"),
     ("/webhookb2/", r"/webhookb2/(?P<secret>[\w@/-]++)"),
     ("/bot", r"/bot(?P<secret>\d{5,16}:[\w-]{16,}+)"),
@@ -80,9 +86,9 @@ _IN_URLS = (
         r"(?P<generated>[\w%+/=~.-]{16,}+)",
     ),
     (
-        "reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token/",
-        r"(?i)/(?:[a-z]{1,12}[_-])?(?:reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token(?=/))"
-        r"[a-z_-]{0,20}/(?:[\w-]{1,12}/)?(?P<generated>[\w=-]{20,}+)(?![./]\w)",
+        "reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token/|hook",
+        r"(?i)/(?:[a-z]{1,12}[_-])?(?:reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token(?=/)"
+        r"|hooks(?=/))[a-z_-]{0,20}(?:/(?:[\w-]{1,12}/)?|\?[a-z]=)(?P<generated>[\w=-]{20,}+)(?![./]\w)",
     ),
 )
 _IN_HEADERS = (
@@ -94,7 +100,10 @@ _IN_HEADERS = (
         r"(?!(?:token|is|missing|null|none|undefined)\b(?![=.-]))(?P<secret>[\w.~+/=:%|-]++)"
         r"|(?:[a-z-]{2,24} (?=[\w.~+/=:-]{16}))?(?P<generated>[\w.~+/=:-]{8,}+))",
     ),
-    ("x-hub-signature", rf"(?i)x-hub-signature(?:-256)?{_HEADER_IS}sha\d{{1,3}}=(?P<secret>\w++)"),
+    (
+        "-signature",
+        rf"(?i)-signature(?:-256)?{_HEADER_IS}(?:t=\d{{1,13}},)?(?:\w{{2,6}}=)?(?P<generated>[\w+/=]{{20,}}+)",
+    ),
     ("bearer|basic ", r"(?:(?i:bearer)|Basic) (?P<generated>[\w.~+/=-]{12,}+)"),
     (
         "cookie",
@@ -123,13 +132,14 @@ _IN_CODE = (
         rf"(?i:connect|construct|login)\w{{0,12}}[ (][^\n()]{{0,200}}?\w{QUOTE}, ?{QUOTE}"
         rf"(?P<generated>(?=\w{{0,40}}[A-Z])(?=\w{{0,40}}[a-z])\w{{10,64}}+){QUOTE}",
     ),
+    ("auth", r"(?i)auth(?:\\r\\n\$\d{1,3}\\r\\n(?P<secret>[^\s\\]{1,256}+)){1,2}"),  # Redis, on the wire
     (" replace '", rf"(?i)identified by \S{{1,256}} replace '{_STRING}"),
     (
         "auth",
         rf"(?i)auth{QUOTE}? ?[=:]>? ?\[ ?{QUOTE}[\w.@-]{{1,64}}{QUOTE}, ?{QUOTE}(?P<generated>{_ARGUMENT})",
     ),
     ("crypt", rf"(?i)(?:aes|pgp_sym)_(?:en|de)crypt\([^\n()]{{1,200}}, ?{QUOTE}{_STRING}"),
-    ("setuser", rf"(?i)setuser{_LATER}>(?P<secret>{_ARGUMENT})"),
+    ("setuser| on >", rf"(?i)(?:setuser{_LATER}|user \S{{1,64}} on )>(?P<secret>{_ARGUMENT})"),
     (
         " key",
         rf"(?i:(?:invalid|bad|wrong|incorrect|expired|revoked|using|with|(?:failed|denied) for) key)"
@@ -160,7 +170,9 @@ _COMMAND = re.compile(
     r"(?m)(?:[+$](?<![^\s+].) (?=[a-z./7])|Command (?:'|\[|failed: )|COMMAND=|\[command\]"
     r"|(?:cmd|argv|[Rr]unning|[Ee]xec(?:uting)?)[:=]).*"
 )
-_RANDOM_ARGUMENT = re.compile(rf"(?<=[\s\"',:=])(?<!(?i:id)[ =])(?:-[pP])?({RANDOM_WORD})(?![^\s\"'@])")
+_RANDOM_ARGUMENT = re.compile(
+    rf"(?<=[\s\"',:=])(?<!(?i:id)[ =])(?:-[pP])?({RANDOM_WORD}|[^\W_][A-Za-z0-9!#*^]{{11,64}}+)(?![^\s\"'@])"
+)
 _PLACES = tuple(
     (hints.split("|"), pattern) for hints, pattern in (*_IN_URLS, *_IN_HEADERS, *_IN_COMMANDS, *_IN_CODE)
 )

@@ -6,15 +6,18 @@ MASK = "[REDACTED]"
 PSEUDONYM = re.compile(r"\[(?:email|card|iban|ssn|phone)-([0-9a-f]{18})\]")
 FRAGMENT_BYTES = 5  # of its value that a pseudonym carries
 QUOTE = r"(?:\\{0,7}[\"'`])"  # JSON inside JSON escapes it again at each level
-RANDOM_WORD = r"[A-Za-z0-9+/]{40,256}+={1,2}|[A-Za-z0-9]{12,256}+"
+RANDOM_WORD = (
+    r"[A-Za-z0-9+/]{40,256}+={1,2}|[A-Za-z0-9][A-Za-z0-9+/]{39}(?![A-Za-z0-9+/])|[A-Za-z0-9]{12,256}+"
+)
 
 Bounds = tuple[int, int]
 
 _PLACEHOLDER = re.compile(
     r"(?i)[*x•.?]*|\s.*|\[?(?:redacted|filtered|masked|hidden)\]?|<[\w |-]{0,40}>?"
     r"|\$\{.*|\{\{.*|(?-i:\{[a-z_]*\}?)|%s|%\(.*|\$\(.*|[\[{|>]-?|\$\d|(?-i:\$[A-Z_]+)"
-    r"|none|null|nil|undefined|true|false|yes|no|enabled|disabled|str|string|arn:aws.*|projects/.*/secrets/.*"
+    r"|none|null|nil|undefined|true|false|yes|no|on|off|enabled|disabled|required|missing|unset|str|string|arn:aws.*|projects/.*/secrets/.*"
     r"|(?:self|os|args|settings|config|process|req|request)\.[a-z_.]+(?:[(\[].*)?|[a-z]+[_.][a-z_.]+\(.*"
+    r"|(?-i:(?:[a-z_]+\.)+(?:password|token|secret|api_key)(?:\.[a-z_]+)*)"
     r"|optional\[.*|(?:[a-z-]+:)?latest|await|(?-i:(?:[A-Z_]+_)?(?:TOKEN|PASSWORD|SECRET|KEY))"
     r"|(?-i:[a-z_][a-z_.\d]*(?:\[|\((?:[:%$?].*|[a-z_]*)))|(?:\./|/run/secrets/|/var/run/|/etc/)[\w./-]+"
     r"|\[?(?:email|card|iban|ssn|phone)-[0-9a-f]{18}\]?"
@@ -26,7 +29,7 @@ _PROSE = re.compile(
     r"|unexpected|unauthorized|forbidden|malformed|mismatch|ok|set|unset|valid|present|enabled|disabled"
     r"|timeout|timed|exceeded|connection|authentication|password|token|secrets?|signature|user|rpc|open|get"
     r"|post|dial|please|success(?:ful(?:ly)?)?|passed|skipped|changed|updated|unchanged|eof"
-    r"|\w+(?:error|exception)|(?-i:E(?:CONN|TIMED|NO|ACCES|PERM|PIPE|HOST|NET|AI_|ADDR|INVAL)[A-Z]*))[.,:!]?"
+    r"|[\w.]+(?:error|exception)|(?-i:E(?:CONN|TIMED|NO|ACCES|PERM|PIPE|HOST|NET|AI_|ADDR|INVAL)[A-Z]*))[.,:!]?"
 )
 _RESOURCE = re.compile(
     r"[a-z]{2,24}(?:[/._-][a-z0-9]{1,15})+|(?:~|\.{0,2})(?:/[a-z0-9._-]{1,24})+/?|[a-z]{2,8}://.*"
