@@ -32,9 +32,9 @@ _JOIN = re.compile(
     rf"|{QUOTE}?>(?=[^<\n]{{1,256}}</)"  # XML
     r"| (?=[^\s{}]{1,256} (?:nil|<nil>)\}))"  # a Go struct without its fields' names
     rf"|(?P<sign>{QUOTE}?[\]*]?[ \t]{{0,20}}(?:=>|->|:=|=(?!=)|:(?!:))(?:\*(?=\s))?[ \t]{{0,20}}+"
-    r"(?:string\(\d{1,4}\) )?(?!(?<=\s)[a-z_]{1,30}=[^=\s])|:?\*\n)"
+    r"(?:string\(\d{1,4}\) |'(?='\w))?(?!(?<=\s)[a-z_]{1,30}=[^=\s])|:?\*\n)"
     rf"|(?P<pair>{QUOTE}(?:>>)?,\s{{0,40}}(?:<<)?(?=b?{QUOTE}(?!-))|, ?(?=[\w+/=-]{{12,256}}+[)\]}}]))"
-    r"|(?P<clause>(?: (?:is|for)(?: [\w@.-]{1,30}){1,7}?) ?: (?=\S{8,256}+[ \t\r]{0,8}(?:\n|$)))"
+    r"|(?P<clause>(?: (?:is|for)(?: [\w@.-]{1,30}){1,7}?)(?: ?:| is) (?=\S{8,256}+[ \t\r]{0,8}(?:\n|$)))"
     rf"|(?P<space>\((?={QUOTE})|(?: is| was| provided| \d(?=:))?:?[ \t]{{1,4}}(?:'(?='\w))?(?!-))"
 )
 _VALUE = re.compile(
@@ -58,11 +58,11 @@ _FAILED_TO = re.compile(
     r"(?i)(?:fail(?:ed|ure)|unable|cannot|can't|could ?n[o']t|error|while|when)(?: [\w-]+){1,6} $|test\w*::$"
 )
 _ACTION = re.compile(r"(?:reset|forgot|change|update|validate|verify|check|hash)[_A-Z]")
-_NUMBER = re.compile(r"[\d.,]{1,9}[a-z]{0,2}")
+_TOO_PLAIN = re.compile(r"[\d.,]{1,9}[a-z]{0,2}|\W{1,3}")  # a number, or a parser's token
 
 _SOON_AFTER = re.compile(rf"(?P<gap>[^\n]{{1,48}}?)(?<![\w/.-])(?P<word>{RANDOM_WORD})(?![\w/@-]|\.\w)")
 _ANOTHER_NAME = re.compile(
-    r"(?i)[a-z]{2}[\\\"']{0,4}=|[a-z]{2}\\*[\"']:|[,;] ?[a-z_]{2,30}:|[)}\]],|REDACTED"
+    r"(?i)[a-z]{2}(?<!args)[\\\"']{0,4}=|[a-z]{2}\\*[\"']:|[,;] ?[a-z_]{2,30}:|[)}\]],|REDACTED"
     r"|(?:id|request|trace|correlation|user|tenant|account|order|job|pod|name|for|by|from|in|of|at)\W*$"
 )
 _VALUE_THEN_NAME = re.compile(
@@ -215,12 +215,12 @@ def _is_assigned_secret(kind: Holds | None, value: str) -> bool:
     if kind is Holds.CARD_CODE:
         return bool(re.fullmatch(r"\d{3,4}", value))
     if kind is Holds.MAYBE:
-        return _is_hard_to_guess(value) and (len(value) >= 12 or not value.isalnum())
+        return _is_hard_to_guess(value) and (len(value) >= 10 or not value.isalnum())
     words = value.split(" ")
     if len(words) > 1 and is_prose(words[0]) and (words[0] == "is" or any(map(is_prose, words[1:]))):
         return False  # what a form says about the field
     is_name = is_resource(value) and ("/" in value or _NAME_OF_A_SECRET.search(value))
-    return kind is Holds.PASSWORD or not (is_name or _NUMBER.fullmatch(value) or is_prose(value))
+    return kind is Holds.PASSWORD or not (is_name or _TOO_PLAIN.fullmatch(value) or is_prose(value))
 
 
 def _is_hard_to_guess(value: str) -> bool:

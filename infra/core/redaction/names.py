@@ -15,7 +15,7 @@ class Holds(Enum):
 # Every name that `holds` knows has one of these in it.
 STEM = re.compile(
     r"pass|pw|secret|token|key|cred|auth|salt|sess|sid\b|cookie|pat\b|cv[vc]|x-honeycomb|-api\b|\.login|jwt|hmac"
-    r"|client_assertion|encrypt|dockerc|signing|pepper|verifier"
+    r"|client_assertion|encrypt|dockerc|signing|pepper|verifier|device_?code"
 )
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
@@ -27,7 +27,7 @@ _SECRET_WORD = re.compile(
     r"|(?P<CARD_CODE>(?<![a-z])cv[vc])"
     r"|(?P<MAYBE>secrets|tokens|(?:(?<![a-z])|ssh|tls|ssl|aes|jwt|hmac|enc|sign)keys?|credentials?|creds|(?<!o)auth|salt|cookie|sess(?:ion)?(?:_?id)?"
     r"|(?<![a-z])(?:sid|pat|jwt|hmac)|(?<=_)(?:api|login)$|honeycomb_team|client_assertion"
-    r"|(?:encrypt|signing)$|pepper|code_verifier|docker(?:configjson|cfg)))\d?(?![a-z0-9])"
+    r"|(?:encrypt|signing)$|pepper|code_verifier|device_code|docker(?:configjson|cfg)))\d?(?![a-z0-9])"
 )
 _SAME_VALUE = re.compile(
     r"(?:_(?:value|data|hash|b64|base64|string|base|plain(?:text)?|raw|confirm(?:ation)?|repeat|again|old|new|backup|read_?only|ro|rw|admin|root|replica|primary|secondary|test"
