@@ -152,40 +152,50 @@ def _span(value: re.Match[str]) -> Bounds:
     return value.start(), value.start() + len(bare)
 
 
+def _text(value: re.Match[str]) -> str:
+    return value.string[slice(*_span(value))]
+
+
 def _is_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: re.Match[str]) -> bool:
-    value = found.string[slice(*_span(found))]
-    if is_placeholder(value) or value == name.rpartition(".")[2] or (name == "PASS" and "=" not in join[0]):
-        return False
-    if name == "PWD" and value.startswith("/"):
+    """The weaker the sign between a name and a value, the more the value must look like a secret."""
+    value = _text(found)
+    if is_placeholder(value) or _means_something_else(name, before, join, found):
         return False
     if kind is Holds.CARD_CODE:
         return _is_assigned_secret(kind, value)
-    if name == "--secret" and (is_resource(value) or value.startswith("id=")):
-        return False  # docker and gcloud take its name
-    after = found.string[found.end() : found.end() + 80]
-    if name == "secret" and not is_generated(value) and "namespace" in before + after:
-        return False  # a Kubernetes Secret's name
     if (name.startswith("-") or name in _REDIS_DIRECTIVES) and (join["pair"] or join[0].isspace()):
         return not (is_prose(value) or value in _AFTER_AN_OPTION) and _is_assigned_secret(kind, value)
     if join["pair"] or join["space"] or join["clause"]:
-        is_used = kind is Holds.PASSWORD and join[0] == " " and before.endswith(("with ", "using "))
-        return (is_used and bool(_WORD_AND_DIGITS.fullmatch(value))) or _is_nearby_secret(
-            name, kind, join, found
-        )
+        return _is_nearby_secret(name, kind, before, join, found)
     if found["bare"] is None or join["field"] or "=" in join[0]:
         return _is_assigned_secret(kind, value)
     return _is_secret_after_colon(name, kind, before, found)
 
 
-def _is_nearby_secret(name: str, kind: Holds, join: re.Match[str], found: re.Match[str]) -> bool:
+def _means_something_else(name: str, before: str, join: re.Match[str], found: re.Match[str]) -> bool:
+    value, after = _text(found), found.string[found.end() : found.end() + 80]
+    return (
+        value == name.rpartition(".")[2]  # source code
+        or (name == "PASS" and "=" not in join[0])  # a test's result
+        or (name == "PWD" and value.startswith("/"))
+        # Kubernetes, docker and gcloud refer to a secret by its name.
+        or (name == "secret" and "namespace" in before + after and not is_generated(value))
+        or (name == "--secret" and (is_resource(value) or value.startswith("id=")))
+    )
+
+
+def _is_nearby_secret(name: str, kind: Holds, before: str, join: re.Match[str], found: re.Match[str]) -> bool:
     """With no sign between them, what follows a name is usually just the next word."""
-    value = found.string[slice(*_span(found))]
+    value = _text(found)
     if found["bare"] and re.match(r"[\w.-]+=[^=]|[(\[{<]", value):
         return False
     if kind is Holds.PASSWORD:
         as_in_sql = join["space"] in (" ", "(", " '") and found["quote"] == "'"
-        return (as_in_sql and not is_prose(value) and _is_assigned_secret(kind, value)) or _is_hard_to_guess(
-            value
+        was_used = join[0] == " " and before.endswith(("with ", "using "))
+        return (
+            _is_hard_to_guess(value)
+            or (as_in_sql and not is_prose(value) and _is_assigned_secret(kind, value))
+            or (was_used and bool(_WORD_AND_DIGITS.fullmatch(value)))
         )
     if join["pair"] and kind is Holds.TOKEN and name.lower().startswith("x-"):  # a header, or a list of them
         return bool(re.search(r"\d{3}", value)) or is_generated(value)
@@ -195,7 +205,7 @@ def _is_nearby_secret(name: str, kind: Holds, join: re.Match[str], found: re.Mat
 
 def _is_secret_after_colon(name: str, kind: Holds, before: str, found: re.Match[str]) -> bool:
     """A message may simply go on, as in "failed to get token: x509: certificate has expired"."""
-    value = found.string[slice(*_span(found))]
+    value = _text(found)
     if value.endswith(":") or name.startswith("/"):
         return is_generated(value.rstrip(":"), 12)
     goes_on, failed = _MORE_WORDS.match(found.string, found.end()), _FAILED_TO.search(before)

@@ -1,7 +1,7 @@
 """Find personal data. A pattern finds candidates, and a library or the text around them decides."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from infra.core.redaction.values import FRAGMENT_BYTES, MASK
@@ -74,7 +74,7 @@ _IBAN = re.compile(
 )
 _PHONE = re.compile(
     r"(?:\+(?:(?<![\w+.)]\+)|(?<=\\[nrt]\+))|%2[Bb]|\\u002[Bb])"
-    r"([1-9](?:(?:[ .-]|[ .-]?\(|\)[ .-]?)?\d){6,17})(?!\w|:\d)"
+    r"([1-9](?:(?:[ .-]|[ .-]?\(|\)[ .-]?)?\d){6,17})(?!\w|:\d| (?:[nuµm]?s|bytes)\b)"
 )
 _PHONE_NAMED = re.compile(r"(?i)(?:phone|mobile|msisdn|(?<![a-z])tel)[^\d\n,;&]{0,24}$")
 
@@ -82,7 +82,8 @@ _PHONE_NAMED = re.compile(r"(?i)(?:phone|mobile|msisdn|(?<![a-z])tel)[^\d\n,;&]{
 def personal_data(text: str) -> Iterator[Personal]:
     """In order, and never overlapping."""
     end = 0
-    for found in sorted((each for find in _FINDERS for each in find(text)), key=lambda each: each.start):
+    candidates = [*_emails(text), *_cards(text), *_ssns(text), *_ibans(text), *_phones(text)]
+    for found in sorted(candidates, key=lambda each: each.start):
         if found.start >= end:
             end = found.end
             yield found
@@ -173,6 +174,3 @@ def _without_last_groups(written: str, shortest: int) -> Iterator[str]:
     while len(written) >= shortest:
         yield written
         written = written.rpartition(" ")[0]
-
-
-_FINDERS: tuple[Callable[[str], Iterator[Personal]], ...] = (_emails, _cards, _ssns, _ibans, _phones)

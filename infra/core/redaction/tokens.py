@@ -18,15 +18,15 @@ _TOKENS = (
     ("dapi SK key-", r"[0-9a-f]{32}\b"),  # Databricks, Twilio, Mailgun
     ("$2a$ $2b$ $2y$ $argon2", r"[\w$./+=,]{40,}"),  # password hashes
 )
-_PREFIXES = [(prefix, rest) for prefixes, rest in _TOKENS for prefix in prefixes.split()]
 
 
 def _token_pattern() -> re.Pattern[str]:
     """Each choice begins with a plain letter, which lets the search skip most positions."""
     starts = r"(?:(?<![A-Za-z0-9].)|(?<=\\[nrt].)|(?<=%[0-9A-F]{2}.)|(?<=\dm.))"  # or after an escape
     by_letter: dict[str, list[str]] = {}
-    for prefix, rest in _PREFIXES:
-        by_letter.setdefault(prefix[0], []).append(re.escape(prefix[1:]) + rest)
+    for prefixes, rest in _TOKENS:
+        for prefix in prefixes.split():
+            by_letter.setdefault(prefix[0], []).append(re.escape(prefix[1:]) + rest)
     return re.compile(
         "|".join(f"{re.escape(letter)}{starts}(?:{'|'.join(rests)})" for letter, rests in by_letter.items())
     )

@@ -75,6 +75,7 @@ order_id=4111111111111111 orderId: 5555555555554444 order #4242424242424242
 order 4111111111111112 ORD-4111111111111111 ratio=0.4111111111111111
 trace=4bf92f3577b34da6a3ce929d0e0e4736 span 4111111111111111 de89b7ad6b7169203331ab
 00000000-4111-1111-1111-111111111111 7d0c5b1e-3f42-4a8e-9c61-411111111111
+drift +14155550123 ns, heap +14155550123 bytes
 took 536221874 ns; part 536-22-1874; 000-12-3456; 2026-12-01
 git@github.com:acme/shop.git ssh://git@example.com/shop ci@build.example.com:acme/shop.git
 ana@laptop root@mail.example.com ubuntu@ip-10-0-0-1.ec2.internal ana@10.0.0.1 ana@web-01.example.com
