@@ -16,7 +16,9 @@ _DURATION = re.compile(
       | (?: (?i:duration|latency|elapsed|took|time|\bdur|\bu?rt)[_.]?(?P<suffix>(?i:{_ANY_UNIT}))?
           | _(?P<ending>ms|seconds) )
         \\?"?\ ?[:=]\ ?\\?"? (?P<value>{_NUMBER}) (?![\w.:/-]|\ (?:{_ANY_UNIT})\b)
-      | (?<=["\d]\ ) (?P<column>\d{{1,4}}\.\d{{3,6}}) $""",
+      | (?P<column> (?<=["\d]\ )\d{{1,4}}\.\d{{3,6}}$  # the last column of an access line
+          | (?<=\d/)\d{{1,7}}(?=\ [1-5]\d\d\ \d+\ -\ ) )  # the last of HAProxy's timers
+    """,
     re.VERBOSE,
 )
 _MOST = 3  # in one line

@@ -29,7 +29,7 @@ _LEVEL_FIELD = re.compile(
 _LEVEL_WORD = re.compile(
     rf"(?<![\w/.=-])({_NAMES.upper()}|Warning|Normal)(?![\w/.=-])"
     rf"|[\[<\t](?:\w{{1,12}}[:.])?((?i:{_NAMES})) {{0,3}}[\]>\t]"
-    r"|(?<!\S)([IWEF])\d{4} \d\d:"
+    r"|(?<![^\s\[])([IWEF])\d{3,4} \d\d:"
     r"|:\d\d[\d.,Z+:\]-]{0,16}[ |]{1,3}(?:\d{1,7} {1,5}){0,2}"
     r"((?i:info|debug|warn|error)(?=[ :] )|info|[VDIWEF])[ :/]"
     r"|:\d{1,5}: [A-Za-z]{0,40}(Warning): "  # Python's warnings module

@@ -31,7 +31,7 @@ WARNING_WORDS = word_set(
     """timeout timeouts retry retrying invalid missing expired exceeded exceeds rejected
     forbidden unauthorized insufficient throttled throttling dropped dropping lost broken unexpected unknown
     unrecognized unsupported illegal undefined conflict mismatch stalled stuck blocked degraded slow evicted
-    terminated overflow backoff disconnected bad wrong incompatible malformed refusing must"""
+    terminated overflow backoff disconnected bad wrong incompatible malformed refusing must alarm"""
 )
 CHANGE_WORDS = _inflected(
     """deploy deployment rollout rollback release upgrade downgrade migrate migration apply applied change

@@ -8,7 +8,7 @@ from agents.parsing.words import stems
 _ERRORS = stems("error errors fail failing failure exception 5xx 4xx success availability unavailable burn")
 _LATENCY = stems("latency slow slowness duration apdex response lag timeout")
 _RESTARTS = stems("restart crash loop looping backoff down ready unhealthy health exited")
-_RATE = stems("rate ratio percent high elevated spike many")
+_RATE = stems("rate ratio percent high elevated spike many above below")
 _PERCENT = re.compile(r"(\d{1,3}(?:\.\d+)?) ?%")
 
 

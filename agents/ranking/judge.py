@@ -32,7 +32,9 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
         return Assessment("recovered", _latest_episode(over, signals))
     fewest = Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES
     worded = sum(pattern.count for log in logs for pattern in log.patterns if pattern.words)
-    return Assessment("quiet" if worded >= fewest else "unknown")
+    # A log that gives no durations cannot show that the service is fast.
+    blind = alert.about_latency and not any(each.has_durations for log in logs for each in log.patterns)
+    return Assessment("quiet" if worded >= fewest and not blind else "unknown")
 
 
 def _bears_out(signal: Signal, alert: AlertText) -> bool:

@@ -107,6 +107,12 @@ class LogSummary:
         repetitive = len(self.messages) * Threshold.ROUTINE_LINES < lines
         return lines >= Threshold.ROUTINE_LINES and (repeats > Threshold.ROUTINE_SHARE * lines or repetitive)
 
+    @property
+    def ran_a_while(self) -> bool:
+        """Long enough for a rate to change, even if it has little routine."""
+        long = self.timed and self.end - self.start >= Threshold.ONE_EPISODE
+        return self.has_baseline or (long and self.traffic >= Threshold.ROUTINE_LINES)
+
     @cached_property
     def _traffic(self) -> tuple[list[float], list[int]]:
         found = self.occurrences(self.messages)

@@ -33,7 +33,8 @@ class Weight:
     LABELLED = 1.5  # a tool that means "error" puts the word first, shouts it, or adds a colon
     RAISED = 0.5  # an exception says more than the line that announces it
     FIRST_OF_ITS_KIND = 0.3  # a repeat is a retry or a summary
-    SAYS_SOMETHING = 0.25  # for each of up to six words
+    OPENS_A_CHAIN = 0.5  # of errors in a row, the first has the reason, and its callers only pass it on
+    SAYS_SOMETHING = 0.25  # for each of up to eight words
     EXPLAINED = 0.7  # what was expected, or the code at fault, is shown under it
     ONLY_GIVES_UP = 1.5  # lost: an exit code or a count of failures has its reason elsewhere
     QUOTED = 1.2  # lost: a script's text, or the log of a server that the run only passes on

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from agents.parsing.patterns import Pattern
-from agents.parsing.severity import Severity, severity_of_words
+from agents.parsing.severity import Severity, declared_level, severity_of_words
 from agents.parsing.tracebacks import Part
 from agents.ranking.detect.rates import longest_pause, steepest_fall, steepest_rise, surprise
 from agents.ranking.detect.signal import Signal
@@ -21,7 +21,7 @@ _RECENT = 0.2  # of the log, in which steady errors are measured
 
 
 def risen_errors(log: LogSummary) -> Iterator[Signal]:
-    for patterns in _series(log) if log.has_baseline else ():
+    for patterns in _series(log) if log.ran_a_while else ():
         yield from _Series.of(log, patterns).signals()
 
 
@@ -51,10 +51,27 @@ def steady_errors(log: LogSummary) -> Iterator[Signal]:
 def new_error(log: LogSummary) -> Iterator[Signal]:
     """In a log with little traffic and hardly any errors, one just before an alert is what set it off."""
     errors = [pattern for pattern in log.patterns if _is_error(pattern)]
+    yield from _first_of(log, errors) or _last_warning(log)
+
+
+def _last_warning(log: LogSummary) -> list[Signal]:
+    """Much infrastructure reports an outage once, as a warning, and then has little more to say."""
+    since, few = log.end - Threshold.NEW_ERROR_SECONDS * log.second, log.traffic - Threshold.ROUTINE_LINES
+    new = [
+        each for each in log.messages if each.first >= since and log.traffic_until(each.first) > max(few, 0)
+    ]
+    sparse = log.ran_a_while and log.traffic - log.traffic_until(since) <= Threshold.NEW_ERROR_LINES
+    warnings = [
+        each for each in new if sparse and each.severity is Severity.WARNING and _complains(log, each)
+    ]
+    return _first_of(log, warnings)
+
+
+def _first_of(log: LogSummary, errors: list[Pattern]) -> list[Signal]:
     last = max((pattern.last for pattern in errors), default=-math.inf)
     after = log.traffic - log.traffic_until(last)
     if log.end - last > Threshold.NEW_ERROR_SECONDS * log.second or after > Threshold.NEW_ERROR_LINES:
-        return
+        return []
     since = last - Threshold.ONE_EPISODE * log.second
     new = [pattern for pattern in errors if pattern.last >= since and pattern.between(-math.inf, since) <= 1]
     earlier = [pattern for pattern in errors if pattern.first < since and pattern.part is Part.MESSAGE]
@@ -62,7 +79,10 @@ def new_error(log: LogSummary) -> Iterator[Signal]:
         start = min(pattern.first if pattern.first >= since else pattern.last for pattern in new)
         strength = math.log((log.traffic + 1) / (after + 1))
         count = max(pattern.count for pattern in new)
-        yield Signal("new_error", log, start, last, strength, True, False, tuple(new), count, rise=math.inf)
+        return [
+            Signal("new_error", log, start, last, strength, True, False, tuple(new), count, rise=math.inf)
+        ]
+    return []
 
 
 def _is_error(pattern: Pattern) -> bool:
@@ -72,7 +92,10 @@ def _is_error(pattern: Pattern) -> bool:
 def _complains(log: LogSummary, pattern: Pattern) -> bool:
     """Many a warning is only advice, such as a deprecation."""
     examples = log.lines_of.get(pattern, []) if pattern.severity and not pattern.status else []
-    return any(severity_of_words(line.text[:600]) for line in examples[:1])
+    return any(
+        severity_of_words(line.text[:600]) and declared_level(line.text) is not Severity.NONE
+        for line in examples[:1]
+    )
 
 
 def _series(log: LogSummary) -> Iterator[list[Pattern]]:
@@ -189,7 +212,7 @@ class _Series:
             start = min(each.first for each in members)  # which may not be among the times that were kept
         loud = share >= (Threshold.NEW_WARNING_SHARE if rise == math.inf else Threshold.WARNING_SHARE)
         serious = any(_is_error(each) or (loud and _complains(log, each)) for each in members)
-        conclusive = serious and strength >= Threshold.SURE_EVIDENCE
+        conclusive = serious and log.has_baseline and strength >= Threshold.SURE_EVIDENCE
         lines = min(count * self.stride, sum(pattern.count for pattern in members))
         yield Signal("errors", log, start, end, strength, ongoing, conclusive, members, lines, share, rise)
 

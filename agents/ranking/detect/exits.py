@@ -20,7 +20,8 @@ _RUN_FAILED = re.compile(
 _GAVE_UP = re.compile(
     r"(?i)exit(?:ed|ing)?(?: with)?(?: exit| error)? ?(?:code|status|(?<=ed )|(?<=with))"
     r"[ :=(]{0,3}-?[1-9]\d{0,9}\b"
-    r"|non-zero|core dumped|\b(?:exiting|aborting|quitting|giving up|terminating)\W{0,3}$|^Killed$"
+    r"|non-zero|returned [1-9]\d* exit"
+    r"|core dumped|\b(?:exiting|aborting|quitting|giving up|terminating)\W{0,3}$|^Killed$"
     r'|in thread "main"|^Node\.js v\d'
 )
 _LABELLED = re.compile(
@@ -50,7 +51,9 @@ def is_error(line: LogLine) -> bool:
 
 def is_labelled(line: LogLine) -> bool:
     said = body(line.text)[:600]
-    return line.pattern.part is Part.RAISED or bool(_LABELLED.search(said) or declared_level(line.text))
+    return line.pattern.part is Part.RAISED or bool(
+        _LABELLED.search(said) or (declared_level(line.text) or 0) >= Severity.ERROR
+    )
 
 
 def is_source_code(line: LogLine) -> bool:
@@ -97,7 +100,7 @@ def failed_exit(log: LogSummary) -> Iterator[Signal]:
     elif errors and _ends_on(log, errors):
         yield _signal(log, errors[-1], ongoing=True)
     elif errors and not log.has_baseline:
-        yield _signal(log, deadly or errors[-1], ongoing=False)
+        yield _signal(log, last := deadly or errors[-1], ongoing=False, conclusive=is_labelled(last))
     elif (
         not log.has_baseline and log.lines[-1].pattern.severity and declared_level(log.lines[-1].text) is None
     ):

@@ -31,6 +31,7 @@ class Onset:
     flooding: frozenset[Pattern]
     name: str
     explained: bool = False  # the errors themselves say what is wrong
+    lines: float = math.inf  # of the commonest error
 
 
 class Suspect(NamedTuple):
@@ -114,6 +115,8 @@ def _stands_out(log: LogSummary, onset: Onset, line: LogLine) -> bool:
     pattern = line.pattern
     if pattern in onset.flooding or (pattern.status == 200 and not pattern.severity):
         return False
+    if pattern.first >= onset.at - log.second and pattern.count >= 2 * Threshold.MINOR_SHARE * onset.lines:
+        return False  # it comes with each error
     seldom = pattern.between(-math.inf, onset.at) <= min(2 + log.total / 5000, 8)
     return seldom or log.traffic_until(pattern.first) > 0.7 * log.traffic_until(onset.at)
 

@@ -8,7 +8,7 @@ from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import stems
 from agents.ranking.alert import AlertText
-from agents.ranking.detect.exits import ended_the_run
+from agents.ranking.detect.exits import ended_the_run, gave_up
 from agents.ranking.detect.signal import Signal
 from agents.ranking.events import key_line, with_its_traceback
 from agents.ranking.explain.candidate import Candidate, distance
@@ -74,8 +74,11 @@ def _ended(signal: Signal, alert: AlertText) -> list[Candidate]:
     log, line = signal.log, signal.line
     if signal.kind == "exit":
         found = failures(log, line, alert)
-        return found if signal.ongoing else [replace(each, role="other") for each in found]
-    if line.pattern.severity >= Severity.ERROR:
+        survived = [
+            replace(each, role="other", why="an error that the log carried on after") for each in found
+        ]
+        return found if signal.ongoing else survived
+    if line.pattern.severity >= Severity.ERROR or gave_up(line):
         first, *rest = failures(log, line, alert)
     else:
         index = log.index_of(line)
@@ -109,6 +112,7 @@ def _flooded(
         flooding=frozenset(pattern for signal in major for pattern in signal.patterns),
         name="the errors began" if found[0].key.pattern.severity else "the change began",
         explained=explains_itself(found[0]),
+        lines=lead.count,
     )
     blip = not lead.ongoing and lead.end - start < _BLIP * lead.log.elapsed(lead.log.end)
     return _with_causes(suspects(logs, onset), found, Threshold.BLIP_POINTS * blip) + minor, start

@@ -7,6 +7,7 @@ from agents.parsing.tracebacks import (
     Part,
     body,
     is_library_frame,
+    opens_traceback,
     parts_of,
     root_exception,
     speaker,
@@ -58,7 +59,7 @@ def _redacted(lines: list[LogLine], key: LogLine) -> tuple[list[str], int]:
     texts = [text for text in redact("\n".join(rows)).split("\n") if not _is_underlining(text)] or [""]
     headline = redact(headline_of(key.text))
     index = texts.index(headline) if headline in texts else 0
-    return texts, _stating_the_cause(texts, index) if key.pattern.part is Part.RAISED else index
+    return texts, _stating_the_cause(texts, index) if key.pattern.severity >= Severity.ERROR else index
 
 
 def _is_underlining(text: str) -> bool:
@@ -68,9 +69,9 @@ def _is_underlining(text: str) -> bool:
 
 
 def _stating_the_cause(texts: list[str], index: int) -> int:
-    """An exception may have no message, or one that only announces the next line."""
+    """An exception may have no message, and an error may only announce the next line."""
     said = texts[index].rstrip()
-    if said.endswith(":") or " validation error" in said:
+    if (said.endswith(":") and not opens_traceback(said)) or " validation error" in said:
         return index + 1 if texts[index + 1 :] and body(texts[index + 1]).strip() else index
     bare = index and f"raise {said.rpartition(' ')[2]}" in texts[index - 1]
     return index - 1 if bare else index

@@ -30,7 +30,7 @@ _SUMMARY = re.compile(
 
 def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidate]:
     """The likeliest cause first. The exit itself is always among them."""
-    errors = [line for line in log.lines if is_error(line) or _complains_at_the_end(line, final)]
+    errors = [line for line in log.lines if is_error(line) or _is_reason_to_give_up(log, line)]
     if log.has_baseline and not ended_the_run(final):  # what a service has long lived with did not end it
         errors = [line for line in errors if line.pattern is final.pattern or line.pattern not in log.routine]
     points = {line: _points(log, line, final, alert) for line in errors or [final]}
@@ -56,13 +56,18 @@ def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidat
     return [replace(chosen[0], role="cause"), *chosen[1:]]
 
 
-def _complains_at_the_end(line: LogLine, final: LogLine) -> bool:
+def _is_reason_to_give_up(log: LogSummary, line: LogLine) -> bool:
     """A program's reason for exiting need not be worded as an error."""
-    return (
-        line.pattern.severity is Severity.WARNING
-        and 0 <= final.position - line.position <= 2
-        and gave_up(final)
-    )
+    if line.pattern.severity is not Severity.WARNING:
+        return False
+    index = log.index_of(line)
+    return any(map(gave_up, log.lines[index : index + _BEFORE]))
+
+
+def _opens_a_chain(log: LogSummary, line: LogLine) -> bool:
+    index = log.index_of(line)
+    above, below = log.lines[max(index - 1, 0) : index], log.lines[index + 1 : index + 2]
+    return all(not each.pattern.severity for each in above) and any(each.pattern.severity for each in below)
 
 
 def _points(log: LogSummary, line: LogLine, final: LogLine, alert: AlertText) -> float:
@@ -73,7 +78,8 @@ def _points(log: LogSummary, line: LogLine, final: LogLine, alert: AlertText) ->
     return (
         Weight.LABELLED * is_labelled(line)
         + Weight.RAISED * (line.pattern.part is Part.RAISED)
-        + Weight.SAYS_SOMETHING * min(len(stems(body(line.text))), 6)
+        + Weight.OPENS_A_CHAIN * _opens_a_chain(log, line)
+        + Weight.SAYS_SOMETHING * min(len(stems(body(line.text))), 8)
         + Weight.IN_THE_ALERT * min(len(stems(line.text) & alert.words), 3)
         + Weight.EXPLAINED
         * any(_EXPLANATION.search(near.text, 0, 200) for near in log.lines[index : index + 5])

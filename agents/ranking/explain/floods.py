@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from agents.parsing.patterns import Pattern
-from agents.parsing.severity import EXCEPTION, Severity, severity_of_words
+from agents.parsing.severity import EXCEPTION, Severity
 from agents.parsing.tracebacks import Part, unfolded
-from agents.parsing.words import SYMPTOM_WORDS, stems, words_of
+from agents.parsing.words import ERROR_WORDS, SYMPTOM_WORDS, WARNING_WORDS, stems, word_set, words_of
 from agents.ranking.alert import AlertText
 from agents.ranking.detect.signal import Signal
 from agents.ranking.events import key_line, with_its_traceback
@@ -16,6 +16,7 @@ from agents.ranking.explain.excerpt import headline_of
 from agents.ranking.weights import Weight
 
 _MOST_PATTERNS = 60
+_SAID_OF_ANY_FAILURE = word_set("error err errored failed bad unavailable forbidden unauthorized conflict")
 
 
 def floods(signals: list[Signal], alert: AlertText) -> list[Candidate]:
@@ -29,8 +30,12 @@ def floods(signals: list[Signal], alert: AlertText) -> list[Candidate]:
 
 def is_access_line(candidate: Candidate) -> bool:
     """It gives a request's status, and no reason for it."""
-    headline = headline_of(candidate.key.text)
-    return bool(candidate.key.pattern.status) and not (_names_exception(candidate) or _reason_in(headline))
+    pattern = candidate.key.pattern
+    if not pattern.status or _names_exception(candidate):
+        return False
+    said = b" ".join(pattern.words).decode().lower().replace("gateway timeout", "")
+    words = set(said.split()) - _SAID_OF_ANY_FAILURE
+    return words.isdisjoint(ERROR_WORDS | WARNING_WORDS)
 
 
 def explains_itself(candidate: Candidate) -> bool:
@@ -108,11 +113,6 @@ def _points(candidate: Candidate, onset: float, alert: AlertText) -> float:
 def _names_exception(candidate: Candidate) -> bool:
     key = candidate.key
     return key.pattern.part is Part.RAISED or len(unfolded(key.text)) > 2 or bool(EXCEPTION.search(key.text))
-
-
-def _reason_in(headline: str) -> bool:
-    said = headline.partition(" HTTP/")[0].replace('"error"', "").replace("ERROR", "").replace("=error", "")
-    return severity_of_words(said) >= Severity.ERROR
 
 
 def _is_passed_on(candidate: Candidate) -> bool:

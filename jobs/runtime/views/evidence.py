@@ -32,7 +32,7 @@ def verdict(subject: str, evidence: Evidence) -> tuple[list[Span], Tone]:
         began: list[Span] = [" from trouble that began at ", Time(evidence.onset)] if evidence.onset else []
         return [f"{subject}: recovered", *began], "good"
     if evidence.state == "unknown":
-        return [f"{subject}: I can't tell, as the logs say too little"], "warning"
+        return [f"{subject}: I can't tell from these logs"], "warning"
     return [f"{subject}: no new trouble in the logs" + ("" if coverage.complete else " that I read")], "plain"
 
 
