@@ -1,17 +1,28 @@
 """How often the evidence shows the cause of an incident, and how often a healthy log is called failing.
 
 python -m benchmarks.evidence_accuracy [--lines 100000] [--seeds 1 2 3] [--recorded-only]
+python -m benchmarks.evidence_accuracy --weights [--builds DIR]
+
+--weights zeroes each weight in turn, and prints how many cases are lost and won in each set. DIR adds
+failed builds: gzipped logs, and a labels.json that lists the lines that state each one's cause.
 """
 
 import argparse
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 from agents.parsing.severity import reports_trouble
-from agents.ranking.engine import analyse
+from agents.ranking.alert import AlertText
+from agents.ranking.engine import analyse, evidence_of
+from agents.ranking.summary import LogSummary, summarise
+from agents.ranking.weights import Weight
 from infra.core.evidence import Evidence
+from infra.logsources.base import Window
 from infra.logsources.files import BytesLog
 from tests.support.incidents import CASES, events
 from tests.support.recorded import recordings
@@ -50,6 +61,62 @@ def score_recorded_baselines() -> dict[str, dict[str, bool]]:
     return scores
 
 
+class Case(NamedTuple):
+    """A log that is grouped once, and judged under many weights."""
+
+    log: LogSummary
+    alert: str
+    has_cause: Callable[[str], bool]
+
+    def marks(self) -> list[bool]:
+        findings = evidence_of([self.log], AlertText(self.alert)).findings
+        shown = "\n".join(finding.text for finding in findings)[:ROOM]
+        first = findings[0] if findings else None
+        return list(
+            map(self.has_cause, (shown, first.text if first else "", first.headline if first else ""))
+        )
+
+
+def case_of(log: bytes, alert: str, has_cause: Callable[[str], bool], window: Window | None = None) -> Case:
+    return Case(summarise(BytesLog("log", log), window, ""), alert, has_cause)
+
+
+def holds_any(labels: list[str]) -> Callable[[str], bool]:
+    return lambda text: any("".join(label.split()) in "".join(text.split()) for label in labels)
+
+
+def labelled_sets(builds: Path | None) -> dict[str, list[Case]]:
+    sets = defaultdict(list)
+    for each in recordings():
+        if each.cause:
+            sets["recorded"].append(case_of(each.log, each.alert, each.has_cause, each.window))
+    for path, seed in product(CASES, (1, 2)):
+        case, log = json.loads(path.read_text()), "\n".join(line for _, line in events(path, 4000, seed))
+        sets["generated"].append(case_of(log.encode(), case["alert"], holds_any([case["needle"]])))
+    if builds:
+        for name, labels in json.loads((builds / "labels.json").read_text()).items():
+            sets["builds"].append(case_of((builds / name).read_bytes(), "", holds_any(labels)))
+    return sets
+
+
+def zero_each_weight(sets: dict[str, list[Case]]) -> None:
+    """A case has three marks: the cause is shown, is first, and is in the first headline."""
+
+    def marks() -> dict[str, list[bool]]:
+        return {name: [mark for case in cases for mark in case.marks()] for name, cases in sets.items()}
+
+    usual = marks()
+    print(f"{'marks lost and won':22}", *(f"{name:>12}" for name in sets))
+    for weight in filter(str.isupper, list(vars(Weight))):
+        with patch.object(Weight, weight, 0):
+            pairs = [Counter(zip(usual[name], now, strict=True)) for name, now in marks().items()]
+        print(
+            f"{weight:22}",
+            *(f"-{each[True, False]} +{each[False, True]}".rjust(12) for each in pairs),
+            flush=True,
+        )
+
+
 def row(measure: str, score: int, runs: int) -> str:
     return f"{measure:28}{score:4} of {runs}  {score / runs:4.0%}"
 
@@ -59,7 +126,12 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=100_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--recorded-only", action="store_true")
+    parser.add_argument("--weights", action="store_true")
+    parser.add_argument("--builds", type=Path)
     args = parser.parse_args()
+    if args.weights:
+        zero_each_weight(labelled_sets(args.builds))
+        return
     print("Recordings of real programs")
     for measure, cases in score_recorded().items():
         missed = [name for name, right in cases.items() if not right]

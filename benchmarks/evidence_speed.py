@@ -3,7 +3,8 @@
     python -m benchmarks.evidence_speed [--lines 1000000] [--drain-python PATH] [--scale]
 
 drain3 pins old libraries, so it lives in an environment of its own: pass that one's Python.
-Times are CPU seconds. A shared machine's speed drifts, so the short runs take three turns each.
+CPU seconds are those of all its processes; seconds on the clock mean something only on an idle machine.
+A shared machine's speed drifts, so the short runs take three turns each.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import string
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -38,19 +40,23 @@ for line in open(sys.argv[1]):
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float
+    elapsed: float
+    megabytes: float  # of the largest process
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.1f} s {self.megabytes:5.0f} MB"
+        return f"{self.seconds:6.1f} s of CPU {self.elapsed:6.1f} s on the clock {self.megabytes:5.0f} MB"
 
 
 def measure(*command: str | Path) -> Cost:
+    began = time.monotonic()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command[0]} failed")
     return Cost(
-        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024)
+        usage.ru_utime + usage.ru_stime,
+        time.monotonic() - began,
+        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024),
     )
 
 
@@ -76,6 +82,17 @@ def with_ids(lines: Iterable[str]) -> Iterable[str]:
     return (f"{line} trace={''.join(rng.choices(base62, k=16))}" for line in lines)
 
 
+def with_words(lines: Iterable[str], form: str) -> Iterable[str]:
+    """Every fifth line gives way to one whose words are never seen again."""
+    rng = random.Random(1)
+    for index, line in enumerate(lines):
+        if index % 5 or " INFO " not in line:
+            yield line
+        else:
+            words = ("".join(rng.choices("ghijklmnopqrstuvwxyz", k=7)) for _ in range(form.count("{}")))
+            yield f"{line[:24]} INFO {form.format(*words)}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--lines", type=int, default=1_000_000)
@@ -95,14 +112,19 @@ def main() -> None:
         costs = in_turns(short)
 
         def report(label: str, cost: Cost) -> None:
-            ratio = cost.seconds / costs["text"].seconds
-            print(f"{label:28}{cost}  {ratio:5.1f} times as long as text", flush=True)
+            cpu, clock = cost.seconds / costs["text"].seconds, cost.elapsed / costs["text"].elapsed
+            print(f"{label:28}{cost}  {cpu:5.1f} and {clock:4.1f} times as long as text", flush=True)
 
         for label, cost in costs.items():
             report(label, cost)
         if args.drain_python:
             report("drain3, masked", measure(args.drain_python, "-c", DRAIN, text, "masked"))
         report("a base62 id on every line", measure(*triage(other, with_ids(incident(args.lines)))))
+        for label, form in (
+            ("varied e-mail addresses", "sent to {}.{}@{}.com"),
+            ("lines that never repeat", "{} " * 6),
+        ):
+            report(label, measure(*triage(other, with_words(incident(args.lines), form))))
         if args.scale:
             report("ten times the lines", measure(*triage(other, incident(10 * args.lines))))
             report("the same, with the ids", measure(*triage(other, with_ids(incident(10 * args.lines)))))

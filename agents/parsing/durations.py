@@ -10,16 +10,19 @@ _UNITS = {
     **dict.fromkeys(("sec", "secs", "second", "seconds"), "s"),
 }
 _ANY_UNIT = "|".join(_UNITS)
-_NUMBER = r"\d{1,9}(?:\.\d{1,20})?"
-_DURATION = re.compile(
-    rf"""(?<![\w.:/-]) (?P<number>{_NUMBER}) \ ?(?P<unit>{_ANY_UNIT}) (?![\w/=])
-      | (?: (?i:duration|latency|elapsed|took|time|\bdur|\bu?rt)[_.]?(?P<suffix>(?i:{_ANY_UNIT}))?
-          | _(?P<ending>ms|seconds) )
-        \\?"?\ ?[:=]\ ?\\?"? (?P<value>{_NUMBER}) (?![\w.:/-]|\ (?:{_ANY_UNIT})\b)
-      | (?P<column> (?<=["\d]\ )\d{{1,4}}\.\d{{3,6}}$  # the last column of an access line
-          | (?<=\d/)\d{{1,7}}(?=\ [1-5]\d\d\ \d+\ -\ ) )  # the last of HAProxy's timers
-    """,
+# It starts with a digit, which `re` can skip ahead to; a field's name is looked for only before a value.
+_NUMBER = re.compile(
+    rf"""(?P<number> \d (?<![\w.]\d) \d{{0,8}}+ (?:\.\d{{1,20}}+)? )
+      (?: \ ?(?P<unit>{_ANY_UNIT}) (?![\w/=])
+        | (?P<timer>) (?=\ [1-5]\d\d\ \d+\ -\ )  # the last of HAProxy's
+        | (?![\w.:/-]) )""",
     re.VERBOSE,
+)
+_FIELD = re.compile(
+    rf"""(?: (?:duration|latency|elapsed|took|time|\bdur|\bu?rt)[_.]?(?P<unit>{_ANY_UNIT})?
+        | _(?P<end>ms|seconds) )
+      \\?"?\ ?[:=]\ ?\\?"?$""",
+    re.VERBOSE | re.IGNORECASE,
 )
 _MOST = 3  # in one line
 
@@ -40,8 +43,24 @@ class Duration(NamedTuple):
 
 def durations(text: str) -> list[Duration]:
     found = []
-    for match in _DURATION.finditer(text, 0, 2000):
-        number = match["number"] or match["value"] or match["column"]
-        unit = match["unit"] or match["suffix"] or match["ending"] or ""
-        found.append(Duration(float(number) if "." in number else int(number), _UNITS.get(unit.lower(), "")))
+    for match in _NUMBER.finditer(text, 0, 2000):
+        if (unit := _unit(text, match)) is not None:
+            number = match["number"]
+            found.append(Duration(float(number) if "." in number else int(number), unit))
     return found[:_MOST]
+
+
+def _unit(text: str, match: re.Match[str]) -> str | None:
+    """None if the number is no duration."""
+    start = match.start()
+    before = text[max(start - 4, 0) : start]
+    if match["unit"]:
+        return None if before.endswith(("/", "-")) else _UNITS[match["unit"]]
+    if match["timer"] is not None and before.endswith("/"):
+        return "ms"
+    if before.rstrip(' \\"').endswith((":", "=")) and not before[-2:-1].isdigit():
+        field = _FIELD.search(text, max(start - 30, 0), start)
+        return _UNITS.get((field["unit"] or field["end"] or "").lower(), "") if field else None
+    # An access line may end in its seconds, with no name.
+    last_column = match.end() == len(text) and len(match["number"].partition(".")[2]) >= 3
+    return "" if last_column and '" ' in text else None

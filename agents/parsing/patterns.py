@@ -9,19 +9,24 @@ A log that never repeats itself would still make a pattern of each line. So once
 the same words of trouble or change, or none, further such lines share one pattern.
 """
 
+import os
 import re
 import string
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import compress, count, islice
+from operator import not_
+from typing import cast
 
 from agents.parsing import words as vocabulary
 from agents.parsing.batch import Batch
 from agents.parsing.durations import Duration, durations
 from agents.parsing.severity import Severity, declared_level, http_status, severity_of
-from agents.parsing.skeletons import OUTCOME_MARK, skeletons
+from agents.parsing.skeletons import OUTCOME_MARK, SkeletonProcess, skeletons
 from agents.parsing.timestamps import MONTHS
 from agents.parsing.tracebacks import CONTEXT_LINES, Part, part_of, parts_of, root_exception, unfolded
 
@@ -32,6 +37,7 @@ _VARIANTS = 6  # different words in one place, before the place is taken for a v
 _MOST_ALIKE = 1000  # patterns with the same notable words
 _MOST_PATTERNS = 20_000
 _CACHE_BYTES = 12 << 20
+_BATCHES_ALONE = 16  # before a second process is worth its start
 
 _SEPARATORS = string.punctuation.encode() + bytes(range(1, 32))
 _TO_WORDS = bytes.maketrans(  # letters of other scripts become ASCII ones, to pass `isalpha`
@@ -105,24 +111,41 @@ class PatternTable:
         self._by_shape: dict[tuple[Words, int, Part], Pattern] = {}
         self._by_notable: dict[object, list[Pattern]] = {}
         self._cached_bytes = 0
+        self._last_lines: list[str] = []  # of the batch before
         self._zeros_matter = False  # looking for them is dear, so it waits for an exit code or an error count
         self._familiar = set(_NOTABLE)
         self._variants: Counter[tuple[Words, int, Part]] = Counter()
 
-    def match(self, batch: Batch) -> list[Pattern]:
-        """The pattern of each line."""
+    def match_all(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[Pattern]]]:
+        """Each batch with the pattern of each line. In a large log, another core works a batch ahead."""
+        batches = iter(batches)
+        for batch in islice(batches, _BATCHES_ALONE if (os.cpu_count() or 1) > 1 else None):
+            yield batch, self._match(batch)
+        if (following := next(batches, None)) is None:
+            return
+        with closing(SkeletonProcess()) as process:
+            process.submit(b"\n".join(following.lines), zeros := self._zeros_matter)
+            while batch_ahead := following:
+                following = next(batches, None)
+                keys = process.result()
+                usable = zeros == self._zeros_matter
+                if following:
+                    process.submit(b"\n".join(following.lines), zeros := self._zeros_matter)
+                yield batch_ahead, self._match(batch_ahead, keys if usable else None)
+
+    def _match(self, batch: Batch, keys: list[bytes] | None = None) -> list[Pattern]:
         if self._cached_bytes > _CACHE_BYTES:
             self._clear_caches()
         zeros = self._zeros_matter
-        keys = skeletons(batch.lines, zeros)
-        with suppress(KeyError):
-            return list(map(self._by_skeleton.__getitem__, keys))
-        known = self._by_skeleton.get
-        patterns = [known(key) or self._look_up(key, batch, index) for index, key in enumerate(keys)]
+        keys = keys or skeletons(b"\n".join(batch.lines), zeros)
+        patterns = list(map(self._by_skeleton.get, keys))
+        for index in compress(count(), map(not_, patterns)) if not all(patterns) else ():
+            patterns[index] = self._by_skeleton.get(keys[index]) or self._look_up(keys[index], batch, index)
         if self._zeros_matter == zeros:
-            return patterns
+            self._last_lines = _texts_before(batch, len(keys))
+            return cast("list[Pattern]", patterns)
         self._clear_caches()
-        return self.match(batch)
+        return self._match(batch)
 
     def early_variants(self) -> dict[Pattern, Pattern]:
         """Lines from before a word was known to vary got patterns of their own. Gives where each belongs."""
@@ -146,7 +169,7 @@ class PatternTable:
     def _look_up(self, skeleton: bytes, batch: Batch, index: int) -> Pattern:
         line = batch.lines[index]
         tokens = line.translate(_TO_WORDS, b"-_").split()
-        outcomes = tuple(rest[:3] for rest in skeleton.split(OUTCOME_MARK)[1:])
+        outcomes = OUTCOME_MARK in skeleton and tuple(rest[:3] for rest in skeleton.split(OUTCOME_MARK)[1:])
         form = outcomes, line[:1].isspace(), line.count(b"Error") + line.count(b"Exception")
         familiar = form, len(tokens), tuple(filter(self._familiar.__contains__, tokens))
         pattern, streak = self._by_familiar.get(familiar, (None, 0))
@@ -166,7 +189,7 @@ class PatternTable:
 
     def _parse(self, batch: Batch, index: int, alike: list[Pattern]) -> Pattern:
         _, text, _, level = batch.event(index, None)
-        above = [batch.event(each, None).text for each in range(max(index - CONTEXT_LINES, 0), index)]
+        above = (self._last_lines + _texts_before(batch, index))[-CONTEXT_LINES:]
         words, outcome, part = _words(text), _outcome(text), part_of(text, above)
         shape = tuple(word if word in self._familiar else b"*" for word in words)
         if pattern := self._by_shape.get((shape, outcome, part)):
@@ -185,6 +208,10 @@ class PatternTable:
         self.patterns.append(pattern)
         alike.append(pattern)
         return pattern
+
+
+def _texts_before(batch: Batch, index: int) -> list[str]:
+    return [batch.event(each, None).text for each in range(max(index - CONTEXT_LINES, 0), index)]
 
 
 def _words(text: str) -> Words:

@@ -67,7 +67,7 @@ _ALL_CLEAR = re.compile(
     r"""|\b(?:timeout|retry)["']?(?: ?[:=] ?| )["']?\d"""
 )
 EXCEPTION = re.compile(
-    r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|\]:|\(['\"])"
+    r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|(?<!\bError) - |\]:|\(['\"])"
     r"|(?:^|(?<=[a-z]\.))[A-Z][\w$]{0,80}(?:Error|Exception)$"
 )
 

@@ -40,9 +40,7 @@ CHANGE_WORDS = _inflected(
 RELOAD_WORDS = _inflected("reload restart recreate reconfigure config configuration rotate start boot")
 STOP_WORDS = _inflected("stop shutdown shut terminate signal sigterm evict drain kill exit quit abort")
 START_WORDS = _inflected("start startup boot launch initialize initialise listen version pid")
-LIMIT_WORDS = _inflected(
-    "memory oom heap disk space quota exhaust exceed max full leak deadlock expire capacity"
-)
+LIMIT_WORDS = _inflected("memory oom heap disk space quota exhaust exceed full leak deadlock expire capacity")
 SUCCESS_WORDS = _inflected("success successful successfully succeed complete finish done ok pass bye")
 # What a caller says of a fault that lies elsewhere.
 SYMPTOM_WORDS = _inflected(

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 
@@ -14,8 +14,9 @@ from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
 
 _MOST_TIMES = 2048  # for each pattern
-_MOST_DURATIONS = 256  # likewise, besides those of its latest lines
+_MOST_DURATIONS = 128  # likewise, besides those of its latest lines
 _LATEST_DURATIONS = 32
+_DURATIONS_THIN_AFTER = 200  # a log this many times as long as a sample thins even those of rare patterns
 _MOST_KEPT_BYTES = 32 << 20
 _FIRST_FEW = 4  # occurrences of each pattern that are kept
 _NEIGHBOURS = 12  # lines kept on each side of trouble
@@ -44,18 +45,21 @@ class Grouper:
     def __init__(self) -> None:
         self.total = 0
         self._table = PatternTable()
-        self._timed = False
+        self.timed = False
         self._kept: dict[int, LogLine] = {}
         self._kept_bytes = 0
         self._recent: deque[_Matched] = deque(maxlen=4)  # a line's neighbours may be in another batch
         self._waiting: list[int] = []  # positions whose neighbours are still to be kept
 
-    def add(self, batch: Batch, timed: bool) -> None:
-        matched = _Matched(batch, self._table.match(batch), self.total, defaultdict(list))
+    def read(self, batches: Iterable[Batch]) -> None:
+        for batch, patterns in self._table.match_all(batches):
+            self._add(_Matched(batch, patterns, self.total, defaultdict(list)))
+
+    def _add(self, matched: _Matched) -> None:
+        batch = matched.batch
         # A loop over every line, run in C.
         deque(map(list.append, map(matched.indexes.__getitem__, matched.patterns), count()), maxlen=0)
         self._recent.append(matched)
-        self._timed = timed
         self.total += len(batch.lines)
         self._keep_neighbours()
         for pattern, indexes in matched.indexes.items():
@@ -92,14 +96,14 @@ class Grouper:
         latest = [(each, index) for each in self._recent for index in each.indexes.get(pattern, ())]
         if latest and (pattern.severity or pattern.part is Part.RAISED):
             self._keep_example(*latest[-1])
-        if latest and pattern.has_durations and _step(pattern.count) > 1:
+        if latest and pattern.has_durations and len(pattern.durations) < pattern.count:
             latest = latest[-_LATEST_DURATIONS:]
             since = latest[0][0].batch.times[latest[0][1]]
             pattern.durations = [sample for sample in pattern.durations if sample[0] < since]
             self._read_durations(pattern, latest)
 
     def _sample_durations(self, pattern: Pattern, indexes: list[int], matched: _Matched) -> None:
-        step = _step(pattern.count + len(indexes))
+        step = max(_step(pattern.count + len(indexes)), _step(self.total // _DURATIONS_THIN_AFTER))
         self._read_durations(pattern, [(matched, index) for index in indexes[-pattern.count % step :: step]])
         while len(pattern.durations) > 2 * _MOST_DURATIONS:
             del pattern.durations[::2]
@@ -115,7 +119,7 @@ class Grouper:
 
     def _keep_example(self, matched: _Matched, index: int) -> None:
         batch, pattern = matched.batch, matched.patterns[index]
-        exact = stamp_near(batch, index) if self._timed else None
+        exact = stamp_near(batch, index) if self.timed else None
         if exact and abs(exact - batch.times[index]) < 1500:  # or else it is in another zone
             batch.times[index] = exact
         if line := self._keep(matched.start + index):

@@ -33,7 +33,8 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
     fewest = Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES
     worded = sum(pattern.count for log in logs for pattern in log.patterns if pattern.words)
     # A log that gives no durations cannot show that the service is fast.
-    blind = alert.about_latency and not any(each.has_durations for log in logs for each in log.patterns)
+    timed = sum(pattern.count for log in logs for pattern in log.patterns if pattern.has_durations)
+    blind = alert.about_latency and timed < Threshold.SLIGHT_SHARE * worded
     return Assessment("quiet" if worded >= fewest and not blind else "unknown")
 
 

@@ -4,11 +4,12 @@ import gc
 import math
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain, repeat
 
+from agents.parsing.batch import Batch
 from agents.parsing.patterns import Pattern
 from agents.parsing.reader import LogReader
 from agents.parsing.sample import LogSample
@@ -130,17 +131,23 @@ class LogSummary:
 def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) -> LogSummary:
     reader = LogReader(log, None if isinstance(log, LogSample) else window)
     grouper, needle, read, failure = Grouper(), grep.casefold(), 0, None
+
+    def wanted() -> Iterator[Batch]:
+        """What came before a failure is kept."""
+        nonlocal read, failure
+        try:
+            for batch in reader:
+                read += len(batch.lines)
+                if (batch := batch.containing(needle) if needle else batch).lines:
+                    grouper.timed = reader.timed
+                    yield batch
+        except SourceError as error:
+            failure = error
+
     collecting = gc.isenabled()
     gc.disable()  # nothing here makes a cycle, and millions of short-lived records keep waking the collector
     try:
-        for batch in reader:
-            read += len(batch.lines)
-            if needle:
-                batch = batch.containing(needle)
-            if batch.lines:
-                grouper.add(batch, reader.timed)
-    except SourceError as error:
-        failure = error
+        grouper.read(wanted())
     finally:
         if collecting:
             gc.enable()

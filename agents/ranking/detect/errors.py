@@ -121,7 +121,12 @@ def _series(log: LogSummary) -> Iterator[list[Pattern]]:
 def _is_new_chatter(log: LogSummary, pattern: Pattern) -> bool:
     before = log.traffic_until(pattern.first)
     least = max(Threshold.ROUTINE_LINES, Threshold.CHATTER_SHARE * (log.traffic - before))
-    return not pattern.status and before > Threshold.ROUTINE_SPREAD * log.traffic and pattern.count >= least
+    return (
+        log.has_baseline
+        and not pattern.status
+        and before > Threshold.ROUTINE_SPREAD * log.traffic
+        and pattern.count >= least
+    )
 
 
 @dataclass(frozen=True)

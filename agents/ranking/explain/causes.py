@@ -13,6 +13,7 @@ from agents.parsing.tracebacks import Part
 from agents.parsing.words import CHANGE_WORDS, LIMIT_WORDS, RELOAD_WORDS, STOP_WORDS, stems, words_of
 from agents.ranking.events import events, key_line
 from agents.ranking.explain.candidate import Candidate, distance
+from agents.ranking.explain.floods import is_access_line, is_passed_on
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold, Weight
@@ -31,6 +32,7 @@ class Onset:
     flooding: frozenset[Pattern]
     name: str
     explained: bool = False  # the errors themselves say what is wrong
+    since: float = -math.inf  # the end of an earlier fault, whose lines are not about this one
     lines: float = math.inf  # of the commonest error
 
 
@@ -84,7 +86,12 @@ def suspects(logs: list[LogSummary], onset: Onset) -> list[Suspect]:
         stands_out = partial(_stands_out, log, onset)
         for lines in events(log, stands_out):
             rare = [line for line in lines if line.pattern.part is not Part.FRAME and stands_out(line)]
-            if rare and _e_folds(log, rare, onset) <= _FARTHEST and not _is_the_flood(lines, rare, onset):
+            if (
+                rare
+                and rare[-1].at > onset.since
+                and _e_folds(log, rare, onset) <= _FARTHEST
+                and not _is_the_flood(lines, rare, onset)
+            ):
                 found.append(_suspect(log, lines, rare, onset, vocabulary))
     return sorted(filter(None, found), key=lambda suspect: suspect.points, reverse=True)
 
@@ -107,7 +114,10 @@ def _suspect(
     close = ties.change or ties.limit or shares or grave or not onset.explained
     in_time = not _is_late(log, said, onset) or key.pattern.severity >= Severity.ERROR
     candidate = Candidate(log, lines, key, _why(log, key, onset), "other")
-    return Suspect(_points(log, said, key, onset, ties), candidate, close and in_time)
+    # A broken connection or a failed request is the first of the symptoms.
+    symptom = is_passed_on(candidate) and not (ties.limit or ties.change or ties.restart or len(said) > 2)
+    tied = close and in_time and not symptom and not is_access_line(candidate)
+    return Suspect(_points(log, said, key, onset, ties), candidate, tied)
 
 
 def _stands_out(log: LogSummary, onset: Onset, line: LogLine) -> bool:

@@ -41,7 +41,7 @@ def explain(
         found = _ended(ending, alert)
         return [*found[:3], *silent, *found[3:]], min(found[0].key.at, ending.start)
     if errors:
-        found, onset = _flooded(logs, errors, alert)
+        found, onset = _flooded(logs, errors, assessment.earlier, alert)
         crash = _ended(ending, alert)[:1] if ending and ending.ongoing else []
         if slow and alert.about_latency and (is_access_line(found[0]) or not found[0].key.pattern.severity):
             found, slow = slow + found, []
@@ -87,7 +87,7 @@ def _ended(signal: Signal, alert: AlertText) -> list[Candidate]:
 
 
 def _flooded(
-    logs: list[LogSummary], signals: list[Signal], alert: AlertText
+    logs: list[LogSummary], signals: list[Signal], earlier: list[Signal], alert: AlertText
 ) -> tuple[list[Candidate], float]:
     major = _major(signals)
     found, start = floods(major, alert), _began(major)
@@ -112,6 +112,7 @@ def _flooded(
         flooding=frozenset(pattern for signal in major for pattern in signal.patterns),
         name="the errors began" if found[0].key.pattern.severity else "the change began",
         explained=explains_itself(found[0]),
+        since=max((each.end for each in earlier if not each.ongoing and each.end < start), default=-math.inf),
         lines=lead.count,
     )
     blip = not lead.ongoing and lead.end - start < _BLIP * lead.log.elapsed(lead.log.end)

@@ -31,8 +31,8 @@ _SUMMARY = re.compile(
 def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidate]:
     """The likeliest cause first. The exit itself is always among them."""
     errors = [line for line in log.lines if is_error(line) or _is_reason_to_give_up(log, line)]
-    if log.has_baseline and not ended_the_run(final):  # what a service has long lived with did not end it
-        errors = [line for line in errors if line.pattern is final.pattern or line.pattern not in log.routine]
+    if log.has_baseline and not ended_the_run(final):
+        errors = [line for line in errors if line.pattern is final.pattern or not _outlived(log, line, final)]
     points = {line: _points(log, line, final, alert) for line in errors or [final]}
     best = max(points.values())
     chosen: list[Candidate] = []
@@ -47,13 +47,26 @@ def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidat
         lines = _around(log, line, shown)
         shown.update(lines)
         if not _extend_neighbour(chosen, lines):
-            in_traceback = line.pattern.part is not Part.MESSAGE or opens_traceback(line.text)
-            raised = in_traceback and any(each.pattern.part is Part.RAISED for each in lines)
-            key = key_line(lines) if raised else line
-            chosen.append(Candidate(log, lines, key, _why(log, line, final), "other"))
+            chosen.append(Candidate(log, lines, _key(lines, line), _why(log, line, final), "other"))
     if (ending := _ending(log, final, shown)) and not _extend_neighbour(chosen, ending):
         chosen.append(Candidate(log, ending, ending[-1], _why(log, ending[-1], final), "symptom"))
     return [replace(chosen[0], role="cause"), *chosen[1:]]
+
+
+def _outlived(log: LogSummary, line: LogLine, final: LogLine) -> bool:
+    """An error that a service has long lived with, or went on working after, did not end it."""
+    chronic = line.pattern.between(-math.inf, final.pattern.first) >= Threshold.ROUTINE_COUNT
+    return chronic or log.traffic_until(final.at) - log.traffic_until(line.at) > Threshold.BUSY_LINES
+
+
+def _key(lines: list[LogLine], anchor: LogLine) -> LogLine:
+    """The root exception, if the anchor is in a traceback or heads one."""
+    from_anchor = lines[lines.index(anchor) :][:2]
+    traced = any(
+        line.pattern.part in (Part.FRAME, Part.RAISED) or opens_traceback(line.text) for line in from_anchor
+    )
+    raised = any(line.pattern.part is Part.RAISED for line in lines)
+    return key_line(lines) if raised and (traced or anchor.pattern.part is Part.DETAIL) else anchor
 
 
 def _is_reason_to_give_up(log: LogSummary, line: LogLine) -> bool:

@@ -41,7 +41,7 @@ def is_access_line(candidate: Candidate) -> bool:
 def explains_itself(candidate: Candidate) -> bool:
     pattern = candidate.key.pattern
     troubled = pattern.severity or pattern.part is Part.RAISED
-    return bool(troubled) and not is_access_line(candidate) and not _is_passed_on(candidate)
+    return bool(troubled) and not is_access_line(candidate) and not is_passed_on(candidate)
 
 
 def _examples(signals: list[Signal]) -> list[Candidate]:
@@ -103,7 +103,7 @@ def _points(candidate: Candidate, onset: float, alert: AlertText) -> float:
         Weight.EXCEPTION * (_names_exception(candidate) and not key.pattern.status)
         + Weight.SEVERITY * severity
         - Weight.ACCESS_LINE * is_access_line(candidate)
-        - Weight.PASSED_ON * _is_passed_on(candidate)
+        - Weight.PASSED_ON * is_passed_on(candidate)
         + Weight.FREQUENT * math.log(candidate.count)
         - Weight.BEGAN_LATER * math.log1p(late / 5)
         + Weight.IN_THE_ALERT * min(len(stems(key.text) & alert.words), 3)
@@ -115,7 +115,7 @@ def _names_exception(candidate: Candidate) -> bool:
     return key.pattern.part is Part.RAISED or len(unfolded(key.text)) > 2 or bool(EXCEPTION.search(key.text))
 
 
-def _is_passed_on(candidate: Candidate) -> bool:
+def is_passed_on(candidate: Candidate) -> bool:
     return bool(words_of(headline_of(candidate.key.text).partition(", client: ")[0]) & SYMPTOM_WORDS)
 
 

@@ -192,3 +192,14 @@ def test_the_gaps_in_a_sample_are_neither_a_recovery_nor_a_silence():
     assert CAUSE in evidence.findings[0].text
     assert evidence.timeline.lines[4] is None
     assert analyse([sampled(shop(), *spans)], alert="no orders").state == "quiet"
+
+
+def test_a_second_process_gives_the_same_evidence(monkeypatch):
+    log = shop((2400, CAUSE), (900, "INFO 0 errors"), *stream("INFO GET /items/{n} 503 9ms", start=2403))
+    monkeypatch.setattr("infra.logsources.files._BLOCK", 8192)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    alone = triage(log)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("agents.parsing.patterns._BATCHES_ALONE", 1)
+    assert triage(log) == alone
+    assert CAUSE in alone.findings[0].text

@@ -190,3 +190,12 @@ def test_the_cause_is_found_among_lines_that_never_repeat(form):
 @pytest.mark.parametrize("log", ["", "INFO started\nINFO ready", "1\n2\n3\n" * 50])
 def test_a_log_with_too_little_in_it_is_unknown(log):
     assert triage(log).state == "unknown"
+
+
+def test_a_log_with_no_durations_cannot_answer_an_alert_about_latency():
+    assert triage(at(*stream("INFO order {n} stored")), alert="p99 latency above 2 s").state == "unknown"
+
+
+def test_a_last_warning_in_a_sparse_log_is_what_an_alert_is_about():
+    log = at(*stream("INFO snapshot {n} saved", every=30), (3550, "WARN quota exceeded, writes are rejected"))
+    assert [triage(log, alert=alert).state for alert in ("", "writes failing")] == ["quiet", "failing"]
