@@ -10,7 +10,11 @@ from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 
 _LONGEST = 400  # lines
-_MESSAGE_LINES = 8
+_MESSAGE_LINES = 8  # of one exception
+# How far apart two lines of one event may be, in lines and seconds, as other threads write between them.
+_TO_EXCEPTION = 3, 2
+_TO_MESSAGE = 2, 5
+_TO_TRACEBACK, _WITHIN_TRACEBACK, _INTERRUPTION = 4, 20, 6  # lines
 TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 
 
@@ -55,7 +59,7 @@ def key_line(lines: list[LogLine]) -> LogLine:
     if root is not None and "SystemExit" not in lines[root].text:
         return lines[root]
     messages = [line for line in lines if line.pattern.part is Part.MESSAGE] or lines
-    return max(messages, key=lambda line: (line.pattern.severity, severity_of_words(line.text[:600])))
+    return max(messages, key=lambda line: (line.pattern.severity, severity_of_words(line.head)))
 
 
 def _finishes_exception(event: list[LogLine], line: LogLine) -> bool:
@@ -76,14 +80,19 @@ def _finishes_exception(event: list[LogLine], line: LogLine) -> bool:
 def _follows(log: LogSummary, event: list[LogLine], line: LogLine) -> bool:
     last = event[-1]
     lines_apart, seconds_apart = line.position - last.position, abs(line.at - last.at) if log.timed else 0
+    at_once = log.timed and seconds_apart <= 1
+
+    def within(lines: int, seconds: float) -> bool:
+        return lines_apart <= lines and seconds_apart <= seconds
+
     if len(event) >= _LONGEST:
         return False
     if line.pattern.part is Part.RAISED and last.pattern.part is Part.MESSAGE:
-        return lines_apart <= 3 and seconds_apart <= 2
+        return within(*_TO_EXCEPTION)
     if line.pattern.part is not Part.MESSAGE:
         under_way = last.pattern.part is not Part.MESSAGE and not opens_traceback(line.text)
-        return lines_apart <= (20 if under_way or (log.timed and seconds_apart <= 1) else 4)
-    return (lines_apart <= 2 and seconds_apart <= 5) or (log.timed and seconds_apart <= 1)
+        return lines_apart <= (_WITHIN_TRACEBACK if under_way or at_once else _TO_TRACEBACK)
+    return within(*_TO_MESSAGE) or at_once
 
 
 def _introduces(header: LogLine, line: LogLine, event: list[LogLine] | None) -> bool:
@@ -96,5 +105,7 @@ def _introduces(header: LogLine, line: LogLine, event: list[LogLine] | None) -> 
 
 
 def _interrupted(last: LogLine, line: LogLine) -> bool:
-    ongoing = last.pattern.part in (Part.FRAME, Part.DETAIL) and line.position - last.position <= 6
+    ongoing = (
+        last.pattern.part in (Part.FRAME, Part.DETAIL) and line.position - last.position <= _INTERRUPTION
+    )
     return ongoing and not opens_traceback(line.text)

@@ -12,6 +12,7 @@ from agents.parsing.patterns import Pattern, PatternTable
 from agents.parsing.reader import stamp_near
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
+from agents.ranking.weights import Threshold
 
 _MOST_TIMES = 2048  # for each pattern
 _MOST_DURATIONS = 128  # likewise, besides those of its latest lines
@@ -21,7 +22,8 @@ _MOST_KEPT_BYTES = 32 << 20
 _FIRST_FEW = 4  # occurrences of each pattern that are kept
 _NEIGHBOURS = 12  # lines kept on each side of trouble
 _LONGEST_TRACEBACK = 200
-_TAIL = 1500  # last lines of the log, always kept
+_HEAD_CHARS = 600
+TAIL = 1500  # last lines of the log, always kept
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +33,11 @@ class LogLine:
     text: str
     stream: str
     pattern: Pattern
+
+    @property
+    def head(self) -> str:
+        """As much as is searched for words: the rest of a long line is data."""
+        return self.text[:_HEAD_CHARS]
 
 
 @dataclass(slots=True)
@@ -85,7 +92,7 @@ class Grouper:
             pattern.last = max(pattern.last, pattern.times[-1])
             pattern.durations.sort()
         self._keep_neighbours()
-        for position in range(max(self.total - _TAIL, 0), self.total):
+        for position in range(max(self.total - TAIL, 0), self.total):
             self._keep(position)
         for line in self._kept.values():
             line.pattern = variants.get(line.pattern, line.pattern)
@@ -113,7 +120,10 @@ class Grouper:
         for matched, index in places:
             if found := durations(matched.batch.lines[index].decode(errors="replace")):
                 previous = pattern.durations[-1][1] if pattern.durations else found
-                if any(now.seconds > 3 * then.seconds for now, then in zip(found, previous, strict=False)):
+                if any(
+                    now.seconds > Threshold.SLOWDOWN * then.seconds
+                    for now, then in zip(found, previous, strict=False)
+                ):
                     self._keep(matched.start + index)
                 pattern.durations.append((matched.batch.times[index], found))
 

@@ -78,6 +78,9 @@ class Threshold:
     SURE_SECONDS = 1.0  # and only if people would notice
     NOTICEABLE_SECONDS = 0.05
     FEWEST_DURATIONS = 5  # on each side of the step
+    USUAL_PART = 0.2  # of the durations, at the start, that show what is usual; the slow may outnumber them
+    USUAL_QUANTILE = 0.9  # a slow line must also be slower than this share of those
+    SLOW_SHARE = 0.25  # of the lines, for the slowdown to go on; a p95 alert needs no majority
 
     # Silence.
     SILENCE_GAPS = 3.0  # times the longest pause so far
@@ -98,6 +101,14 @@ class Threshold:
     ONE_EPISODE = 120.0  # seconds between the starts of signals that belong together
     MINOR_SHARE = 0.25  # of the commonest error; a rarer one may be its cause
     SLOW_LOOP = 25.0  # seconds between a supervisor's restarts, at least
+    NEAR_SECONDS = 5.0  # distance from the onset is counted in these
+    ONSET_LINES = 10  # a change of rate is dated only to within so many of its lines
+    RARE_COUNT = 2  # before the onset; one more for each RARE_PER lines, up to RARE_MOST
+    RARE_PER = 5000
+    RARE_MOST = 8
+    RECENT_SHARE = 0.3  # of the baseline: a line first seen this late is new, however often it came since
+    STRANGE_WORDS = 4  # new ones, that make a line wholly unfamiliar
+    FAMILIAR_SHARE = 0.3  # of its points that a line in familiar words keeps, however alarming it sounds
     CAUSE_POINTS = 2.5  # to go above the errors
     MENTION_POINTS = 2.0  # to be shown at all
     BLIP_POINTS = 6.0  # more, since something odd can be found near any passing blip

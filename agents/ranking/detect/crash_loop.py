@@ -11,15 +11,13 @@ from agents.parsing.words import START_WORDS, SUCCESS_WORDS, words_of
 from agents.ranking.detect.exits import is_deadly
 from agents.ranking.detect.signal import Signal
 from agents.ranking.events import key_line
-from agents.ranking.group import LogLine
+from agents.ranking.group import TAIL, LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
 
-_LAST_LINES = 1500
-
 
 def crash_loop(log: LogSummary) -> Iterator[Signal]:
-    lines = [line for line in log.lines if line.position >= log.total - _LAST_LINES and line.text.strip()]
+    lines = [line for line in log.lines if line.position >= log.total - TAIL and line.text.strip()]
     counts = Counter(line.pattern for line in lines)
     announced = [
         line

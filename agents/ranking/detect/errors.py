@@ -93,7 +93,7 @@ def _complains(log: LogSummary, pattern: Pattern) -> bool:
     """Many a warning is only advice, such as a deprecation."""
     examples = log.lines_of.get(pattern, []) if pattern.severity and not pattern.status else []
     return any(
-        severity_of_words(line.text[:600]) and declared_level(line.text) is not Severity.NONE
+        severity_of_words(line.head) and declared_level(line.text) is not Severity.NONE
         for line in examples[:1]
     )
 

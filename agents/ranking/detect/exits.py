@@ -46,11 +46,11 @@ def is_error(line: LogLine) -> bool:
     pattern = line.pattern
     if pattern.part is Part.FRAME or pattern.severity < Severity.ERROR:
         return "●" in line.text or (pattern.part is Part.MESSAGE and ended_the_run(line))
-    return not _PASSED.search(body(line.text)[:600])
+    return not _PASSED.search(body(line.head))
 
 
 def is_labelled(line: LogLine) -> bool:
-    said = body(line.text)[:600]
+    said = body(line.head)
     return line.pattern.part is Part.RAISED or bool(
         _LABELLED.search(said) or (declared_level(line.text) or 0) >= Severity.ERROR
     )
@@ -66,11 +66,11 @@ def is_source_code(line: LogLine) -> bool:
 
 
 def ended_the_run(line: LogLine) -> bool:
-    return bool(_RUN_FAILED.search(line.text, 0, 600)) and (line.text[:1] in "#T" or not is_source_code(line))
+    return bool(_RUN_FAILED.search(line.head)) and (line.text[:1] in "#T" or not is_source_code(line))
 
 
 def gave_up(line: LogLine) -> bool:
-    return bool(_GAVE_UP.search(line.text, 0, 600)) or ended_the_run(line)
+    return bool(_GAVE_UP.search(line.head)) or ended_the_run(line)
 
 
 def run_passed(log: LogSummary) -> bool:
@@ -118,7 +118,7 @@ def _signal(log: LogSummary, line: LogLine, ongoing: bool, conclusive: bool = Tr
 
 def _quits_over_trouble(log: LogSummary, line: LogLine) -> bool:
     """ "Exiting" is routine by itself, but not next to a complaint."""
-    if log.total - line.position > Threshold.LAST_LINES or not _GAVE_UP.search(line.text, 0, 600):
+    if log.total - line.position > Threshold.LAST_LINES or not _GAVE_UP.search(line.head):
         return False
     index = log.index_of(line)
     near = [
@@ -133,7 +133,7 @@ def _quits_over_trouble(log: LogSummary, line: LogLine) -> bool:
 
 
 def is_deadly(log: LogSummary, line: LogLine) -> bool:
-    if gave_up(line) or Severity.FATAL in (line.pattern.severity, severity_of_words(line.text[:600])):
+    if gave_up(line) or Severity.FATAL in (line.pattern.severity, severity_of_words(line.head)):
         return True
     if line.pattern.part is not Part.RAISED:
         return False
@@ -162,9 +162,7 @@ def _normal_after(log: LogSummary, line: LogLine) -> list[LogLine]:
 
 
 def _became_ready(log: LogSummary, line: LogLine) -> bool:
-    return any(
-        _READY.search(each.text, 0, 600) for each in _messages_after(log, line) if not each.pattern.severity
-    )
+    return any(_READY.search(each.head) for each in _messages_after(log, line) if not each.pattern.severity)
 
 
 def _went_on_working(log: LogSummary, line: LogLine) -> bool:

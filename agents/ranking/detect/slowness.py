@@ -23,11 +23,13 @@ def slowness(log: LogSummary) -> Iterator[Signal]:
 
 def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
     samples = [(at, found[column]) for at, found in pattern.durations if column < len(found)]
-    # What was usual comes from the start of the log, which the slow part may outnumber.
     opening = sorted(
-        each.seconds for _, each in samples[: max(len(samples) // 5, Threshold.FEWEST_DURATIONS)]
+        each.seconds
+        for _, each in samples[: max(int(len(samples) * Threshold.USUAL_PART), Threshold.FEWEST_DURATIONS)]
     )
-    limit = max(Threshold.SLOWDOWN * median_low(opening), opening[len(opening) * 9 // 10])
+    limit = max(
+        Threshold.SLOWDOWN * median_low(opening), opening[int(len(opening) * Threshold.USUAL_QUANTILE)]
+    )
     slow = [each.seconds > max(limit, Threshold.NOTICEABLE_SECONDS) for _, each in samples]
     first, last = _slowest_run(slow)
     count, inside = last + 1 - first, sum(slow[first : last + 1])
@@ -69,9 +71,9 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
 
 
 def _slowest_run(slow: list[bool]) -> tuple[int, int]:
-    """The latest run in which slow lines most outweigh the others, counting one of them as three."""
-    balance = [0, *accumulate(3 if each else -1 for each in slow)]
-    runs, lowest = [(0, 0, 0)], 0
+    """The latest run in which slow lines most exceed their least share."""
+    balance = [0.0, *accumulate(each - Threshold.SLOW_SHARE for each in slow)]
+    runs, lowest = [(0.0, 0, 0)], 0
     for index, level in enumerate(balance):
         lowest = index if level <= balance[lowest] else lowest
         runs.append((level - balance[lowest], lowest, index - 1))

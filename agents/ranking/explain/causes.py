@@ -127,8 +127,12 @@ def _stands_out(log: LogSummary, onset: Onset, line: LogLine) -> bool:
         return False
     if pattern.first >= onset.at - log.second and pattern.count >= 2 * Threshold.MINOR_SHARE * onset.lines:
         return False  # it comes with each error
-    seldom = pattern.between(-math.inf, onset.at) <= min(2 + log.total / 5000, 8)
-    return seldom or log.traffic_until(pattern.first) > 0.7 * log.traffic_until(onset.at)
+    seldom = pattern.between(-math.inf, onset.at) <= min(
+        Threshold.RARE_COUNT + log.total / Threshold.RARE_PER, Threshold.RARE_MOST
+    )
+    return seldom or log.traffic_until(pattern.first) > (1 - Threshold.RECENT_SHARE) * log.traffic_until(
+        onset.at
+    )
 
 
 def _is_the_flood(lines: list[LogLine], rare: list[LogLine], onset: Onset) -> bool:
@@ -145,7 +149,7 @@ def _is_late(log: LogSummary, lines: list[LogLine], onset: Onset) -> bool:
 
 def _e_folds(log: LogSummary, lines: list[LogLine], onset: Onset) -> float:
     apart = max(onset.at - lines[-1].at, lines[0].at - onset.at - onset.late - log.second, 0)
-    return math.log1p(apart / max(5 * log.second, onset.early))
+    return math.log1p(apart / max(Threshold.NEAR_SECONDS * log.second, onset.early))
 
 
 def _ties(lines: list[LogLine], own_words: set[str], onset: Onset) -> _Ties:
@@ -153,7 +157,7 @@ def _ties(lines: list[LogLine], own_words: set[str], onset: Onset) -> _Ties:
     return _Ties(
         own_words=len(own_words),
         shared_words=len(own_words & onset.words),
-        severity=max(max(line.pattern.severity, severity_of_words(line.text[:600])) for line in lines),
+        severity=max(max(line.pattern.severity, severity_of_words(line.head)) for line in lines),
         change=bool(words & CHANGE_WORDS),
         restart=bool(words & (STOP_WORDS | RELOAD_WORDS)),
         limit=bool(words & LIMIT_WORDS),
@@ -162,7 +166,7 @@ def _ties(lines: list[LogLine], own_words: set[str], onset: Onset) -> _Ties:
 
 def _points(log: LogSummary, lines: list[LogLine], key: LogLine, onset: Onset, ties: _Ties) -> float:
     variety = len({line.pattern for line in lines if line.pattern.part is not Part.DETAIL})
-    strangeness = min(ties.own_words / 4, 1)
+    strangeness = min(ties.own_words / Threshold.STRANGE_WORDS, 1)
     signs = (
         Weight.REPORTS_A_FAULT * ties.severity / Severity.ERROR
         + Weight.REPORTS_A_CHANGE * (ties.change or ties.restart)
@@ -174,7 +178,7 @@ def _points(log: LogSummary, lines: list[LogLine], key: LogLine, onset: Onset, t
         Weight.NEVER_SEEN * max(1 / (1 + log.times_before(line)) for line in lines)
         + Weight.NEW_WORDS * strangeness
         + Weight.SHARES_A_WORD * ties.shared_words / (ties.shared_words + 1)
-        + signs * (0.3 + 0.7 * strangeness)  # familiar words count for little, however alarming they sound
+        + signs * (Threshold.FAMILIAR_SHARE + (1 - Threshold.FAMILIAR_SHARE) * strangeness)
     )
     # At the start of a log, everything is new.
     warmth = log.traffic_until(lines[0].at) / (Threshold.ROUTINE_SPREAD * log.traffic_until(onset.at) or 1)

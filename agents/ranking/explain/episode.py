@@ -102,7 +102,9 @@ def _flooded(
     if lead.kind != "errors":
         return found, start
     pace = (lead.end - lead.start) / lead.count
-    unsure = 20 * pace / min(major, key=lambda signal: signal.start).rise  # 0 for a new line
+    unsure = (
+        2 * Threshold.ONSET_LINES * pace / min(major, key=lambda signal: signal.start).rise
+    )  # 0 for a new line
     onset = Onset(
         at=start,
         until=math.inf if lead.ongoing else max(signal.end for signal in major),
@@ -144,7 +146,11 @@ def _loops(signal: Signal) -> bool:
 def _began(signals: list[Signal]) -> float:
     """A new line dates the onset exactly; a change of rate does so only to within a few of its lines."""
     new = min((each.start for each in signals if each.rise == math.inf), default=math.inf)
-    earlier = [each.start for each in signals if each.start + 8 * (each.end - each.start) / each.count < new]
+    earlier = [
+        each.start
+        for each in signals
+        if each.start + Threshold.ONSET_LINES * (each.end - each.start) / each.count < new
+    ]
     return min(earlier, default=new)
 
 

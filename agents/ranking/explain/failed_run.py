@@ -96,7 +96,7 @@ def _points(log: LogSummary, line: LogLine, final: LogLine, alert: AlertText) ->
         + Weight.IN_THE_ALERT * min(len(stems(line.text) & alert.words), 3)
         + Weight.EXPLAINED
         * any(_EXPLANATION.search(near.text, 0, 200) for near in log.lines[index : index + 5])
-        - Weight.ONLY_GIVES_UP * (gave_up(line) + bool(_SUMMARY.search(line.text, 0, 600)) / 2)
+        - Weight.ONLY_GIVES_UP * (gave_up(line) + bool(_SUMMARY.search(line.head)) / 2)
         - Weight.QUOTED * bool(quoted)
         - Weight.FAR_FROM_THE_END * math.log1p(abs(apart) / _BEFORE_EXIT)
         - Weight.AFTER_THE_END * (apart < -_SAME_STEP)

@@ -13,7 +13,7 @@ from agents.ranking.detect.signal import Signal
 from agents.ranking.events import key_line, with_its_traceback
 from agents.ranking.explain.candidate import Candidate, distance
 from agents.ranking.explain.excerpt import headline_of
-from agents.ranking.weights import Weight
+from agents.ranking.weights import Threshold, Weight
 
 _MOST_PATTERNS = 60
 _SAID_OF_ANY_FAILURE = word_set("error err errored failed bad unavailable forbidden unauthorized conflict")
@@ -105,7 +105,7 @@ def _points(candidate: Candidate, onset: float, alert: AlertText) -> float:
         - Weight.ACCESS_LINE * is_access_line(candidate)
         - Weight.PASSED_ON * is_passed_on(candidate)
         + Weight.FREQUENT * math.log(candidate.count)
-        - Weight.BEGAN_LATER * math.log1p(late / 5)
+        - Weight.BEGAN_LATER * math.log1p(late / Threshold.NEAR_SECONDS)
         + Weight.IN_THE_ALERT * min(len(stems(key.text) & alert.words), 3)
     )
 
