@@ -15,7 +15,7 @@ _MESSAGE_LINES = 8  # of one exception
 _TO_EXCEPTION = 3, 2
 _TO_MESSAGE = 2, 5
 _TO_TRACEBACK, _WITHIN_TRACEBACK, _INTERRUPTION = 4, 20, 6  # lines
-TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 
 
 def events(log: LogSummary, wanted: Callable[[LogLine], bool]) -> list[list[LogLine]]:
@@ -68,7 +68,7 @@ def _finishes_exception(event: list[LogLine], line: LogLine) -> bool:
     if Part.RAISED not in parts or Part.FRAME in parts[parts.index(Part.RAISED) :]:
         return False
     said = body(line.text)
-    headed = line.pattern.status or declared_level(said) is not None or TIME_OF_DAY.search(said, 0, 60)
+    headed = line.pattern.status or declared_level(said) is not None or _TIME_OF_DAY.search(said, 0, 60)
     stamped_anew = said != line.text and line.text[: len(line.text) - len(said)] not in event[-1].text
     return (
         line.pattern.part is Part.MESSAGE

@@ -11,9 +11,6 @@ class Weight:
     # A rare line, as the cause of what followed it.
     NEVER_SEEN = 2.0  # what has happened before with no harm is unlikely to do harm now
     NEW_WORDS = 4.0  # a new mix of familiar words is only the long tail of routine
-    SHARES_A_WORD = 2.5  # a rare word, with the errors or the alert: it is about the same thing
-    REPORTS_A_FAULT = 1.0
-    REPORTS_A_CHANGE = 1.0  # or a stop; most outages follow one
     REPORTS_A_LIMIT = 1.2  # memory, disk or a quota ran out
     RECURS = 2.0  # with the errors and only then, as a crash does in a loop
     SEVERAL_LINES = 0.7  # for each e-fold: a crash or a restart says more than a passing remark
@@ -25,19 +22,16 @@ class Weight:
     SEVERITY = 1.5  # for each level
     ACCESS_LINE = 4.0  # lost: a status says that a request failed, never why
     PASSED_ON = 1.0  # lost: a timeout or a refused connection is usually another's fault
-    FREQUENT = 0.5  # for each e-fold in count
     BEGAN_LATER = 0.7  # lost for each e-fold of time after the onset: one error sets off others
-    IN_THE_ALERT = 0.5  # for each of up to three words
+    IN_THE_ALERT = 0.5  # for each of up to three words: of two faults at once, on-call was paged for this one
 
     # An error in a run that failed: a start-up, a deploy or a build.
     LABELLED = 1.5  # a tool that means "error" puts the word first, shouts it, or adds a colon
-    RAISED = 0.5  # an exception says more than the line that announces it
     FIRST_OF_ITS_KIND = 0.3  # a repeat is a retry or a summary
     OPENS_A_CHAIN = 0.5  # of errors in a row, the first has the reason, and its callers only pass it on
     SAYS_SOMETHING = 0.25  # for each of up to eight words
     EXPLAINED = 0.7  # what was expected, or the code at fault, is shown under it
     ONLY_GIVES_UP = 1.5  # lost: an exit code or a count of failures has its reason elsewhere
-    QUOTED = 1.2  # lost: a script's text, or the log of a server that the run only passes on
     FAR_FROM_THE_END = 0.25  # lost for each e-fold in lines: the run got past it
     AFTER_THE_END = 1.5  # lost: tidying up has errors of its own
 
@@ -109,7 +103,6 @@ class Threshold:
     RECENT_SHARE = 0.3  # of the baseline: a line first seen this late is new, however often it came since
     STRANGE_WORDS = 4  # new ones, that make a line wholly unfamiliar
     FAMILIAR_SHARE = 0.3  # of its points that a line in familiar words keeps, however alarming it sounds
-    CAUSE_POINTS = 2.5  # to go above the errors
-    MENTION_POINTS = 2.0  # to be shown at all
+    CAUSE_POINTS = 2.0  # for a rare line to be shown
     BLIP_POINTS = 6.0  # more, since something odd can be found near any passing blip
     RUNNER_UP_POINTS = 6.0  # behind the best

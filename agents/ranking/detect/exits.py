@@ -56,7 +56,7 @@ def is_labelled(line: LogLine) -> bool:
     )
 
 
-def is_source_code(line: LogLine) -> bool:
+def _is_source_code(line: LogLine) -> bool:
     said = body(line.text).strip()
     return (
         said.startswith(("# ", "// ", "$ ", "+ "))
@@ -66,7 +66,7 @@ def is_source_code(line: LogLine) -> bool:
 
 
 def ended_the_run(line: LogLine) -> bool:
-    return bool(_RUN_FAILED.search(line.head)) and (line.text[:1] in "#T" or not is_source_code(line))
+    return bool(_RUN_FAILED.search(line.head)) and (line.text[:1] in "#T" or not _is_source_code(line))
 
 
 def gave_up(line: LogLine) -> bool:
@@ -108,7 +108,7 @@ def failed_exit(log: LogSummary) -> Iterator[Signal]:
 
 
 def _is_only_a_mention(line: LogLine) -> bool:
-    quoted = line.pattern.part is Part.DETAIL or is_source_code(line)
+    quoted = line.pattern.part is Part.DETAIL or _is_source_code(line)
     return quoted and not (ended_the_run(line) or is_labelled(line))
 
 

@@ -168,16 +168,13 @@ def _points(log: LogSummary, lines: list[LogLine], key: LogLine, onset: Onset, t
     variety = len({line.pattern for line in lines if line.pattern.part is not Part.DETAIL})
     strangeness = min(ties.own_words / Threshold.STRANGE_WORDS, 1)
     signs = (
-        Weight.REPORTS_A_FAULT * ties.severity / Severity.ERROR
-        + Weight.REPORTS_A_CHANGE * (ties.change or ties.restart)
-        + Weight.REPORTS_A_LIMIT * ties.limit
+        Weight.REPORTS_A_LIMIT * ties.limit
         + Weight.RECURS * _recurrence(log, key, onset)
         + Weight.SEVERAL_LINES * math.log(min(variety, 6) or 1)
     )
     points = (
         Weight.NEVER_SEEN * max(1 / (1 + log.times_before(line)) for line in lines)
         + Weight.NEW_WORDS * strangeness
-        + Weight.SHARES_A_WORD * ties.shared_words / (ties.shared_words + 1)
         + signs * (Threshold.FAMILIAR_SHARE + (1 - Threshold.FAMILIAR_SHARE) * strangeness)
     )
     # At the start of a log, everything is new.

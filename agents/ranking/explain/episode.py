@@ -38,11 +38,11 @@ def explain(
     ending = max(of("crash_loop") or of("exit"), key=lambda signal: signal.end, default=None)
     slow, silent = [_slow(signal) for signal in _strongest(of("slowness"))], list(map(_silent, of("silence")))
     if ending and _outranks(ending, of("errors")):
-        found = _ended(ending, alert)
+        found = _ended(ending)
         return [*found[:3], *silent, *found[3:]], min(found[0].key.at, ending.start)
     if errors:
         found, onset = _flooded(logs, errors, assessment.earlier, alert)
-        crash = _ended(ending, alert)[:1] if ending and ending.ongoing else []
+        crash = _ended(ending)[:1] if ending and ending.ongoing else []
         if slow and alert.about_latency and (is_access_line(found[0]) or not found[0].key.pattern.severity):
             found, slow = slow + found, []
         others = [replace(each, role="other") for each in crash] + _earlier(assessment.earlier, alert)
@@ -69,17 +69,17 @@ def _outranks(ending: Signal, errors: list[Signal]) -> bool:
     )
 
 
-def _ended(signal: Signal, alert: AlertText) -> list[Candidate]:
+def _ended(signal: Signal) -> list[Candidate]:
     assert signal.line
     log, line = signal.log, signal.line
     if signal.kind == "exit":
-        found = failures(log, line, alert)
+        found = failures(log, line)
         survived = [
             replace(each, role="other", why="an error that the log carried on after") for each in found
         ]
         return found if signal.ongoing else survived
     if line.pattern.severity >= Severity.ERROR or gave_up(line):
-        first, *rest = failures(log, line, alert)
+        first, *rest = failures(log, line)
     else:
         index = log.index_of(line)
         first, rest = Candidate(log, log.lines[max(index - 3, 0) : index + 1], line, "", "cause"), []
@@ -157,11 +157,9 @@ def _began(signals: list[Signal]) -> float:
 def _with_causes(scored: list[Suspect], symptoms: list[Candidate], handicap: float = 0) -> list[Candidate]:
     """The cause if one is good enough, the main symptom, then the runners-up."""
     best = scored[0].points if scored else 0
-    least = max(Threshold.MENTION_POINTS + handicap, best - Threshold.RUNNER_UP_POINTS)
+    least = max(Threshold.CAUSE_POINTS + handicap, best - Threshold.RUNNER_UP_POINTS)
     likely = [each for each in scored[:3] if each.points >= least]
-    cause = next(
-        (each for each in likely if each.tied and each.points >= Threshold.CAUSE_POINTS + handicap), None
-    )
+    cause = next((each for each in likely if each.tied), None)
     others = [each.candidate for each in likely if each is not cause][:2]
     if cause is None:
         return [*symptoms[:1], *others, *symptoms[1:]]

@@ -7,9 +7,8 @@ from dataclasses import replace
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part, body, opens_traceback
 from agents.parsing.words import stems
-from agents.ranking.alert import AlertText
-from agents.ranking.detect.exits import ended_the_run, gave_up, is_error, is_labelled, is_source_code
-from agents.ranking.events import TIME_OF_DAY, key_line
+from agents.ranking.detect.exits import ended_the_run, gave_up, is_error, is_labelled
+from agents.ranking.events import key_line
 from agents.ranking.explain.candidate import Candidate
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
@@ -28,12 +27,12 @@ _SUMMARY = re.compile(
 )
 
 
-def failures(log: LogSummary, final: LogLine, alert: AlertText) -> list[Candidate]:
+def failures(log: LogSummary, final: LogLine) -> list[Candidate]:
     """The likeliest cause first. The exit itself is always among them."""
     errors = [line for line in log.lines if is_error(line) or _is_reason_to_give_up(log, line)]
     if log.has_baseline and not ended_the_run(final):
         errors = [line for line in errors if line.pattern is final.pattern or not _outlived(log, line, final)]
-    points = {line: _points(log, line, final, alert) for line in errors or [final]}
+    points = {line: _points(log, line, final) for line in errors or [final]}
     best = max(points.values())
     chosen: list[Candidate] = []
     shown: set[LogLine] = set()
@@ -83,21 +82,15 @@ def _opens_a_chain(log: LogSummary, line: LogLine) -> bool:
     return all(not each.pattern.severity for each in above) and any(each.pattern.severity for each in below)
 
 
-def _points(log: LogSummary, line: LogLine, final: LogLine, alert: AlertText) -> float:
+def _points(log: LogSummary, line: LogLine, final: LogLine) -> float:
     apart, index = final.position - line.position, log.index_of(line)
-    quoted = is_source_code(line) or (
-        TIME_OF_DAY.search(line.text, 0, 60) and not TIME_OF_DAY.search(final.text, 0, 60)
-    )
     return (
         Weight.LABELLED * is_labelled(line)
-        + Weight.RAISED * (line.pattern.part is Part.RAISED)
         + Weight.OPENS_A_CHAIN * _opens_a_chain(log, line)
         + Weight.SAYS_SOMETHING * min(len(stems(body(line.text))), 8)
-        + Weight.IN_THE_ALERT * min(len(stems(line.text) & alert.words), 3)
         + Weight.EXPLAINED
         * any(_EXPLANATION.search(near.text, 0, 200) for near in log.lines[index : index + 5])
         - Weight.ONLY_GIVES_UP * (gave_up(line) + bool(_SUMMARY.search(line.head)) / 2)
-        - Weight.QUOTED * bool(quoted)
         - Weight.FAR_FROM_THE_END * math.log1p(abs(apart) / _BEFORE_EXIT)
         - Weight.AFTER_THE_END * (apart < -_SAME_STEP)
         + Weight.FIRST_OF_ITS_KIND * (line.at <= line.pattern.first)

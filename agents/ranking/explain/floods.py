@@ -104,7 +104,6 @@ def _points(candidate: Candidate, onset: float, alert: AlertText) -> float:
         + Weight.SEVERITY * severity
         - Weight.ACCESS_LINE * is_access_line(candidate)
         - Weight.PASSED_ON * is_passed_on(candidate)
-        + Weight.FREQUENT * math.log(candidate.count)
         - Weight.BEGAN_LATER * math.log1p(late / Threshold.NEAR_SECONDS)
         + Weight.IN_THE_ALERT * min(len(stems(key.text) & alert.words), 3)
     )

@@ -199,3 +199,10 @@ def test_a_log_with_no_durations_cannot_answer_an_alert_about_latency():
 def test_a_last_warning_in_a_sparse_log_is_what_an_alert_is_about():
     log = at(*stream("INFO snapshot {n} saved", every=30), (3550, "WARN quota exceeded, writes are rejected"))
     assert [triage(log, alert=alert).state for alert in ("", "writes failing")] == ["quiet", "failing"]
+
+
+@pytest.mark.parametrize("feature", ["invoice", "search"])
+def test_of_two_errors_that_began_together_the_one_in_the_alert_is_first(feature):
+    errors = ["ERROR invoice printer is jammed", "ERROR search index is stale"]
+    log = shop(*(pair for error in errors for pair in stream(error, start=3000)))
+    assert feature in triage(log, alert=f"{feature} is broken").findings[0].headline
