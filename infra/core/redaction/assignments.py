@@ -57,7 +57,7 @@ _PASSPHRASE = re.compile(r"[a-z]{2,20}(?: [a-z]{2,20}){2,11}(?=[ \t]{0,8}(?:\r?\
 _FAILED_TO = re.compile(
     r"(?i)(?:fail(?:ed|ure)|unable|cannot|can't|could ?n[o']t|error|while|when)(?: [\w-]+){1,6} $|test\w*::$"
 )
-_ACTION = re.compile(r"(?:reset|forgot|change|update|validate|verify|check|hash)[_A-Z]")
+_ACTION = re.compile(r"(?:reset|forgot|change|update|validate|verify|check|hash|read|set)(?![a-z])")
 _TOO_PLAIN = re.compile(r"[\d.,]{1,9}[a-z]{0,2}|\W{1,3}")  # a number, or a parser's token
 
 _SOON_AFTER = re.compile(rf"(?P<gap>[^\n]{{1,48}}?)(?<![\w/.-])(?P<word>{RANDOM_WORD})(?![\w/@-]|\.\w)")
@@ -110,16 +110,9 @@ def _values(text: str, name_start: int, kind: Holds, join: re.Match[str]) -> Ite
     if not glimpse:
         return
     name, before = text[name_start : join.start()], text[max(name_start - 80, 0) : name_start]
-    in_sentence = before[-2:-1].isalpha() and before.endswith(" ")
-    if (
-        kind is Holds.PASSWORD
-        and join[0].startswith((":", " = "))
-        and not (in_sentence or _ACTION.match(name))
-    ):
-        phrase = _PASSPHRASE.match(text, join.end())
-        if phrase and not any(map(_is_usual_in_a_message, phrase[0].split())):
-            yield phrase.span()
-            return
+    if kind is Holds.PASSWORD and (phrase := _passphrase(name, before, join)):
+        yield phrase
+        return
     if not _is_secret(name, kind, before, join, glimpse):
         return
     value = _VALUE.match(text, join.end()) or glimpse
@@ -127,6 +120,16 @@ def _values(text: str, name_start: int, kind: Holds, join: re.Match[str]) -> Ite
     in_list = value["list"] or (name.startswith("-") and kind is Holds.TOKEN)
     while in_list and (following := _next_value(text, span[1], bool(value["list"]))):
         yield (span := following)
+
+
+def _passphrase(name: str, before: str, join: re.Match[str]) -> Bounds | None:
+    """Plain words up to the end of the line, unless they or the words before them read as a message."""
+    phrase = _PASSPHRASE.match(join.string, join.end())
+    if not phrase or not join[0].startswith((":", " = ")) or _FAILED_TO.search(before):
+        return None
+    words = [*before.split(" ")[-2:-1], *phrase[0].split()]
+    is_message = any(is_prose(word) or word.endswith("ed") or _ACTION.match(word) for word in words)
+    return None if is_message or _ACTION.match(name) or words[0].endswith("ing") else phrase.span()
 
 
 def _random_word_after(text: str, position: int) -> list[Bounds]:
@@ -237,10 +240,6 @@ def _is_hard_to_guess(value: str) -> bool:
     """Generated, or made to satisfy a password policy."""
     mixed = all(re.search(wanted, value) for wanted in ("[a-z]", "[A-Z]", r"\d", r"^[^\s/:]{8,}$"))
     return is_generated(value) or (mixed and not _CAMEL_CASE.fullmatch(value))
-
-
-def _is_usual_in_a_message(word: str) -> bool:
-    return is_prose(word) or word.endswith(("ed", "ing"))
 
 
 def _inserted(text: str) -> Iterator[Bounds]:

@@ -15,7 +15,7 @@ class Holds(Enum):
 # Every name that `holds` knows has one of these in it.
 STEM = re.compile(
     r"pass|pw|secret|token|key|cred|auth|salt|sess|sid\b|cookie|pat\b|cv[vc]|x-honeycomb|-api\b|\.login|jwt|hmac"
-    r"|client_assertion|encrypt|dockerc|signing|pepper|verifier|device_?code"
+    r"|assertion|encrypt|dockerc|signing|pepper|verifier|device_?code"
 )
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
@@ -26,8 +26,8 @@ _SECRET_WORD = re.compile(
     r"|subscription|unseal|recovery|client|admin|auth)_?keys?|secret|token)"
     r"|(?P<CARD_CODE>(?<![a-z])cv[vc])"
     r"|(?P<MAYBE>secrets|tokens|(?:(?<![a-z])|ssh|tls|ssl|aes|jwt|hmac|enc|sign)keys?|credentials?|creds|(?<!o)auth|salt|cookie|sess(?:ion)?(?:_?id)?"
-    r"|(?<![a-z])(?:sid|pat|jwt|hmac)|(?<=_)(?:api|login)$|honeycomb_team|client_assertion"
-    r"|(?:encrypt|signing)$|pepper|code_verifier|device_code|docker(?:configjson|cfg)))\d?(?![a-z0-9])"
+    r"|(?<![a-z])(?:sid|pat|jwt|hmac)|(?<=_)(?:api|login)$|honeycomb_team|assertion$"
+    r"|(?:encrypt|signing)$|pepper|verifier$|device_code|docker(?:configjson|cfg)))\d?(?![a-z0-9])"
 )
 _SAME_VALUE = re.compile(
     r"(?:_(?:value|data|hash|b64|base64|string|base|plain(?:text)?|raw|confirm(?:ation)?|repeat|again|old|new|backup|read_?only|ro|rw|admin|root|replica|primary|secondary|test"
@@ -62,4 +62,7 @@ def holds(name: str) -> Holds | None:
     if _SAME_VALUE.fullmatch(suffix):
         # Alone, these are also a test's result and the working directory.
         return Holds.TOKEN if words in ("pass", "pwd", "pw") else Holds[str(word.lastgroup)]
-    return None if _ABOUT_THE_VALUE.search(suffix) else Holds.MAYBE
+    if _ABOUT_THE_VALUE.search(suffix):
+        return None
+    is_one_of_several = word["PASSWORD"] and name.isupper() and word.start() and suffix.count("_") == 1
+    return Holds.TOKEN if is_one_of_several else Holds.MAYBE  # such as SMTP_PASSWORD_MARKETING

@@ -28,7 +28,7 @@ _HEADER_IS = rf"{QUOTE}?\]?(?: ?[:=]>?|(?<=['\"]),) {{0,4}}(?:\[\]string\{{|\[ ?
 # How programs' names begin, and the option that takes their password. --password needs no entry.
 _OPTIONS = (
     ("mysql|mariadb|7z", rf"-p(?!{QUOTE}[,\]]){QUOTE}?"),
-    ("sshpass|login|mongo|cqlsh|twine|cypher-shell|rabbitmqadmin|influx|keychain", rf"-p{_NEXT}"),
+    ("sshpass|login|mongo|cqlsh|twine|cypher-shell|rabbitmqadmin|influx|keychain", rf"-p(?:{_NEXT}|{QUOTE})"),
     ("sqlcmd|bcp|osql|isql|mosquitto_|ipmitool|zip|unzip", rf"-P{_NEXT}"),
     ("redis-cli|redis-benchmark|valkey-cli|keydb-cli", rf"-a{_NEXT}"),
     ("ssh-keygen", rf"-[NP]{_NEXT}"),
@@ -81,13 +81,13 @@ _IN_URLS = (
     ("/webhookb2/", r"/webhookb2/(?P<secret>[\w@/-]++)"),
     ("/bot", r"/bot(?P<secret>\d{5,16}:[\w-]{16,}+)"),
     (
-        "sig|key=|code=|appid=|ticket=",
-        r"(?i)(?:[?&]|&amp;|\\u0026)(?:(?:x-amz-|x-goog-|oauth_)?signature|sig|key|code|appid|ticket)="
+        "sig|key=|code=|appid=|app_id=|ticket=",
+        r"(?i)(?:[?&]|&amp;|\\u0026)(?:(?:x-amz-|x-goog-|oauth_)?signature|sig|key|code|app_?id|ticket)="
         r"(?P<generated>[\w%+/=~.-]{16,}+)",
     ),
     (
-        "reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token/|hook",
-        r"(?i)/(?:[a-z]{1,12}[_-])?(?:reset|verif|confirm|invit|activat|magic|unsubscribe|recover|token(?=/)"
+        "reset|passw|verif|confirm|invit|activat|magic|unsubscribe|recover|token/|hook",
+        r"(?i)/(?:[a-z]{1,12}[_-])?(?:reset|passw|verif|confirm|invit|activat|magic|unsubscribe|recover|token(?=/)"
         r"|hooks(?=/))[a-z_-]{0,20}(?:/(?:[\w-]{1,12}/)?|\?[a-z]=)(?P<generated>[\w=-]{20,}+)(?![./]\w)",
     ),
 )
@@ -155,7 +155,8 @@ _IN_CODE = (
     (  # a user, then a password
         "auth|login|credential",
         rf"(?i)(?:auth(?:enticate)?|login|credentials?){QUOTE}?(?: ?[=:] ?)?\( ?"
-        rf"b?{QUOTE}[^\"'\\\n]{{0,128}}{QUOTE}, ?b?{QUOTE}{_STRING}",
+        rf"(?:b?{QUOTE}[^\"'\\\n]{{0,128}}{QUOTE}|[\w.]{{0,20}}user\w{{0,8}}|(?<==\()[\w.]{{1,40}})"
+        rf", ?b?{QUOTE}{_STRING}",
     ),
     (  # Redis's AUTH, whose user is optional
         "auth",

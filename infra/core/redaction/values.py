@@ -15,7 +15,7 @@ Bounds = tuple[int, int]
 _PLACEHOLDER = re.compile(
     r"(?i)[*x•.?]*|\s.*|\[?(?:redacted|filtered|masked|hidden)\]?|<[\w |-]{0,40}>?"
     r"|\$\{.*|\{\{.*|(?-i:\{[a-z_]*\}?)|%s|%\(.*|\$\(.*|[\[{|>]-?|\$\d|(?-i:\$[A-Z_]+)"
-    r"|none|null|nil|undefined|true|false|yes|no|on|off|enabled|disabled|required|missing|unset|str|string|arn:aws.*|projects/.*/secrets/.*"
+    r"|none|null|nil|undefined|true|false|yes|no|on|off|enabled|disabled|required|missing|unset|rotated|str|string|arn:aws.*|projects/.*/secrets/.*"
     r"|(?:self|os|args|settings|config|process|req|request)\.[a-z_.]+(?:[(\[].*)?|[a-z]+[_.][a-z_.]+\(.*"
     r"|(?-i:(?:[a-z_]+\.)+(?:password|token|secret|api_key)(?:\.[a-z_]+)*)"
     r"|optional\[.*|(?:[a-z-]+:)?latest|await|(?-i:(?:[A-Z_]+_)?(?:TOKEN|PASSWORD|SECRET|KEY))"
@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile(
 )
 _PROSE = re.compile(
     r"(?i)(?:not?|is|are|was|has|have|be|must|should|may|too|the|this|an?|of|to|for|in|on|or|and|with|at"
-    r"|can|cannot|can't|could|unable|does|field|value|permission|access|context|invalid|incorrect|wrong|bad"
+    r"|can|cannot|can't|could|unable|does|field|value|permission|access|context|invalid|incorrect|wrong|bad|weak"
     r"|missing|empty|blank|required?|expired|revoked|denied|refused|rejected|failed|failure|error|unknown"
     r"|unexpected|unauthorized|forbidden|malformed|mismatch|ok|set|unset|valid|present|enabled|disabled"
     r"|timeout|timed|exceeded|connection|authentication|password|token|secrets?|signature|user|rpc|open|get"
@@ -32,7 +32,7 @@ _PROSE = re.compile(
     r"|[\w.]+(?:error|exception)|(?-i:E(?:CONN|TIMED|NO|ACCES|PERM|PIPE|HOST|NET|AI_|ADDR|INVAL)[A-Z]*))[.,:!]?"
 )
 _RESOURCE = re.compile(
-    r"[a-z]{2,24}(?:[/._-][a-z0-9]{1,15})+|(?:~|\.{0,2})(?:/[a-z0-9._-]{1,24})+/?|[a-z]{2,8}://.*"
+    r"[a-z]\d?[a-z]{1,23}(?:[/._-][a-z0-9]{1,15})+|(?:~|\.{0,2})(?:/[a-z0-9._-]{1,24})+/?|[a-z]{2,8}://.*"
 )
 _HEX = re.compile(r"(?i)(?=.*\d)[0-9a-f]{8}[0-9a-f-]{8,}")
 _DATE = re.compile(r"\d{4}-?[01]\d-?[0-3]\d[T_]\d\d")

@@ -234,6 +234,7 @@ def test_messages_about_secrets_are_left_alone():
         ("- name: DB_PASSWORD\n  value: swordfish\n- name: A", "- name: DB_PASSWORD\n  value: §\n- name: A"),
         ('"name": "DB_PW",\n    "value": "swordfish"', '"name": "DB_PW",\n    "value": "§"'),
         ("SECRET_KEY: change-me-in-prod-2026", "SECRET_KEY: §"),
+        ("keystore passphrase: amber fox dancing", "keystore passphrase: §"),
         ("db.password = tulip walnut ocean", "db.password = §"),
         ("'x-auth-token',\n    'Wm3Rt8Yb5Nc1',", "'x-auth-token',\n    '§',"),
         ("['mysql', '-phunter2', 'shop']", "['mysql', '-p§', 'shop']"),
