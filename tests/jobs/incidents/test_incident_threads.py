@@ -174,7 +174,7 @@ def test_a_stored_log_source_of_an_unknown_kind_is_named_and_no_other_is_asked(s
     system.settle()
     triage = system.store.get(Triage, reply.buttons["Check again"]["value"])
     triage.discovered = [LogRef("loki", '{app="checkout"}', project=system.cloud_logging.project)]
-    system.store.put(triage)
+    system.store.put(triage, 3600)
     calls = len(system.cloud_logging.calls)
 
     system.slack.click(reply, "Check again")
