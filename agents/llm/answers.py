@@ -11,7 +11,6 @@ from pydantic import BaseModel, ValidationError
 from agents.llm import prompts
 from agents.llm.citations import invents_fact, invents_in_advice, shares_words
 from agents.llm.completion import (
-    TEXT_SCHEMA,
     Cites,
     ask_fitted,
     bad_json,
@@ -19,6 +18,7 @@ from agents.llm.completion import (
     json_object,
     object_schema,
     partial_object,
+    text_schema,
 )
 from agents.llm.observations import OBSERVATION_ID, Observation, observations, of_lookup
 from agents.llm.quoting import clip, one_line, quoted, share
@@ -186,8 +186,8 @@ def _task(offered: Sequence[Lookup], ids: list[str]) -> tuple[str, dict[str, Any
         menu = "\n".join(f"- {lookup.name}: {lookup.description}" for lookup in offered)
         task = prompts.LOOKUP_TASK.format(menu=menu)
         fields["lookup"] = {"type": "string", "enum": [NO_LOOKUP, *(lookup.name for lookup in offered)]}
-        fields["argument"] = TEXT_SCHEMA
-    fields["answer"] = TEXT_SCHEMA
+        fields["argument"] = text_schema(MAX_ARGUMENT_CHARS)
+    fields["answer"] = text_schema(MAX_ANSWER_CHARS // 2)  # which fits OUTPUT_TOKENS
     if ids:
         task += f"; {prompts.CITE_TASK}"
         fields["cites"] = cites_schema(ids)

@@ -14,8 +14,6 @@ MAX_PROMPT_TOKENS = 2800  # more buries the cause, and the reader is waiting
 TEMPLATE_TOKENS = 64  # what a chat template adds
 CHARS_PER_TOKEN = 4  # a generous first guess, which counting corrects
 MIN_ROOM = 200
-# No maxLength: under it, vLLM's grammar forbids quotes and line breaks, and takes 15 s to compile.
-TEXT_SCHEMA = {"type": "string"}
 
 PromptBuilder = Callable[[int], Prompt]  # writes a prompt around that many characters of material
 
@@ -82,6 +80,11 @@ def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
         "required": [*properties],
         "additionalProperties": False,
     }
+
+
+def text_schema(most_chars: int) -> dict[str, Any]:
+    """Most servers are not sent the length, so the caller must clip the text too."""
+    return {"type": "string", "maxLength": most_chars}
 
 
 def cites_schema(ids: list[str], *, at_least: int = 0) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from agents.llm import prompts
 from agents.llm.citations import invents_fact, invents_in_advice, shares_words
 from agents.llm.completion import (
     AS_LIST,
-    TEXT_SCHEMA,
     Cites,
     PromptBuilder,
     ask_fitted,
@@ -20,6 +19,7 @@ from agents.llm.completion import (
     json_object,
     object_schema,
     partial_object,
+    text_schema,
 )
 from agents.llm.observations import OBSERVATION_ID, Observation, observations
 from agents.llm.quoting import one_line, quoted
@@ -125,7 +125,7 @@ def _prompt(
         prompts.DIAGNOSE_TASK + prompts.action_task(actions),
     ]
     ids = [each.id for each in observed]
-    claim = object_schema(cites=cites_schema(ids, at_least=1), text=TEXT_SCHEMA)
+    claim = object_schema(cites=cites_schema(ids, at_least=1), text=text_schema(MAX_CLAIM_CHARS))
     steps = {"type": "array", "items": claim, "maxItems": MAX_STEPS}
     choice = {"action": {"type": "string", "enum": [prompts.NO_ACTION, *actions]}} if actions else {}
     schema = object_schema(happening=claim, cause=claim, steps=steps, **choice)

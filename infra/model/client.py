@@ -1,7 +1,7 @@
 """A Model served by vLLM, llama.cpp or any other OpenAI-compatible server."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,6 +34,7 @@ class ServedModel:
         self._timeout = timeout
         self._info: ModelInfo | None = None
         self._has_tokenizer = True
+        self._is_llama_cpp = False
 
     def describe(self) -> ModelInfo:
         if self._info is None:
@@ -56,7 +57,10 @@ class ServedModel:
             preload()  # before the clock starts: our import is not the server's slowness
         deadline = Deadline(self._timeout)
         prompt = replace(prompt, user=_encodable(prompt.user), system=_encodable(prompt.system))
-        bodies = list(_bodies(self._endpoint.model or self.describe().model, prompt))
+        name = self._endpoint.model or self.describe().model
+        if prompt.schema and not self._is_llama_cpp:
+            prompt = replace(prompt, schema=_without_lengths(prompt.schema))
+        bodies = list(_bodies(name, prompt))
         while True:
             body = bodies.pop(0)
             try:
@@ -104,6 +108,7 @@ class ServedModel:
         if not listed and name is None:
             raise ModelDown("The model server lists no model.", "Load one, or name it in MODEL_NAME.")
         entry = next((entry for entry in listed if entry["id"] == name), listed[0] if listed else {})
+        self._is_llama_cpp = entry.get("owned_by") == "llamacpp"
         context = _context_in(entry) or _context_in(entry.get("meta")) or _llama_context(http, entry)
         return ModelInfo(name or str(entry["id"]), context or ASSUMED_CONTEXT, assumed=not context)
 
@@ -121,6 +126,18 @@ def _bodies(model: str, prompt: Prompt) -> Iterator[dict[str, Any]]:
         yield plain | no_thinking | bound
         yield plain | bound
     yield plain
+
+
+def _without_lengths(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Under maxLength, vLLM's grammar forbids quotes and line breaks, and takes 15 s to compile.
+
+    llama.cpp's has neither fault, and its small models need the limit to end a sentence.
+    """
+    return {
+        key: _without_lengths(part) if isinstance(part, Mapping) else part
+        for key, part in schema.items()
+        if key != "maxLength"
+    }
 
 
 def _complete_chat(http: httpx.Client, body: dict[str, Any], prompt: Prompt) -> Completion:
