@@ -14,8 +14,9 @@ from agents.ranking.weights import Threshold
 
 # A CI runner's or a build tool's verdict stands, whatever tidying up follows it.
 _RUN_FAILED = re.compile(
-    r"^(?:##\[error\]|::error[ :])|(?i:\b(?:build|job) (?:has )?(?:fail(?:ed|ure)|errored)\b)"
-    r'|^The command ".*exited with [1-9]|\*\*\* .{0,200}Error \d|^Finished: FAILURE'
+    r'(?P<runner>^##\[error\]|^::error[ :]|(?:"|failed and|Your build) exited with [1-9]|^Finished: FAILURE'
+    r"|^No output has been received|^The job exceeded the maximum)"
+    r"|(?i:\b(?:build|job) (?:has )?(?:fail(?:ed|ure)|errored)\b)|\*\*\* .{0,200}Error \d"
 )
 _GAVE_UP = re.compile(
     r"(?i)exit(?:ed|ing)?(?: with)?(?: exit| error)? ?(?:code|status|(?<=ed )|(?<=with))"
@@ -66,7 +67,8 @@ def _is_source_code(line: LogLine) -> bool:
 
 
 def ended_the_run(line: LogLine) -> bool:
-    return bool(_RUN_FAILED.search(line.head)) and (line.text[:1] in "#T" or not _is_source_code(line))
+    verdict = _RUN_FAILED.search(line.head)
+    return bool(verdict and (verdict["runner"] or not _is_source_code(line)))
 
 
 def gave_up(line: LogLine) -> bool:
@@ -167,7 +169,9 @@ def _became_ready(log: LogSummary, line: LogLine) -> bool:
 
 def _went_on_working(log: LogSummary, line: LogLine) -> bool:
     """A service that runs builds or jobs outlives those that fail."""
-    return log.has_baseline and not line.text.startswith(("##[", "The command")) and _survived(log, line)
+    verdict = _RUN_FAILED.search(line.head)
+    by_runner = verdict and verdict["runner"]
+    return log.has_baseline and not by_runner and _survived(log, line)
 
 
 def _survived(log: LogSummary, line: LogLine) -> bool:

@@ -35,7 +35,8 @@ def explain(
         return [signal for signal in assessment.episode if signal.kind in kinds]
 
     errors = of("errors") or of("new_error") or of("steady_errors")
-    ending = max(of("crash_loop") or of("exit"), key=lambda signal: signal.end, default=None)
+    builds = [signal for signal in of("exit") if signal.line and ended_the_run(signal.line)]
+    ending = max(builds or of("crash_loop") or of("exit"), key=lambda signal: signal.end, default=None)
     slow, silent = [_slow(signal) for signal in _strongest(of("slowness"))], list(map(_silent, of("silence")))
     if ending and _outranks(ending, of("errors")):
         found = _ended(ending)

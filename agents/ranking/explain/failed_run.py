@@ -47,8 +47,14 @@ def failures(log: LogSummary, final: LogLine) -> list[Candidate]:
         shown.update(lines)
         if not _extend_neighbour(chosen, lines):
             chosen.append(Candidate(log, lines, _key(lines, line), _why(log, line, final), "other"))
-    if (ending := _ending(log, final, shown)) and not _extend_neighbour(chosen, ending):
-        chosen.append(Candidate(log, ending, ending[-1], _why(log, ending[-1], final), "symptom"))
+    # A build may go on to further steps, and one of those may be what failed it.
+    for last in (
+        final,
+        *[line for line in errors if ended_the_run(line) and line.position > final.position][-1:],
+    ):
+        if (ending := _ending(log, last, shown)) and not _extend_neighbour(chosen, ending):
+            chosen.append(Candidate(log, ending, ending[-1], _why(log, ending[-1], final), "symptom"))
+        shown.update(ending)
     return [replace(chosen[0], role="cause"), *chosen[1:]]
 
 

@@ -151,3 +151,22 @@ def test_secrets_are_masked_in_findings_and_in_the_chronic_line():
     evidence = triage(shop(*stream(leak, every=10), *stream(f"{FLOOD} password=hunter2secret", start=2400)))
     assert "postgres://" in evidence.chronic
     assert "hunter2" not in evidence.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        'The command "make lint && make docs" exited with 2.\nBUILD SUCCESS\nDone. Your build exited with 1.',
+        "No output has been received in the last 10m0s, this potentially indicates a stalled build.",
+    ],
+)
+def test_a_build_that_names_no_error_shows_what_came_before_the_runners_verdict(verdict):
+    steps = [f"compiling module {n}" for n in range(400)]
+    evidence = triage("\n".join([*steps, "docs/api.md differs from the generated one", verdict]))
+    assert evidence.state == "failing"
+    assert "docs/api.md differs" in evidence.findings[0].text
+
+
+def test_errors_in_a_build_that_passed_are_no_failure():
+    tests = ["ERROR could not connect, as the test expects"] * 9
+    assert triage("\n".join([*["compiling"] * 400, *tests, "Finished: SUCCESS"])).state == "quiet"
