@@ -67,7 +67,9 @@ def _is_source_code(line: LogLine) -> bool:
 
 
 def ended_the_run(line: LogLine) -> bool:
-    verdict = _RUN_FAILED.search(line.head)
+    # Most lines are spared the search: nearly every verdict has a word of trouble.
+    worded = line.pattern.severity or "exited with" in line.text or line.text.startswith("No output")
+    verdict = worded and _RUN_FAILED.search(line.head)
     return bool(verdict and (verdict["runner"] or not _is_source_code(line)))
 
 

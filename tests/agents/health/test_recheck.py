@@ -1,0 +1,29 @@
+"""Whether slowness or silence is over, which no count of errors can show."""
+
+import pytest
+
+from agents.health.recovery import recheck
+from infra.logsources.base import Window
+from infra.logsources.files import BytesLog
+from tests.support.logs import START, as_text, shop, triage
+
+LATER = Window(START + 3600, START + 3900)
+
+
+def lookups(start, end, ms):
+    return [(START + at, f"INFO lookup took {ms + at % 7} ms") for at in range(start, end)]
+
+
+def verdict(evidence, lines):
+    return recheck([BytesLog("shop.log", as_text(lines).encode())], evidence, LATER).verdict
+
+
+@pytest.mark.parametrize(("ms", "expected"), [(30, "recovered"), (4000, "unchanged")])
+def test_a_slowdown_is_over_when_the_same_line_is_fast_again(ms, expected):
+    evidence = triage(lookups(0, 3000, 30) + lookups(3000, 3600, 4000))
+    assert verdict(evidence, lookups(3600, 3900, ms)) == expected
+
+
+def test_a_silence_is_over_when_the_traffic_is_back():
+    evidence = triage(shop(until=3300), window=Window(START, START + 3600))
+    assert [verdict(evidence, shop(until=until)) for until in (3300, 3900)] == ["silent", "recovered"]
