@@ -29,12 +29,15 @@ class Batch:
     lines: list[bytes]
     timestamps: TimestampParser
     records: list[Entry] | None = None  # for an export, the entry that each line came from
-    times: list[float] = field(default_factory=list)  # of each line, to a second or two; see reading.py
+    times: list[float] = field(default_factory=list)  # of each line, to a second or two; see reader.py
+    chunk: bytes = b""  # the lines as they were read, if none needed changing
 
     @classmethod
     def of_text(cls, chunk: bytes, timestamps: TimestampParser) -> "Batch":
         if b"\r" in chunk and b"\n" not in chunk:
             chunk = chunk.replace(b"\r", b"\n")
+        if _is_clean(chunk) and not _CRI_PART.match(chunk):
+            return cls(chunk.split(b"\n")[: -1 if chunk.endswith(b"\n") else None], timestamps, chunk=chunk)
         lines = _clean_lines(chunk.removesuffix(b"\n"))
         if _CRI_PART.match(lines[0]) and b" P " in chunk:
             lines = _join_partial(lines)
@@ -51,6 +54,10 @@ class Batch:
             pairs = zip(records, texts, strict=True)
             records = [record for record, text in pairs for _ in range(text.count("\n") + 1)]
         return cls(_shortened(lines), timestamps, records)
+
+    def joined(self) -> bytes:
+        """The lines as one text, which may end in a line break."""
+        return self.chunk or b"\n".join(self.lines)
 
     def stamp(self, index: int) -> float | None:
         """The time that this very line gives, if any."""
@@ -80,6 +87,13 @@ class Batch:
         return Batch(
             list(compress(self.lines, wanted)), self.timestamps, records, list(compress(self.times, wanted))
         )
+
+
+def _is_clean(chunk: bytes) -> bool:
+    """Nothing to take out and no line too long, as in nearly every chunk, which is then not copied."""
+    step = LONGEST_LINE // 2
+    short = all(chunk.find(b"\n", start, start + step) >= 0 for start in range(0, len(chunk) - step, step))
+    return short and not any(mark in chunk for mark in (b"\x1b", b"^", b"\0", b"\r"))
 
 
 def _clean_lines(text: bytes) -> list[bytes]:

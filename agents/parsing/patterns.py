@@ -124,20 +124,20 @@ class PatternTable:
         if (following := next(batches, None)) is None:
             return
         with closing(SkeletonProcess()) as process:
-            process.submit(b"\n".join(following.lines), zeros := self._zeros_matter)
+            process.submit(following.joined(), zeros := self._zeros_matter)
             while batch_ahead := following:
                 following = next(batches, None)
                 keys = process.result()
                 usable = zeros == self._zeros_matter
                 if following:
-                    process.submit(b"\n".join(following.lines), zeros := self._zeros_matter)
+                    process.submit(following.joined(), zeros := self._zeros_matter)
                 yield batch_ahead, self._match(batch_ahead, keys if usable else None)
 
     def _match(self, batch: Batch, keys: list[bytes] | None = None) -> list[Pattern]:
         if self._cached_bytes > _CACHE_BYTES:
             self._clear_caches()
         zeros = self._zeros_matter
-        keys = keys or skeletons(b"\n".join(batch.lines), zeros)
+        keys = (keys or skeletons(batch.joined(), zeros))[: len(batch.lines)]
         patterns = list(map(self._by_skeleton.get, keys))
         for index in compress(count(), map(not_, patterns)) if not all(patterns) else ():
             patterns[index] = self._by_skeleton.get(keys[index]) or self._look_up(keys[index], batch, index)

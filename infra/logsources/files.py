@@ -220,8 +220,12 @@ def _refuse_binary(name: str, head: bytes) -> None:
 def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for block in blocks:
+        if end := block.rfind(b"\n") + 1:  # as nearly always, so it is done with one copy
+            yield b"".join((rest, memoryview(block)[:end]))
+            rest = block[end:]
+            continue
         rest += block
-        end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
+        end = rest.rfind(b"\r", 0, -1) + 1
         if not end and len(rest) >= _LONGEST_CHUNK:
             end = rest.rfind(b" ") + 1 or len(rest)
         if end:
