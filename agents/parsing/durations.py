@@ -27,7 +27,7 @@ _FIELD = re.compile(
 _MOST = 3  # in one line
 
 
-class Duration(NamedTuple):
+class LoggedDuration(NamedTuple):
     value: float
     unit: str  # empty if the line names none
 
@@ -41,12 +41,12 @@ class Duration(NamedTuple):
         return f"{figure} {self.unit}".strip()
 
 
-def durations(text: str) -> list[Duration]:
+def durations(text: str) -> list[LoggedDuration]:
     found = []
     for match in _NUMBER.finditer(text, 0, 2000):
         if (unit := _unit(text, match)) is not None:
             number = match["number"]
-            found.append(Duration(float(number) if "." in number else int(number), unit))
+            found.append(LoggedDuration(float(number) if "." in number else int(number), unit))
     return found[:_MOST]
 
 

@@ -24,7 +24,7 @@ from typing import cast
 
 from agents.parsing import words as vocabulary
 from agents.parsing.batch import Batch
-from agents.parsing.durations import Duration, durations
+from agents.parsing.durations import LoggedDuration, durations
 from agents.parsing.severity import Severity, declared_level, http_status, severity_of
 from agents.parsing.skeletons import OUTCOME_MARK, SkeletonProcess, skeletons
 from agents.parsing.timestamps import MONTHS
@@ -86,7 +86,9 @@ class Pattern:
     last_position: int = 0
     stride: int = 1  # `times` holds every occurrence at first, then every second one, and so on
     times: "array[float]" = field(default_factory=lambda: array("d"))
-    durations: list[tuple[float, list[Duration]]] = field(default_factory=list)  # a sample, with its times
+    durations: list[tuple[float, list[LoggedDuration]]] = field(
+        default_factory=list
+    )  # a sample, with its times
 
     def between(self, start: float, end: float) -> int:
         """Occurrences, to the nearest `stride`. `times` must be sorted."""

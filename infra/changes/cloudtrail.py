@@ -58,7 +58,7 @@ class CloudTrailFeed:
         self._region, self._role_arn, self._shared_limit = region, role_arn, shared_limit
 
     def between(self, window: Window, names: Sequence[str]) -> list[Change]:
-        budget = Budget(PAGES + len(_DEPLOYS), SECONDS)
+        budget = Budget(PAGES + len(_DEPLOYS), 2 * SECONDS)
         with feed_errors(self.name, "cloudtrail:LookupEvents"):
             events, is_whole = self._writes(window, budget.part(PAGES, share_of_time=0.5))
         back_to = min(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agents.parsing.durations import Duration
+from agents.parsing.durations import LoggedDuration
 from agents.parsing.patterns import Pattern
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
@@ -25,4 +25,4 @@ class Signal:
     share: float = 0.0  # of the log's messages, while it lasted
     rise: float = 0.0  # times the earlier level; infinite for something new
     line: LogLine | None = None  # where one line shows it best
-    step: tuple[Duration, Duration] | None = None  # the median duration, before and after
+    step: tuple[LoggedDuration, LoggedDuration] | None = None  # the median duration, before and after

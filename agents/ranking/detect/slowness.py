@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from statistics import median_low
 
-from agents.parsing.durations import Duration, durations
+from agents.parsing.durations import LoggedDuration, durations
 from agents.parsing.patterns import Pattern
 from agents.ranking.detect.rates import surprise
 from agents.ranking.detect.signal import Signal
@@ -81,11 +81,11 @@ def _slowest_run(slow: list[bool]) -> tuple[int, int]:
     return first, last
 
 
-def _median(found: list[Duration]) -> Duration:
+def _median(found: list[LoggedDuration]) -> LoggedDuration:
     return sorted(found, key=lambda each: each.seconds)[len(found) // 2]
 
 
-def _only_grows(samples: list[tuple[float, Duration]]) -> bool:
+def _only_grows(samples: list[tuple[float, LoggedDuration]]) -> bool:
     """An uptime or a running total does; the time that work takes goes up and down."""
     seconds = [each.seconds for _, each in samples]
     return seconds == sorted(seconds) and len(set(seconds)) > len(seconds) / 2
