@@ -165,7 +165,7 @@ class _Series:
         first = steepest_rise(self.offsets[: last + 1], self.offsets[last])[0] if first else 0
         yield from self._signal(first, last, ongoing=False)
         later = self._without(first, last).signals(bursts - 1)
-        yield from (signal for signal in later if signal.start > self.times[last])
+        yield from (signal for signal in later if signal.end > self.times[last])
 
     def _without(self, first: int, last: int) -> "_Series":
         def cut(axis: list[float]) -> list[float]:
@@ -183,7 +183,10 @@ class _Series:
         outlasted = since > max(
             Threshold.LEAST_RISE * longest_pause(offsets[: last + 1]), Threshold.LINES_TO_SURVIVE
         ) and duration - elapsed[last] > longest_pause(elapsed[: last + 1])
-        if evidence >= Threshold.STOPPED_EVIDENCE and thinned and outlasted:
+        # A flood that opens with a clump thins out too, but not to what was usual before it.
+        usual = (first + 1) / (offsets[0] + 1) * since
+        subsided = left <= max(Threshold.LEAST_RISE * usual, last + 1)
+        if evidence >= Threshold.STOPPED_EVIDENCE and thinned and subsided and outlasted:
             return first + last
         stale = self.log.timed and self.log.end - self.times[-1] > Threshold.LONGEST_PAUSE
         pace = median([later - earlier for earlier, later in pairwise(offsets)] or [1])

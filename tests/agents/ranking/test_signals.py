@@ -206,3 +206,8 @@ def test_of_two_errors_that_began_together_the_one_in_the_alert_is_first(feature
     errors = ["ERROR invoice printer is jammed", "ERROR search index is stale"]
     log = shop(*(pair for error in errors for pair in stream(error, start=3000)))
     assert feature in triage(log, alert=f"{feature} is broken").findings[0].headline
+
+
+def test_a_flood_that_opens_with_a_clump_is_still_going():
+    evidence = triage(shop(*[(2400, FLOOD.format(n=1))] * 12, *stream(FLOOD, start=2400, every=8)))
+    assert (evidence.state, evidence.findings[0].why) == ("failing", "new, and still going")
