@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from google.api_core import exceptions as api
 
-from infra.catalog.serving import serving_for
+from infra.catalog.serving import Serving, serving_for
 from infra.clouds.gcp import gcp_errors
 from infra.core.environment import Environment
 from infra.core.errors import GemmaError, Refused, Unavailable
@@ -17,7 +17,7 @@ from infra.platforms.gce.compute import Compute, Instance, finished
 from infra.platforms.gce.config import GceDeployment
 from infra.platforms.gce.network import Network
 from infra.platforms.gce.plans import CREATE
-from infra.platforms.gce.spec import InstanceSpec
+from infra.platforms.gce.spec import SERVER_KEY, InstanceSpec
 
 POLL_SECONDS = 5
 
@@ -118,10 +118,18 @@ class Steps:
         return self._act("setMachineType", {"machineType": self._spec.machine_type})
 
     def _reconfigure(self) -> Outcome:
-        instance, spec = self._existing(), self._spec
+        instance = self._existing()
+
+        def is_running(serving: Serving) -> bool:
+            return InstanceSpec(self._target, serving).server.revision == instance.server.revision
+
+        spec = InstanceSpec(self._target, serving_for(self._target, instance.machine_type, is_running))
         if instance.server == spec.server:
             return Done()
-        items = [{"key": key, "value": value} for key, value in (instance.metadata | spec.metadata()).items()]
+        changed = spec.metadata()
+        if is_running(spec.serving):  # only its firewall changed, so it keeps the script that it booted with
+            changed = {SERVER_KEY: changed[SERVER_KEY]}
+        items = [{"key": key, "value": value} for key, value in (instance.metadata | changed).items()]
         fingerprint = instance.found.get("metadata", {}).get("fingerprint")
         return self._act("setMetadata", {"fingerprint": fingerprint, "items": items})
 

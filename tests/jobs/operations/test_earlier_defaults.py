@@ -104,3 +104,16 @@ def test_a_server_with_a_flag_that_is_now_refused_can_still_be_stopped(runner, d
     assert runner.data("status prod")["deployments"][0]["state"] == "running"
     runner.carry_out("stop")
     assert runner.rig.billing() == 0
+
+
+@pytest.mark.parametrize("platform", ["gce"])
+def test_new_source_ranges_leave_its_arguments_and_its_script(runner, deploy_as_released):
+    released = deploy_as_released()
+    runner.rig.instance["metadata"]["items"][0]["value"] = script = "# as 0.1.0 wrote it"
+
+    runner.configure(source_ranges=["10.8.0.0/28"])
+    runner.carry_out("deploy")
+
+    assert server(runner) == released
+    assert runner.rig.instance["metadata"]["items"][0]["value"] == script
+    assert steps(runner, "deploy") == []
