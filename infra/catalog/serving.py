@@ -104,6 +104,8 @@ def serving_for(
     name = hardware_named(deployment.platform, asked).name if asked else current
     named = [hardware for hardware in deployment.hardware_options() if hardware.name == name]
     kept = next(filter(exists, (_on(each, deployment, model, earlier=True) for each in named)), None)
+    if kept and _older_than_its_model(kept):  # it has never served, so nothing is lost
+        kept = None
     if kept and name == current:
         return kept
     chosen = _choose(deployment, model, current)
@@ -139,7 +141,7 @@ def _choose(deployment: Deployment, model: ModelSpec, current: str | None) -> Se
             f"{chosen.image} cannot load 4-bit weights such as {deployment.model}.",
             "Use the model without -qat, a GPU, or an `image` that can.",
         )
-    if chosen.image == EARLIER_TPU_IMAGE and model.weights and model.weights.size == B12:
+    if _older_than_its_model(chosen):
         raise Refused(f"{chosen.image} is older than 12B, and cannot load it.", "Remove `image`.")
     return chosen
 
@@ -178,6 +180,11 @@ def _would_offer(option: Serving) -> bool:
 def _too_quantised_for_a_tpu(option: Serving) -> bool:
     weights = option.model.weights
     return option.image in TPU_IMAGES and weights is not None and weights.precision in NOT_ON_A_TPU
+
+
+def _older_than_its_model(option: Serving) -> bool:
+    weights = option.model.weights
+    return option.image == EARLIER_TPU_IMAGE and weights is not None and weights.size == B12
 
 
 def _gpu_gib(option: Serving) -> float:

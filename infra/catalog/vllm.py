@@ -3,6 +3,7 @@
 from infra.catalog.flags import Flags, read_flags
 from infra.catalog.hardware import TPU_V6E, Hardware
 from infra.catalog.models import QAT_DRAFT, ModelSpec
+from infra.catalog.t4 import REPOSITORY
 from infra.platforms.deployment import Deployment
 from infra.platforms.registry import platform_configs
 
@@ -46,7 +47,7 @@ def server_flags(
         ours["--dtype"] = ("float16",)
     if earlier:
         extra = {flag: tuple(each.replace(QAT_DRAFT, "") for each in extra[flag]) for flag in extra}
-    elif may_be_gemma or not deployment.image:  # another model's own image may be too old for the flag
+    elif _takes_compact_json(deployment, bool(may_be_gemma)):
         ours["--structured-outputs-config"] = (COMPACT_JSON,)
     return ours | extra | theirs
 
@@ -57,6 +58,14 @@ def gpus_asked(flags: Flags) -> int:
 
 def wants_fp8(flags: Flags, flag: str) -> bool:
     return any(value.startswith("fp8") for value in flags.get(flag, ()))
+
+
+def _takes_compact_json(deployment: Deployment, may_be_gemma: bool) -> bool:
+    if not (image := deployment.image):
+        return True
+    if deployment.OLDER_IMAGES_BREAK_JSON and not (is_stock(image) or f"/{REPOSITORY}:" in image):
+        return False
+    return may_be_gemma  # another model's own image may be too old for the flag
 
 
 def _gemma_flags(with_images: bool) -> Flags:

@@ -92,6 +92,7 @@ class Deployment(BaseModel):
     DISK_USD_PER_GB_MONTH: ClassVar[float] = 0  # also while it is stopped; 0 if it keeps no disk
     DISK_THROUGHPUT_USD_A_MONTH: ClassVar[float] = 0
     VLLM_IMAGE: ClassVar[str | None] = None  # its own build of the stock image, without the registry
+    OLDER_IMAGES_BREAK_JSON: ClassVar[bool] = False  # their entrypoint drops the quotes in a flag's value
     BUILDS_IMAGES: ClassVar[bool] = False  # whether its machines can patch the image for themselves
     BLUE_GREEN_STEP: ClassVar[str | None] = None  # a step that runs the old instances beside the new
     FIRST_QUOTA_NOTE: ClassVar[str] = ""  # for a quota of which nothing has been granted yet

@@ -58,6 +58,7 @@ class SagemakerDeployment(AwsDeployment):
     TITLE = "SageMaker"
     HARDWARE = tuple(map(_hosted, aws_instance_types("sagemaker")))
     VLLM_IMAGE = "vllm:0.30.0-gpu-py312-cu130-ubuntu24.04-sagemaker-v1.1"
+    OLDER_IMAGES_BREAK_JSON = True  # those with model-hosting-container-standards before 0.1.16
     BLUE_GREEN_STEP = "update"
 
     @property

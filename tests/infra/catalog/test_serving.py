@@ -245,3 +245,29 @@ def test_whatever_the_catalog_accepts_vllm_starts_with(platform):
             assert exit_message(chosen.arguments(8000), patched=bool(chosen.patched), **machine) is None
             started += 1
     assert started > len(WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("image", "is_sent"),
+    [
+        ("vllm:0.19-gpu-py312-cu129-ubuntu22.04-sagemaker", False),
+        ("vllm:0.30.0-gpu-py312-cu130-ubuntu24.04-sagemaker-v1.1", True),
+        ("gemma-sre-vllm-t4:0123456789ab", True),
+    ],
+)
+def test_json_goes_only_to_a_sagemaker_image_that_is_known_to_keep_its_quotes(image, is_sent):
+    image = f"123456789012.dkr.ecr.us-east-1.amazonaws.com/{image}"
+    chosen = serving_for(
+        Deployment(name="prod", platform="sagemaker", model="gemma-4-e4b", region="us-east-1", image=image)
+    )
+
+    assert ("--structured-outputs-config" in chosen.flags) == is_sent
+
+
+def test_12b_on_the_earlier_tpu_image_is_not_kept_since_it_cannot_have_served():
+    tpu = "ct6e-standard-4t"
+    target = Deployment(name="prod", platform="gce", model="gemma-4-12b", instance_type=tpu, **PLACES["gce"])
+
+    chosen = serving_for(target, tpu, exists=lambda each: each.image == "vllm/vllm-tpu:gemma4")
+
+    assert chosen.image == "vllm/vllm-tpu:v0.30.0"
