@@ -1,5 +1,6 @@
 """From a change to what it would do. Reads the platform, and changes nothing there."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -87,6 +88,8 @@ def _scales_down(platform: Platform, current: Deployment, plan: Plan, observed: 
     """Whether it leaves less billing than there is now. The cap must not stand in the way of that."""
     if is_off(observed) or plan.verb in ("start", "restart"):
         return False
+    if (plan.target.min or 0) > max(observed.instances, current.min or 0):
+        return False  # a lower maximum does not pay for more instances that always run
     after = plan.hourly_usd
     try:
         if after is None and set(hardware_of(plan.target).values()) <= {observed.hardware}:
@@ -193,7 +196,7 @@ def _serving(plan: Plan, state: DeploymentState, asked: Deployment, overrides: M
 def _limit_changes(ctx: Context, change: ChangeRequest, plan: Plan, observed: Observed) -> list[str]:
     target, watched = plan.target, ctx.store.get(AutoStop, plan.target.name)
     changes = []
-    if target.ttl and (not watched or restarts_ttl(change, plan)):
+    if target.ttl and (not watched or restarts_ttl(change, plan, watched)):
         changes.append(f"Stop it {format_duration(target.ttl)} later, after a warning.")
     elif observed.annotations and observed.annotations.ttl != target.ttl and not is_off(observed):
         changes.append("Move its deadline, to suit its `ttl`." if target.ttl else "Remove its deadline.")
@@ -220,7 +223,10 @@ def _override_warnings(draft: Draft) -> list[str]:
     ]
 
 
-def restarts_ttl(change: ChangeRequest, plan: Plan) -> bool:
+def restarts_ttl(change: ChangeRequest, plan: Plan, watch: AutoStop) -> bool:
+    ttl = plan.target.ttl
+    if ttl and plan.target.STOPS_ITSELF and watch.since + ttl <= time.time():
+        return True  # given a past deadline, its timer powers it off unwarned, or after a reboot never does
     return "ttl" in change.overrides or (change.verb in ("deploy", "start") and bool(plan.steps))
 
 

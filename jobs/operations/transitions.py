@@ -169,7 +169,7 @@ def _watch(transaction: Transaction, operation: Operation, now: float) -> None:
     place = operation.place.model_copy(update={"response_url": None})  # it would have expired
     watch = transaction.get(AutoStop, name) or AutoStop(id=name, place=place, since=now, active_at=now)
     watch.active_at, watch.tokens, watch.notice = now, None, None
-    if restarts_ttl(operation.change, operation.plan):
+    if restarts_ttl(operation.change, operation.plan, watch):
         watch.since = now
     if operation.in_chat:
         watch.place = place

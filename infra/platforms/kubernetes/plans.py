@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from infra.catalog.hardware import RTX_PRO_6000
-from infra.catalog.prices import price_of
+from infra.catalog.prices import Price, price_of
 from infra.catalog.serving import Serving
 from infra.core.errors import Refused
 from infra.platforms.base import Plan, Step, Verb
@@ -210,14 +210,21 @@ def _still_bills(deployment: KubernetesDeployment) -> list[str]:
 
 
 def _price(target: KubernetesDeployment, change: WorkloadUpdate) -> tuple[float | None, str]:
-    each, basis = price_of(target, change.hardware)
+    each, basis = _node_price(target, change.hardware)
     if each is None:
         return None, basis
     most = max(change.replicas, target.max or 0)  # the cluster's own autoscaler may go that far
-    which = "" if nodes.is_pinned(target) else ", if they are the cheapest that fit"
-    return round(
-        each * most, 4
-    ), f"Nodes: {most} × ${each:.2f}{which}; the cluster's own fee is apart. {basis}"
+    return round(each * most, 4), f"Nodes: {most} × ${each:.2f}; the cluster's own fee is apart. {basis}"
+
+
+def _node_price(target: KubernetesDeployment, hardware: str | None) -> Price:
+    """A pod that may land on any GPU counts as on the dearest, unless the user has stated its price."""
+    price = price_of(target, hardware)
+    if price.hourly_usd is None or nodes.is_pinned(target) or hardware in (target.hourly_usd or {}):
+        return price
+    prices = (price_of(target, each.name) for each in target.HARDWARE)
+    usd, basis = max(prices, key=lambda each: each.hourly_usd or 0)
+    return Price(usd, f"It may land on any GPU, so this is the dearest node with a known price. {basis}")
 
 
 def _scale_warnings(target: KubernetesDeployment, facts: WorkloadStatus, change: WorkloadUpdate) -> list[str]:

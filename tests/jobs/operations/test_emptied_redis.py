@@ -155,6 +155,18 @@ def test_with_no_serve_a_deploy_brings_the_deadline_in_line_with_the_file(runner
         assert observe(runner).annotations.stop_at == stop_at
 
 
+@pytest.mark.parametrize(("keys", "change"), [({}, "deploy"), ({"ttl": "4h"}, "restart")])
+def test_a_change_never_gives_a_shutdown_timer_a_deadline_that_has_passed(runner, keys, change):
+    runner.configure(**keys)
+    runner.carry_out("deploy")
+    runner.rewind(AutoStop, runner.name, DAY, "since")
+    runner.configure(ttl="4h")
+
+    assert "Stop it 4 h later" in str(runner.data(f"{change} --dry-run")["plan"]["changes"])
+    runner.carry_out(change)
+    assert observe(runner).annotations.stop_at == in_hours(4)
+
+
 def test_a_later_change_made_with_another_redis_is_taken_over(runner):
     runner.carry_out("deploy --ttl 1h")
     later = {"stop_at": int(time.time() + 8 * HOUR), "overrides": {"ttl": 8 * HOUR}, "ttl": 8 * HOUR}
@@ -176,6 +188,8 @@ def test_a_server_from_an_earlier_release_gets_its_tags_and_is_not_restarted(run
     assert observe(runner).annotations.stop_at == in_hours(4)
     assert runner.data("deploy")["state"] == "unchanged"
     assert runner.rig.aws.requests("StopInstances") == []
+    plan = run_command(runner.typed("restart --dry-run", via="mcp")).data["plan"]
+    assert "Nothing enforces its `ttl`" in str(plan["warnings"]), "it has no shutdown timer"
 
 
 @pytest.mark.parametrize("edited", [{"region": "eu-west-1"}, {"context": "long"}, {"unknown": 1}])

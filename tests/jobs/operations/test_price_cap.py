@@ -67,6 +67,7 @@ def test_a_stated_price_is_for_its_own_hardware_and_counts_everywhere(runner):
         ("sagemaker", {"min": 3}, "--min 2", "--min 4"),
         ("cloud-run", {"min": 1, "max": 3}, "--max 2", "--min 2"),
         ("cloud-run", {"min": 2, "max": 3}, "--min 1", "--max 4"),
+        ("cloud-run", {"min": 1, "max": 3}, "--max 1", "--min 2 --max 2"),
         ("ec2", {"instance_type": "g6.2xlarge"}, "--instance-type g6.xlarge", "--instance-type g6e.xlarge"),
     ],
 )

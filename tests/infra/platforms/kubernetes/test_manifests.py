@@ -97,10 +97,11 @@ def test_pods_select_nodes_in_the_way_of_their_cluster(keys, selector):
     assert {key.removeprefix("cloud.google.com/"): value for key, value in found.items()} == selector
 
 
-def test_a_pod_that_may_land_anywhere_is_priced_on_an_assumption_and_says_so():
+def test_a_pod_that_may_land_anywhere_is_priced_as_on_the_dearest_node_and_says_so():
     loose, pinned = plan(), plan(nodes="gke")
 
-    assert (loose.target.instance_type, loose.target.gpu, loose.hourly_usd) == (None, None, 0.8048)
+    assert (loose.target.instance_type, loose.target.gpu, loose.hourly_usd) == (None, None, 3.363)
+    assert plan(hourly_usd={"g6.xlarge": 0.5}).hourly_usd == 0.5
     assert "may land on any GPU" in " ".join(loose.warnings)
     assert (pinned.target.gpu, pinned.hourly_usd, pinned.warnings) == ("l4", 0.7045, [])
 
