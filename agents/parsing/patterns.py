@@ -18,7 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import compress, count, islice
+from itertools import chain, compress, count, islice
 from operator import not_
 from typing import cast
 
@@ -125,7 +125,12 @@ class PatternTable:
             yield batch, self._match(batch)
         if (following := next(batches, None)) is None:
             return
-        with closing(SkeletonProcess()) as process:
+        try:
+            process = SkeletonProcess()
+        except OSError:  # as at a container's limit on processes
+            yield from ((batch, self._match(batch)) for batch in chain([following], batches))
+            return
+        with closing(process):
             process.submit(following.joined(), zeros := self._zeros_matter)
             while batch_ahead := following:
                 following = next(batches, None)

@@ -44,12 +44,17 @@ class SkeletonProcess:
 
     def submit(self, text: bytes, zeros: bool) -> None:
         assert self._process.stdin
-        self._process.stdin.write(bytes([zeros]))
-        _send(self._process.stdin, text)
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(bytes([zeros]))
+            _send(self._process.stdin, text)
 
-    def result(self) -> list[bytes]:
+    def result(self) -> list[bytes] | None:
+        """None if the process has died, as when memory runs short. The caller then does the work."""
         assert self._process.stdout
-        found: list[bytes] = marshal.loads(_receive(self._process.stdout))
+        try:
+            found: list[bytes] = marshal.loads(_receive(self._process.stdout))
+        except EOFError:
+            return None
         return found
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import string
 import pytest
 
 from agents.parsing.sample import LogSample
+from agents.parsing.skeletons import SkeletonProcess
 from agents.ranking.engine import analyse
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import LogEvent, Window
@@ -203,3 +204,22 @@ def test_a_second_process_gives_the_same_evidence(monkeypatch):
     monkeypatch.setattr("agents.parsing.patterns._BATCHES_ALONE", 1)
     assert triage(log) == alone
     assert CAUSE in alone.findings[0].text
+
+
+@pytest.mark.parametrize("fate", ["killed", "never started"])
+def test_the_evidence_does_not_depend_on_the_second_process(monkeypatch, fate):
+    monkeypatch.setattr("infra.logsources.files._BLOCK", 8192)
+    alone, submit = triage(outage()), SkeletonProcess.submit
+
+    def submit_and_kill(process, *args):
+        submit(process, *args)
+        process._process.kill()
+        process._process.wait()
+
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("agents.parsing.patterns._BATCHES_ALONE", 1)
+    if fate == "killed":
+        monkeypatch.setattr(SkeletonProcess, "submit", submit_and_kill)
+    else:
+        monkeypatch.setattr("sys.executable", "/no/such/python")
+    assert triage(outage()) == alone
