@@ -57,7 +57,9 @@ def recheck(sources: Sequence[LogSource], evidence: Evidence, window: Window) ->
 
     verdict = _compared(usual, before, after, sum(recurring))
     if verdict == "recovered":
-        if read.failures or len(lines) < len(read.lines):
+        if sum(recurring[-FEWEST_LINES:]) * 2 >= FEWEST_LINES:  # it is back, too lately to move the average
+            verdict = "unchanged"
+        elif read.failures or len(lines) < len(read.lines):
             verdict = "unreadable"
         elif _has_gone_silent(usual or before, lines, window):
             verdict = "silent"

@@ -27,3 +27,12 @@ def test_a_slowdown_is_over_when_the_same_line_is_fast_again(ms, expected):
 def test_a_silence_is_over_when_the_traffic_is_back():
     evidence = triage(shop(until=3300), window=Window(START, START + 3600))
     assert [verdict(evidence, shop(until=until)) for until in (3300, 3900)] == ["silent", "recovered"]
+
+
+def test_errors_that_have_just_come_back_are_no_recovery():
+    def failures(start, end):
+        return [(START + at, f"ERROR lookup {at} was refused") for at in range(start, end)]
+
+    evidence = triage(lookups(0, 3000, 30) + failures(3000, 3600))
+    assert verdict(evidence, lookups(3600, 3885, 30) + failures(3885, 3900)) == "unchanged"
+    assert verdict(evidence, failures(3600, 3615) + lookups(3615, 3900, 30)) == "recovered"
