@@ -14,6 +14,7 @@ _ANY_UNIT = "|".join(_UNITS)
 _NUMBER = re.compile(
     rf"""(?P<number> \d (?<![\w.]\d) \d{{0,8}}+ (?:\.\d{{1,20}}+)? )
       (?: \ ?(?P<unit>{_ANY_UNIT}) (?![\w/=])
+        | m(?P<seconds>\d\d?(?:\.\d{{1,9}})?)s\b  # Go's 1m2.5s
         | (?P<timer>) (?=\ [1-5]\d\d\ \d+\ -\ )  # the last of HAProxy's
         | (?![\w.:/-]) )""",
     re.VERBOSE,
@@ -44,7 +45,9 @@ class LoggedDuration(NamedTuple):
 def durations(text: str) -> list[LoggedDuration]:
     found = []
     for match in _NUMBER.finditer(text, 0, 2000):
-        if (unit := _unit(text, match)) is not None:
+        if match["seconds"]:
+            found.append(LoggedDuration(60 * float(match["number"]) + float(match["seconds"]), "s"))
+        elif (unit := _unit(text, match)) is not None:
             number = match["number"]
             found.append(LoggedDuration(float(number) if "." in number else int(number), unit))
     return found[:_MOST]

@@ -32,6 +32,7 @@ _LEVEL_WORD = re.compile(
     r"|(?<![^\s\[])([IWEF])\d{3,4} \d\d:"
     r"|:\d\d[\d.,Z+:\]-]{0,16}[ |]{1,3}(?:\d{1,7} {1,5}){0,2}"
     r"((?i:info|debug|warn|error)(?=[ :] )|info|[VDIWEF])[ :/]"
+    rf"|\] [\w-]{{1,40}}\.({_NAMES.upper()}): "  # Monolog's channel and level
     r"|:\d{1,5}: [A-Za-z]{0,40}(Warning): "  # Python's warnings module
 )
 _STATUS = re.compile(

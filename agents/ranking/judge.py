@@ -29,13 +29,27 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
         ]
         return Assessment("failing", episode, earlier)
     if over := [signal for signal in over if signal.conclusive and signal.kind != "steady_errors"]:
-        return Assessment("recovered", _latest_episode(over, signals))
+        episode = _latest_episode(over, signals)
+        return Assessment("unknown" if any(map(_ended_the_work, episode)) else "recovered", episode)
     fewest = Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES
     worded = sum(pattern.count for log in logs for pattern in log.patterns if pattern.words)
     # A log that gives no durations cannot show that the service is fast.
     timed = sum(pattern.count for log in logs for pattern in log.patterns if pattern.has_durations)
     blind = alert.about_latency and timed < Threshold.SLIGHT_SHARE * worded
     return Assessment("quiet" if worded >= fewest and not blind else "unknown")
+
+
+def _ended_the_work(signal: Signal) -> bool:
+    """Much of the usual traffic stopped with the errors. Heartbeats or a shutdown prove nothing."""
+    log, since = signal.log, signal.start - Threshold.SHORTEST_SILENCE * signal.log.second
+    stopped = sum(
+        pattern.between(-math.inf, signal.start)
+        for pattern in log.routine
+        if not pattern.severity and since <= pattern.last <= signal.end + log.second
+    )
+    return signal.kind == "errors" and stopped > max(
+        Threshold.ROUTINE_SPREAD * log.traffic_until(signal.start), Threshold.ROUTINE_LINES
+    )
 
 
 def _bears_out(signal: Signal, alert: AlertText) -> bool:

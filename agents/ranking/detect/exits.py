@@ -23,6 +23,7 @@ _GAVE_UP = re.compile(
     r"[ :=(]{0,3}-?[1-9]\d{0,9}\b"
     r"|non-zero|returned [1-9]\d* exit"
     r"|core dumped|\b(?:exiting|aborting|quitting|giving up|terminating)\W{0,3}$|^Killed$"
+    r'|[,.;:] (?:exiting|aborting|quitting|giving up|terminating)[.!]{0,3}"'  # the end of a message's field
     r'|in thread "main"|^Node\.js v\d'
 )
 _LABELLED = re.compile(

@@ -211,3 +211,30 @@ def test_of_two_errors_that_began_together_the_one_in_the_alert_is_first(feature
 def test_a_flood_that_opens_with_a_clump_is_still_going():
     evidence = triage(shop(*[(2400, FLOOD.format(n=1))] * 12, *stream(FLOOD, start=2400, every=8)))
     assert (evidence.state, evidence.findings[0].why) == ("failing", "new, and still going")
+
+
+def test_health_checks_alone_are_no_proof_of_recovery():
+    trouble = [*stream("INFO GET /healthz 200"), *stream(FLOOD, start=2400, end=2600)]
+    evidence = triage(at(*trouble, *stream(ROUTINE, end=2400)), window=HOUR)
+    assert evidence.state == "unknown"
+    assert "password authentication failed" in evidence.findings[0].headline
+    resumed = at(*trouble, *stream(ROUTINE, end=2400), *stream(ROUTINE, start=2600))
+    assert triage(resumed, window=HOUR).state == "recovered"
+
+
+def test_a_level_after_a_channel_is_read():
+    log = "".join(f"[{iso(START + n)}] production.ERROR: parcel {n} has no label [] []\n" for n in range(60))
+    assert triage(log).state == "failing"
+
+
+def test_a_duration_in_minutes_and_seconds_steps_up():
+    took = ((n, f"INFO synced took={'1m' * (n > 500)}{n % 3 + 1}.5s") for n in range(600))
+    assert triage(at(*took), alert="latency").state == "failing"
+
+
+def test_a_json_message_can_give_the_reason_for_exiting():
+    run = [("info", "Starting shop"), ("warn", "schema 12 is newer than supported, exiting")]
+    lines = [(n, "info", f"order {n} stored") for n in range(0, 1200, 3)]
+    lines += [(n, *each) for n in range(1200, 1800, 30) for each in run]
+    log = (json.dumps({"level": level, "msg": text, "time": iso(START + n)}) for n, level, text in lines)
+    assert triage("\n".join(log)).state == "failing"
