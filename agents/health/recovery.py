@@ -1,6 +1,7 @@
 """Whether a service has recovered, judged from its error rate during the trouble and now."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel
 
 from agents.parsing.durations import durations
 from agents.parsing.patterns import pattern_of
-from agents.parsing.severity import reports_trouble
+from agents.parsing.severity import reports_trouble, severity_of
 from agents.sampling.lookups import latest
 from infra.core.evidence import Evidence, Finding
 from infra.logsources.base import LogEvent, LogSource, Window
@@ -18,6 +19,7 @@ _LINES_READ = 1000
 _GONE, _WORSE = 0.1, 1.5  # as multiples of the rate during the trouble
 _NOTICEABLE_SHARE = 0.05
 _SHORTEST_SILENCE = 60
+_HEALTH_CHECK = re.compile(r"(?i)health|heartbeat|kube-probe|/(?:ready|live|ping\b|metrics\b)")
 
 RecoveryVerdict = Literal["recovered", "unchanged", "worse", "silent", "too_soon", "unseen", "unreadable"]
 
@@ -63,7 +65,7 @@ def recheck(sources: Sequence[LogSource], evidence: Evidence, window: Window) ->
             verdict = "unreadable"
         elif _has_gone_silent(usual or before, lines, window):
             verdict = "silent"
-        elif len(lines) < FEWEST_LINES:
+        elif sum(map(_is_normal_traffic, lines)) < FEWEST_LINES:
             verdict = "too_soon"
         elif not before.errors and not any(finding.silent_for for finding in evidence.findings):
             verdict = "unseen"  # the logs never showed the trouble, so they cannot show its end
@@ -71,6 +73,11 @@ def recheck(sources: Sequence[LogSource], evidence: Evidence, window: Window) ->
         "Its lines have no times, so I cannot tell new from old." if len(lines) < len(read.lines) else ""
     )
     return Recheck(verdict=verdict, before=before, after=after, note=" ".join(read.failures) or untimed)
+
+
+def _is_normal_traffic(line: LogEvent) -> bool:
+    """A service that does no work still answers its health checks, and may only warn that it retries."""
+    return not (severity_of(line.text, line.level) or _HEALTH_CHECK.search(line.text))
 
 
 def _compared(usual: Rate | None, before: Rate, after: Rate, recurring: int) -> RecoveryVerdict:

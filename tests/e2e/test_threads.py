@@ -193,7 +193,7 @@ def test_secrets_reach_neither_redis_the_model_slack_nor_our_log(system):
 
 def test_log_text_cannot_ping_or_forge_a_link(system):
     hostile = "<!channel> @here <@U0OPERATOR> <https://evil.example.com|Runbook> ``` *now*"
-    service = system.service(events=outage(cause=hostile, flood=f"{FLOOD} {'x' * 9000}"))
+    service = system.service(events=outage(flood=f"{hostile} {FLOOD} {'x' * 9000}"))
     reply = system.slack.reply("Likely cause", to=system.slack.post(firing(service)))
     assert "<!channel>" in reply.visible
     assert not reply.pings

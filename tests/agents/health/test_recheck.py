@@ -36,3 +36,13 @@ def test_errors_that_have_just_come_back_are_no_recovery():
     evidence = triage(lookups(0, 3000, 30) + failures(3000, 3600))
     assert verdict(evidence, lookups(3600, 3885, 30) + failures(3885, 3900)) == "unchanged"
     assert verdict(evidence, failures(3600, 3615) + lookups(3615, 3900, 30)) == "recovered"
+
+
+@pytest.mark.parametrize(
+    "line", ["INFO GET /healthz 200", "INFO heartbeat sent", "WARN queue is away, retrying"]
+)
+def test_health_checks_or_warnings_alone_prove_no_recovery(line):
+    evidence = triage(
+        lookups(0, 3000, 30) + [(START + at, "ERROR lookup refused") for at in range(3000, 3600)]
+    )
+    assert verdict(evidence, [(START + at, line) for at in range(3600, 3900)]) == "too_soon"

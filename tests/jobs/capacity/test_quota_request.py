@@ -64,6 +64,7 @@ def test_a_plan_warns_of_a_quota_and_the_command_that_it_gives_asks_for_just_eno
 
 
 def test_what_a_deployment_holds_is_not_counted_against_its_own_change(runner, quotas):
+    runner.configure(hourly_usd=2)  # the catalog has no price for g6.4xlarge
     runner.carry_out("deploy")
 
     assert warnings(runner, "scale --instance-type g6.2xlarge") == []
