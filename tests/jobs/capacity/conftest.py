@@ -1,4 +1,3 @@
-import httpx
 import pytest
 
 from infra.chat.text import TextRenderer
@@ -7,6 +6,7 @@ from jobs.registry import COMMANDS
 from jobs.runtime.dispatch import run_command
 from jobs.runtime.grammar import parse
 from jobs.runtime.words import split_message
+from tests.infra.conftest import moto, moto_url  # noqa: F401 - fixtures
 from tests.standins.google_apis import GoogleApis
 from tests.standins.service_quotas import ServiceQuotas
 from tests.standins.slack_api import OPERATOR
@@ -18,23 +18,6 @@ def google(monkeypatch):
     with GoogleApis() as google:
         monkeypatch.setenv("GEMMA_SRE_GCP_ENDPOINT", google.url)
         yield google
-
-
-@pytest.fixture(scope="session")
-def moto_url():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
-@pytest.fixture
-def moto(moto_url, monkeypatch):
-    """Plain moto, empty, as all of AWS."""
-    httpx.post(f"{moto_url}/moto-api/reset", timeout=60)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_url)
 
 
 @pytest.fixture

@@ -64,7 +64,8 @@ def test_a_plan_warns_of_a_quota_and_the_command_that_it_gives_asks_for_just_eno
 
 
 def test_what_a_deployment_holds_is_not_counted_against_its_own_change(runner, quotas):
-    runner.configure(hourly_usd=2)  # the catalog has no price for g6.4xlarge
+    with Path("gemma-sre.toml").open("a") as config:
+        config.write('hourly_usd = { "g6.4xlarge" = 1.32 }\n')  # the catalog has no price for it
     runner.carry_out("deploy")
 
     assert warnings(runner, "scale --instance-type g6.2xlarge") == []
