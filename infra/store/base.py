@@ -12,6 +12,9 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 
+TIMER_REPEAT_SECONDS = 2  # a claimed timer is due again after this, until its job moves or clears it
+
+
 class Timer(NamedTuple):
     """When it is due, the clock runs `command` with `id`, and again and again until it is cleared."""
 

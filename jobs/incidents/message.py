@@ -8,7 +8,7 @@ from functools import partial
 from infra.core.card import Card
 from infra.core.errors import Refused, Unavailable
 from infra.core.request import Place
-from infra.store.base import Store, Timer, Transaction
+from infra.store.base import TIMER_REPEAT_SECONDS, Store, Timer, Transaction
 from jobs.incidents.views.incidents import shared_card, unmapped_card
 from jobs.runtime.command import Command, IdArgs, Result
 from jobs.runtime.context import Context
@@ -19,7 +19,6 @@ from jobs.triage.message import show_latest, show_triage
 log = logging.getLogger(__name__)
 
 _JOB_SECONDS = 1  # after this, other jobs get the worker
-_CLAIMED_SECONDS = 2  # the clock puts off a timer that is due by this much
 _RETRY_SECONDS = 10
 
 
@@ -33,7 +32,8 @@ def redraw(ctx: Context, args: IdArgs) -> Result:
     with suppress(LeaseLost), Lease(ctx.store, REDRAW.name):
         stop_at = time.time() + _JOB_SECONDS
         own = Timer(REDRAW.name, args.id)
-        for timer in dict.fromkeys([own, *ctx.store.timers_due(REDRAW.name, time.time() + _CLAIMED_SECONDS)]):
+        due = ctx.store.timers_due(REDRAW.name, time.time() + TIMER_REPEAT_SECONDS)  # with those just claimed
+        for timer in dict.fromkeys([own, *due]):
             _redraw(ctx, timer)
             if time.time() > stop_at:
                 break
