@@ -5,19 +5,18 @@ import time
 from bot.wiring import Wiring
 from infra.core.request import NOWHERE, SYSTEM, Request
 from infra.settings.base import Settings
-from infra.store.base import Timer
+from infra.store.base import TIMER_REPEAT_SECONDS, Timer
 from jobs.deployments.recovery import RECOVER_TIMERS
 from jobs.incidents.monitor import MONITOR
 from jobs.runtime.command import Command
 
-_REFIRE_SECONDS = 2  # until its job moves or clears it
 _DEDUPLICATE_SECONDS = 20
 
 
 def tick(wiring: Wiring) -> None:
     now = time.time()
     due: dict[tuple[Command, str], Timer] = {}
-    for timer in wiring.store.claim_due(now, _REFIRE_SECONDS):
+    for timer in wiring.store.claim_due(now, TIMER_REPEAT_SECONDS):
         if command := wiring.jobs.commands.get(timer.command):  # or else a newer release's clock will run it
             due.setdefault((command, "all" if command.one_at_a_time else timer.id), timer)
     for (command, key), timer in due.items():
