@@ -21,6 +21,7 @@ class Finding(BaseModel):
     why: str
     role: Literal["cause", "symptom", "other"] = "other"
     pattern: str = ""  # a digest of the headline without its variable parts; stable between runs
+    service: str = ""  # whose log it is from
     source: str = ""
     link: str | None = None
     slower_than: float | None = None  # if it reports slowness: the seconds past which such a line is slow
@@ -51,6 +52,41 @@ class Timeline(BaseModel):
     errors: list[int | None]
 
 
+class ChainLink(BaseModel):
+    """A service on the way from the fault to the alert, and when its trouble began."""
+
+    service: str
+    at: datetime | None = None
+
+
+class Dependency(BaseModel):
+    """How a service other than the alerted one looked, while that was in trouble."""
+
+    service: str
+    state: Literal["failing", "normal", "unknown", "unreadable"]
+    note: str = ""  # why it could not be read or judged, in one line
+    timeline: Timeline | None = None
+
+
+class AffectedValue(BaseModel):
+    """A field's value that sets the failing events apart. Shares run from 0 to 1."""
+
+    field: str
+    value: str
+    share_of_failing: float
+    share_of_all: float
+
+
+class MetricChange(BaseModel):
+    """A metric that stepped or climbed."""
+
+    name: str
+    service: str
+    before: float
+    after: float
+    at: datetime
+
+
 class Evidence(BaseModel):
     state: LogState
     findings: list[Finding]
@@ -58,6 +94,11 @@ class Evidence(BaseModel):
     onset: datetime | None = None
     chronic: str = ""  # one line on the errors that were there all along, and were put aside
     timeline: Timeline | None = None
+    cause_service: str | None = None  # None unless something is failing
+    chain: list[ChainLink] = []  # from the service at fault to the alerted one, if they differ
+    dependencies: list[Dependency] = []
+    affected: list[AffectedValue] = []
+    metrics: list[MetricChange] = []
 
     @property
     def shows_trouble(self) -> bool:
