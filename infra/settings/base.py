@@ -1,5 +1,6 @@
 """The configuration file and the environment, as inert values."""
 
+import re
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,9 @@ from infra.platforms.deployment import Deployment
 
 class SlackSettings(Section):
     alert_channels: tuple[str, ...] = ()
+    change_channels: tuple[str, ...] = Field(
+        (), description="Channels where a message that names a service is a change to it."
+    )
     catch_up: Duration = HOUR  # the oldest missed alert that is still triaged
     queue_limit: int = Field(default=1000, ge=1)
 
@@ -56,10 +60,25 @@ def _check_zone(name: str) -> str:
     return name
 
 
+def _check_repo(name: str) -> str:
+    if not re.fullmatch(r"[\w{}-]+/(?!\.+$)[\w.{}-]+", name):  # the braces are those of {service}
+        raise ValueError(f"{name!r} is not a GitHub repository; write it like acme/checkout")
+    return name
+
+
 class ServiceSettings(Section):
     logs: tuple[Annotated[str, AfterValidator(check_address)], ...] = ()
     match: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     runbook: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    depends_on: tuple[str, ...] = Field(
+        (), description="The services and deployments that it calls. A triage reads their logs too."
+    )
+    owner: str | None = Field(
+        None, min_length=1, description="The id of the Slack user or group that owns it, or a team's name."
+    )
+    repo: Annotated[str, AfterValidator(_check_repo)] | None = Field(
+        None, description="Its GitHub repository, as owner/name. Its deployments there count as changes."
+    )
     region: str | None = None
     role_arn: str | None = None
     project: str | None = None
@@ -82,6 +101,9 @@ class Config(Section):
     incidents: IncidentSettings = IncidentSettings()
     masking: MaskingSettings = MaskingSettings()
     discovery: DiscoverySettings = DiscoverySettings()
+    service_defaults: ServiceSettings = Field(
+        ServiceSettings(), description="For each service that lacks the key. {service} stands for its name."
+    )
     services: dict[str, ServiceSettings] = {}
     deployments: dict[str, Deployment] = {}
 

@@ -33,6 +33,7 @@ def load_settings(config_path: str | None = None) -> Settings:
     named = config_path or os.environ.get("GEMMA_SRE_CONFIG")
     tables = _read(path) if named or path.exists() else {}
     _name_deployments(tables, env, path)
+    _apply_service_defaults(tables)
     try:
         config = Config.model_validate(tables, context=USER_INPUT)
     except ValidationError as error:
@@ -118,6 +119,33 @@ def _name_deployments(tables: dict[str, Any], env: Environment, path: Path) -> N
             table["name"] = name
 
 
+def _apply_service_defaults(tables: dict[str, Any]) -> None:
+    defaults, services = tables.get("service_defaults"), tables.get("services")
+    if isinstance(defaults, dict) and isinstance(services, dict):  # or else validation says so
+        for name, table in services.items():
+            services[name] = _overlaid(_filled_in(defaults, name), table)
+
+
+def _filled_in(value: Any, service: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled_in(each, service) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_filled_in(each, service) for each in value]
+    return value.replace("{service}", service) if isinstance(value, str) else value  # queries have braces too
+
+
+def _overlaid(defaults: dict[str, Any], table: Any) -> Any:
+    """A service's own metrics are added to the default ones, and `metrics = {}` leaves it none."""
+    if not isinstance(table, dict):
+        return table
+    inner = {
+        key: defaults[key] | own
+        for key, own in table.items()
+        if own and isinstance(own, dict) and isinstance(defaults.get(key), dict)
+    }
+    return defaults | table | inner
+
+
 def _with_default_key(deployments: Mapping[str, Deployment], env: Environment) -> dict[str, Deployment]:
     """VLLM_API_KEY belongs to the server at VLLM_BASE_URL, or else to the only one given by its URL."""
     by_url = [each for each in deployments.values() if each.platform == BY_URL]
@@ -161,3 +189,12 @@ def _check_references(config: Config, path: Path) -> None:
             raise ConfigError(
                 f"{path}: model.deployments names {name}, which is not defined.", suggest(name, known)
             )
+    known = {**known, **config.services}
+    for service, settings in config.services.items():
+        for name in settings.depends_on:
+            if name not in known:
+                add = f"Add [services.{name}] with its logs, or take it out."
+                raise ConfigError(
+                    f"{path}: services.{service}.depends_on names {name}, which is not defined.",
+                    suggest(name, known.keys() - {service}, add),
+                )

@@ -25,6 +25,8 @@ _DOCUMENT_FIELDS = {
     "changes",
     "changes_missed",
     "actions",
+    "owner",
+    "suggestion",
 }
 
 
@@ -62,6 +64,8 @@ class Triage(Record):
     operation_id: str | None = None  # a failed one, whose own message shows the findings
 
     # Added with no model
+    owner: str | None = None  # of the service at fault, or else of the alerted one
+    suggestion: str = ""  # the lines of configuration that name the dependencies which its errors led to
     recognised: FailureMatch | None = None
     precedent: PastIncident | None = None
     changes: Annotated[list[Change], AfterValidator(numbered)] = []

@@ -8,6 +8,7 @@ from infra.core.errors import UsageError
 from infra.core.request import Request
 from infra.core.suggest import listed, suggest
 from infra.logsources.base import LogRef, LogSource, Window
+from infra.settings.base import ServiceSettings
 from jobs.deployments.inventory import all_deployments
 from jobs.runtime.audit import audit
 from jobs.runtime.context import Context
@@ -23,6 +24,7 @@ class Subject:
     sources: list[LogSource]
     is_service: bool = True
     runbook: str | None = None
+    owner: str | None = None
     discovered: list[LogRef] = field(default_factory=list)
 
     def new_triage(
@@ -36,6 +38,7 @@ class Subject:
             discovered=self.discovered,
             alert=alert,
             runbook=self.runbook,
+            owner=self.owner,
             place=request.place,
             at=request.at,
             window=window,
@@ -60,11 +63,10 @@ def service_subject(ctx: Context, name: str) -> Subject:
         raise UsageError(
             f"I know of no logs for {name}.", f"Set logs under [services.{name}] in gemma-sre.toml."
         )
-    configured = ctx.settings.services.get(name)
+    configured = ctx.settings.services.get(name) or ServiceSettings()
     _audit_reading(ctx, name)
-    return Subject(
-        name, [ctx.adapters.log(ref) for ref in refs], runbook=configured.runbook if configured else None
-    )
+    sources = [ctx.adapters.log(ref) for ref in refs]
+    return Subject(name, sources, runbook=configured.runbook, owner=configured.owner)
 
 
 def discovered_subject(ctx: Context, name: str, refs: list[LogRef]) -> Subject:

@@ -43,6 +43,14 @@ def test_dotenv_fills_in_only_what_the_environment_lacks(monkeypatch):
         ('[services.a]\nlogs = ["/var/log/a"]', "start it with one of cloudwatch:"),
         ('[slack]\nbot_token = "x"', "Secrets go in the environment"),
         ('[model]\ndeployments = ["locl"]', "Did you mean local?"),
+        (
+            '[services.api]\ndepends_on = ["order-db"]\n[services.orders-db]',
+            "services.api.depends_on names order-db, which is not defined. Did you mean orders-db?",
+        ),
+        ('[services.api]\ndepends_on = ["redis"]', "Add [services.redis] with its logs"),
+        ('[services.a]\nrepo = "https://github.com/acme/a"', "write it like acme/checkout"),
+        ("[service_defaults]\nlog = []\n[services.a]", "service_defaults.log is not a known key. Did you"),
+        ('[service_defaults]\nlogs = ["/{service}"]\n[services.a]', "service_defaults.logs is wrong"),
         ('[model]\ntimeout = "soon"', "write it like 90s"),
         ('[deployments.a]\nplatform = "local"\nttl = 8', "deployments.a.ttl is wrong: 8 has no unit"),
         ('[deployments.a]\nplatform = "local"\nidle_stop = "30"', "write it like 30s, 30m, 30h or 30d"),
@@ -70,3 +78,24 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(ConfigError, match=f"{name} is wrong"):
         load_settings()
+
+
+def test_a_default_fills_in_each_key_that_a_service_lacks():
+    configure(
+        """
+        [service_defaults]
+        logs = ['gcp:jsonPayload.app="{service}" AND "{}"']
+        repo = "acme/{service}"
+        owner = "S0PLATFORM"
+        [services.api]
+        depends_on = ["db", "local"]
+        [services.db]
+        depends_on = ["api"]
+        logs = ["file:/var/log/db.log"]
+        owner = "U0DBA"
+        """
+    )
+    api, db = load_settings().services.values()
+    assert api.logs == ('gcp:jsonPayload.app="api" AND "{}"',)
+    assert (api.repo, api.owner, api.depends_on) == ("acme/api", "S0PLATFORM", ("db", "local"))
+    assert (db.logs, db.repo, db.owner) == (("file:/var/log/db.log",), "acme/db", "U0DBA")
