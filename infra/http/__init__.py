@@ -1,0 +1,1 @@
+"""HTTP to the servers that hold a team's logs, metrics and deployments."""
