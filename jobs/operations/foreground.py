@@ -1,6 +1,7 @@
 """The shell's way through an operation: ask the person, then drive it here, under the workers' leases."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from infra.core.card import Card
@@ -10,6 +11,7 @@ from jobs.operations import decisions
 from jobs.operations.cleanup import stop_what_it_started
 from jobs.operations.driver import Driver
 from jobs.operations.follow_up import conclude, start_cleanup
+from jobs.operations.interrupts import deferred_interrupt
 from jobs.operations.message import REFRESH_SECONDS, announce
 from jobs.operations.record import Operation, load
 from jobs.operations.transitions import LATE_SECONDS, next_heartbeat
@@ -43,11 +45,12 @@ def run_in_foreground(ctx: Context, operation: Operation) -> Operation:
     """Drive it to its end, or watch whoever is driving it."""
     progress = _Progress(ctx)
     try:
-        while (operation := progress.show(load(ctx.store, operation.id))).active:
-            with suppress(LeaseLost):
-                _drive(ctx, operation, progress)
-                continue
-            time.sleep(_POLL_SECONDS)
+        with deferred_interrupt() as pause:
+            while (operation := progress.show(load(ctx.store, operation.id))).active:
+                with suppress(LeaseLost):
+                    _drive(ctx, operation, progress, pause)
+                    continue
+                pause(_POLL_SECONDS)
     except KeyboardInterrupt:
         _interrupt(ctx, load(ctx.store, operation.id))
         raise
@@ -105,13 +108,14 @@ def _clean_up(ctx: Context, operation: Operation) -> None:
         ctx.ui.show(shell_card(run_in_foreground(ctx, load(ctx.store, stop_id))))
 
 
-def _drive(ctx: Context, operation: Operation, progress: "_Progress") -> None:
+def _drive(ctx: Context, operation: Operation, progress: "_Progress", pause: Callable[[float], None]) -> None:
     with Lease(ctx.store, operation.id) as lease:
         driver = Driver(ctx, operation.id, lease)
         while (operation := driver.advance()).active:
             progress.show(operation)
+            pause(0)
             while time.time() < operation.due and not operation.canceller:
-                time.sleep(_POLL_SECONDS)
+                pause(_POLL_SECONDS)
                 operation = load(ctx.store, operation.id)
 
 

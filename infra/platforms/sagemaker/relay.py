@@ -80,7 +80,9 @@ class _Handler(BaseHTTPRequestHandler):
         offered, length = self.headers.get("Authorization", ""), self.headers.get("Content-Length", "0")
         authorised = hmac.compare_digest(offered.encode(), self.server.authorization.encode())
         if not (authorised and length.isdecimal()):
-            self.close_connection = True  # its body is left unread
+            self.close_connection = True
+            if length.isdecimal():  # closing on unread bytes resets the connection, and loses the reply
+                self.rfile.read(min(int(length), LARGEST_BODY))
             raise InvocationFailed(400 if authorised else 401, "Not a request of gemma-sre")
         return self.rfile.read(int(length))
 
@@ -124,6 +126,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header(*framing)
+        if self.close_connection:  # or the caller sends its next request on it
+            self.send_header("Connection", "close")
         self.end_headers()
 
     def _chunk(self, data: bytes) -> None:

@@ -241,4 +241,5 @@ def test_a_running_serve_stops_what_a_shell_deployed_with_another_redis(runner, 
         assert shell("deploy", "--ttl", "10s", "--yes", env={"REDIS_URL": ""}).returncode == 0
         wait_for(lambda: not runner.rig.billing(), "the stop", seconds=120)
 
-    assert [action for _, action in runner.actions()][:2] == ["recovered", "warned"]
+    # It recovers once more if it looked while the shell was still deploying.
+    assert list(dict.fromkeys(action for _, action in runner.actions()))[:2] == ["recovered", "warned"]

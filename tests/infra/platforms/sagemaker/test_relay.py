@@ -109,7 +109,8 @@ def test_sagemakers_refusals_are_explained_and_never_retried(rig, code, status, 
 
 def test_the_relay_signs_only_completions_and_only_for_the_holder_of_its_key(rig):
     with client(rig) as http:
-        assert http.post("/v1/completions", json=STREAMED, headers={"Authorization": "no"}).status_code == 401
+        refused = http.post("/v1/completions", json=STREAMED, headers={"Authorization": "no"})
+        assert (refused.status_code, refused.headers["Connection"]) == (401, "close")
         assert http.post("/v1/load_lora_adapter", json={}).status_code == 404
         assert http.post("/v1/completions", content="[1]").status_code == 400
         assert http.post("/v1/completions", content=b" " * 7_000_000).status_code == 413
