@@ -1,7 +1,8 @@
 """From logs to evidence, with no model: group, detect, judge, explain. docs/evidence.md has the method."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from agents.parsing.patterns import Pattern, pattern_of
@@ -16,10 +17,10 @@ from agents.ranking.detect.slowness import slowness
 from agents.ranking.explain.candidate import Candidate
 from agents.ranking.explain.episode import explain
 from agents.ranking.explain.excerpt import excerpt
-from agents.ranking.judge import judge
+from agents.ranking.judge import Assessment, judge
 from agents.ranking.overview import chronic, timeline
 from agents.ranking.summary import LogSummary, summarise
-from infra.core.evidence import MAX_FINDING_CHARS, MAX_FINDINGS, Coverage, Evidence, Finding
+from infra.core.evidence import MAX_FINDING_CHARS, MAX_FINDINGS, Coverage, Evidence, Finding, MetricChange
 from infra.core.redaction import redact
 from infra.logsources.base import StreamedLog, Window
 
@@ -27,6 +28,22 @@ _ALL_FINDINGS_CHARS = 7900  # about 2,000 tokens
 _LEAST_ROOM = 1100
 _GRAVITY = ("unknown", "quiet", "recovered", "failing")
 _DETECTORS = (risen_errors, steady_errors, new_error, slowness, silence, crash_loop, failed_exit)
+
+Linker = Callable[[Finding], str | None]  # gives the address of a finding's lines in a cloud's console
+
+
+@dataclass(eq=False)
+class ServiceAnalysis:
+    """One service, ranked by itself, with all that is needed to compare it with others."""
+
+    name: str
+    summaries: list[LogSummary]
+    signals: list[Signal]
+    assessment: Assessment
+    candidates: list[Candidate]  # best first
+    evidence: Evidence
+    link: Linker
+    metrics: list[MetricChange] = field(default_factory=list)
 
 
 def analyse(
@@ -51,24 +68,36 @@ def detect(logs: list[LogSummary]) -> list[Signal]:
 
 
 def evidence_of(summaries: list[LogSummary], alert: AlertText) -> Evidence:
+    return analyse_service("", summaries, alert).evidence
+
+
+def analyse_service(
+    name: str, summaries: list[LogSummary], alert: AlertText, link: Linker = lambda finding: None
+) -> ServiceAnalysis:
     timed = [log for log in summaries if log.total and log.timed]
     # Logs with no timestamps cannot be lined up with any other.
     groups = [timed] * bool(timed) + [[log] for log in summaries if log.total and not log.timed] or [[]]
-    judged = [(judge(group, detect(group), alert), group) for group in groups]
+    detected = [(group, detect(group)) for group in groups]
+    judged = [(judge(group, signals, alert), group) for group, signals in detected]
     judged.sort(key=lambda pair: _GRAVITY.index(pair[0].state), reverse=True)
     explained = [explain(group, assessment, alert) for assessment, group in judged]
     (assessment, group), (candidates, onset) = judged[0], explained[0]
-    return Evidence(
+    ranked = [candidate for each, _ in explained for candidate in each]
+    evidence = Evidence(
         state=assessment.state,
-        findings=_findings([candidate for each, _ in explained for candidate in each]),
-        coverage=_coverage(summaries, timed),
-        onset=_moment(onset) if group is timed else None,
+        findings=findings_of([(name, link, candidate) for candidate in distinct(ranked)[:MAX_FINDINGS]]),
+        coverage=coverage_of(summaries),
+        onset=moment(onset) if group is timed else None,
         chronic=chronic(group, candidates, onset),
         timeline=timeline(timed, candidates) if timed else None,
+        cause_service=name if name and assessment.state == "failing" else None,
     )
+    signals = [signal for _, each in detected for signal in each]
+    return ServiceAnalysis(name, summaries, signals, assessment, ranked, evidence, link)
 
 
-def _findings(candidates: list[Candidate]) -> list[Finding]:
+def distinct(candidates: list[Candidate]) -> list[Candidate]:
+    """Each pattern once, even if several of a service's logs hold it."""
     chosen: list[Candidate] = []
     shown: set[Pattern] = set()
     for candidate in candidates:
@@ -77,18 +106,21 @@ def _findings(candidates: list[Candidate]) -> list[Finding]:
             for other in chosen
             if other.log is not candidate.log
         )
-        if len(chosen) < MAX_FINDINGS and (
-            candidate.silent_for or (candidate.key.pattern not in shown and not twin)
-        ):
+        if candidate.silent_for or (candidate.key.pattern not in shown and not twin):
             chosen.append(candidate)
             shown.add(candidate.key.pattern)
+    return chosen
+
+
+def findings_of(chosen: Sequence[tuple[str, Linker, Candidate]]) -> list[Finding]:
+    """Numbered in this order, and cut to share the room. Each comes with its service's name and linker."""
     findings, left = [], _ALL_FINDINGS_CHARS
-    for number, candidate in enumerate(chosen, 1):
-        reserved = sum(min(_LEAST_ROOM, _size(later)) for later in chosen[number:])
-        findings.append(
-            _finding(f"E{number}", candidate, min(MAX_FINDING_CHARS, max(left - reserved, _LEAST_ROOM)))
-        )
-        left -= len(findings[-1].text)
+    for number, (service, link, candidate) in enumerate(chosen, 1):
+        reserved = sum(min(_LEAST_ROOM, _size(later)) for _, _, later in chosen[number:])
+        finding = _finding(f"E{number}", candidate, min(MAX_FINDING_CHARS, max(left - reserved, _LEAST_ROOM)))
+        finding.service, finding.link = service, link(finding)
+        findings.append(finding)
+        left -= len(finding.text)
     return findings
 
 
@@ -104,8 +136,8 @@ def _finding(name: str, candidate: Candidate, room: int) -> Finding:
         text=text,
         headline=headline,
         count=candidate.count or pattern.count,
-        first_seen=_moment(candidate.since or pattern.first) if timed else None,
-        last_seen=_moment(pattern.last) if timed else None,
+        first_seen=moment(candidate.since or pattern.first) if timed else None,
+        last_seen=moment(pattern.last) if timed else None,
         why=candidate.why,
         role=candidate.role,
         pattern=hashlib.sha256(pattern_of(headline)).hexdigest()[:12],
@@ -115,13 +147,14 @@ def _finding(name: str, candidate: Candidate, room: int) -> Finding:
     )
 
 
-def _coverage(summaries: list[LogSummary], timed: list[LogSummary]) -> Coverage:
+def coverage_of(summaries: list[LogSummary]) -> Coverage:
+    timed = [log for log in summaries if log.total and log.timed]
     sources = [log.coverage for log in summaries]
     return Coverage(
         lines=sum(source.lines for source in sources),
         complete=all(source.status in ("complete", "empty") for source in sources),
-        start=_moment(min((log.start for log in timed), default=None)),
-        end=_moment(max((log.end for log in timed), default=None)),
+        start=moment(min((log.start for log in timed), default=None)),
+        end=moment(max((log.end for log in timed), default=None)),
         sources=[
             source.model_copy(update={"name": redact(source.name), "note": redact(source.note)})
             for source in sources
@@ -129,5 +162,5 @@ def _coverage(summaries: list[LogSummary], timed: list[LogSummary]) -> Coverage:
     )
 
 
-def _moment(at: float | None) -> datetime | None:
+def moment(at: float | None) -> datetime | None:
     return None if at is None else datetime.fromtimestamp(round(at, 3), UTC)

@@ -1,11 +1,15 @@
 """From a service's log sources to its evidence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 from agents.parsing.sample import LogSample
-from agents.ranking.engine import analyse
+from agents.ranking.alert import AlertText
+from agents.ranking.engine import ServiceAnalysis, analyse_service
+from agents.ranking.summary import summarise
 from agents.sampling.sampler import Sampler
 from infra.core.evidence import Evidence, Finding
 from infra.core.redaction import redact
@@ -13,8 +17,17 @@ from infra.logsources.base import Budget, LogSource, QueriedLog, Window
 
 REQUESTS = 36  # for one triage; stopping a query and asking what changed can make it 40
 SECONDS = 75  # long enough to wait out another triage's minute of quota
+DEPENDENCY_REQUESTS = 60  # for all of them together
+DEPENDENCY_SECONDS = 60
 
-_FEWEST_REQUESTS = 12  # for each busy source, however many there are
+
+class _Limits(NamedTuple):
+    requests: int
+    seconds: float
+    fewest: int  # requests for each busy source, however many there are
+
+
+_FEWEST_REQUESTS = 12  # for each busy source of the alerted service
 _THREADS = 8
 _LINK_MARGIN_SECONDS = 60
 _WORDS = re.compile(r"[A-Za-z][A-Za-z ]{10,78}[A-Za-z]")
@@ -23,40 +36,65 @@ _WORDS = re.compile(r"[A-Za-z][A-Za-z ]{10,78}[A-Za-z]")
 def collect_evidence(
     sources: Sequence[LogSource], *, window: Window | None, alert: str = "", grep: str = ""
 ) -> Evidence:
+    """For logs that belong to no named service."""
+    return read_service("", sources, window=window, alert=alert, grep=grep).evidence
+
+
+def read_service(
+    name: str, sources: Sequence[LogSource], *, window: Window | None, alert: str = "", grep: str = ""
+) -> ServiceAnalysis:
     """A source that fails is reported in the coverage, with whatever was read from it before."""
-    queried = [source for source in sources if isinstance(source, QueriedLog)]
-    samples = _sample(queried, window, grep) if queried else []
-    in_order = iter(samples)
-    logs = [next(in_order) if isinstance(source, QueriedLog) else source for source in sources]
-    evidence = analyse(logs, alert=alert, window=window, grep=grep)
-    for log, sample in zip(queried, samples, strict=True):
-        for finding in evidence.findings:
-            if finding.source == redact(log.name):
-                finding.link = _link(log, sample, finding)
-    return evidence
+    return _read({name: sources}, window, alert, grep, _Limits(REQUESTS, SECONDS, _FEWEST_REQUESTS))[0]
 
 
-def _sample(logs: list[QueriedLog], window: Window | None, grep: str) -> list[LogSample]:
+def read_services(
+    services: Mapping[str, Sequence[LogSource]], *, window: Window | None, grep: str = ""
+) -> list[ServiceAnalysis]:
+    """The services that an alerted one depends on, side by side in one budget. Give the nearest first."""
+    return _read(services, window, "", grep, _Limits(DEPENDENCY_REQUESTS, DEPENDENCY_SECONDS, 1))
+
+
+def _read(
+    services: Mapping[str, Sequence[LogSource]], window: Window | None, alert: str, grep: str, limits: _Limits
+) -> list[ServiceAnalysis]:
+    queried = [each for sources in services.values() for each in sources if isinstance(each, QueriedLog)]
+    samples = iter(_sample(queried, window, grep, limits) if queried else [])
+    analyses = []
+    for name, sources in services.items():
+        logs = [next(samples) if isinstance(source, QueriedLog) else source for source in sources]
+        sampled = [
+            (source, log)
+            for source, log in zip(sources, logs, strict=True)
+            if isinstance(source, QueriedLog) and isinstance(log, LogSample)
+        ]
+        summaries = [summarise(log, window, grep) for log in logs]
+        analyses.append(analyse_service(name, summaries, AlertText(alert), partial(_link, sampled)))
+    return analyses
+
+
+def _sample(logs: list[QueriedLog], window: Window | None, grep: str, limits: _Limits) -> list[LogSample]:
     if window is None:
         raise ValueError("a queried log needs a window")
-    share = max(_FEWEST_REQUESTS, REQUESTS // len(logs))
-    samplers = [Sampler(log, window, Budget(share, SECONDS), grep) for log in logs]
+    share = max(limits.fewest, limits.requests // len(logs))
+    samplers = [Sampler(log, window, Budget(share, limits.seconds), grep) for log in logs]
     if len(samplers) == 1:  # in this thread, where Ctrl-C and a job's timeout reach it
         samplers[0].begin()
         return [samplers[0].finish()]
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(Sampler.begin, samplers))
-        left = REQUESTS - sum(sampler.budget.spent for sampler in samplers)
+        left = limits.requests - sum(sampler.budget.spent for sampler in samplers)
         busy = [sampler.budget for sampler in samplers if sampler.wants_more]
         for budget in busy:
-            budget.requests = max(_FEWEST_REQUESTS, budget.spent + left // len(busy))
+            budget.requests = max(limits.fewest, budget.spent + left // len(busy))
         return list(pool.map(Sampler.finish, samplers))
 
 
-def _link(log: QueriedLog, sample: LogSample, finding: Finding) -> str | None:
+def _link(sampled: list[tuple[QueriedLog, LogSample]], finding: Finding) -> str | None:
     """Narrowed by a few of the finding's words, as a minute of a busy log is many screens long."""
-    if not finding.first_seen:
+    own = [(log, sample) for log, sample in sampled if redact(log.name) == finding.source]
+    if not own or not finding.first_seen:
         return None
+    log, sample = own[0]
     start = finding.first_seen.timestamp() - _LINK_MARGIN_SECONDS
     end = (finding.last_seen or finding.first_seen).timestamp() + _LINK_MARGIN_SECONDS
     words = max(_WORDS.findall(finding.headline), key=len, default="")
