@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from handlers.alerts.events import read_alert
 from tests.handlers.alerts.senders import ALERTS, NOT_ALERTS, attached, blocks, bot
 from tests.standins.slack import SAMPLE_ALERTS, alert_event
-from tests.support.alerts import read_alert
 
 SAMPLES = {path.stem: json.loads(path.read_text()) for path in sorted(SAMPLE_ALERTS.glob("*.json"))}
 
@@ -197,3 +197,21 @@ SHAPES = st.recursive(
 def test_a_malformed_message_is_read_or_passed_over(parts):
     alert = read_alert(bot() | parts)
     assert alert is None or alert.name
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"text": "<http://prom:9090/graph?g0.expr=QUERY&amp;g0.tab=1|Source>"},
+        {"text": "Source: https://prom.example.com/query?g0.range_input=1h&amp;g0.expr=QUERY"},
+        {"actions": [{"type": "button", "text": "Query", "url": "http://prom/graph?g0.expr=QUERY&g0.tab=1"}]},
+    ],
+)
+def test_the_query_is_read_from_a_generator_link(body):
+    event = alert_event("alertmanager_firing")
+    assert read_alert(event).query == ""
+    linked = {**event, "attachments": [event["attachments"][0] | body]}
+
+    alert = read_alert(reworded(linked, "QUERY", "rate%28a%7Bb%3D%22c%22%7D%5B5m%5D%29+%3E+0.5"))
+
+    assert alert.query == 'rate(a{b="c"}[5m]) > 0.5'
