@@ -15,7 +15,7 @@ from bot.slack.ui import SlackUi
 from bot.terminal.ui import TerminalUi
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
 from infra.changes.base import ChangeFeed
-from infra.charts.base import Chart
+from infra.charts.base import Chart, TimeChart
 from infra.chat.base import Chat
 from infra.chat.console import SilentChat
 from infra.core.alert import Alert
@@ -26,6 +26,8 @@ from infra.core.request import HOME_PREFIX, NOWHERE, SYSTEM, TERMINAL_PREFIX, Pl
 from infra.load.base import LoadGenerator
 from infra.logsources import registry as log_sources
 from infra.logsources.base import LogRef, LogSource, ProgressCallback, SourceContext, StreamedLog
+from infra.metrics import registry as metric_sources
+from infra.metrics.base import MetricRef, MetricSource
 from infra.model.base import Endpoint, Model
 from infra.platforms.base import Platform
 from infra.platforms.registry import BUILT_IN, platform_config, platform_configs
@@ -125,6 +127,9 @@ class Wiring(Adapters):
     def change_feeds(self, refs: Sequence[LogRef]) -> list[ChangeFeed]:
         return log_sources.change_feeds(refs, self._source_context())
 
+    def metric(self, ref: MetricRef) -> MetricSource:
+        return metric_sources.open_metric(ref, self.settings.env)
+
     def platform(self, name: str) -> Platform:
         platform: Platform = pkgutil.resolve_name(platform_config(name).ADAPTER)(self.settings.env)
         return platform
@@ -159,10 +164,10 @@ class Wiring(Adapters):
 
         return CloudWeightStore(self.settings.env)
 
-    def draw(self, chart: Chart) -> bytes:
-        from infra.charts.png import draw
+    def draw(self, chart: Chart | TimeChart) -> bytes:
+        from infra.charts import png, timeline
 
-        return draw(chart)
+        return timeline.draw(chart) if isinstance(chart, TimeChart) else png.draw(chart)
 
     def _source_context(self) -> SourceContext:
         # The store is made only when a source asks, so that reading a file needs none.
@@ -208,6 +213,7 @@ def preload(settings: Settings) -> None:
     refs = [ref for service in settings.services.values() for ref in service.log_refs()]
     own_logs = (wiring.platform(each.platform).log_source(each) for each in settings.deployments.values())
     log_sources.preload([*refs, *filter(None, own_logs)])
+    metric_sources.preload(ref for service in settings.services.values() for ref in service.metric_refs())
     platforms = {deployment.platform for deployment in settings.deployments.values()}
     names = [platform_config(name).ADAPTER for name in {*platforms, BUILT_IN}]
     names += [

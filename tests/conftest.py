@@ -10,7 +10,16 @@ from infra.core.redaction import use_key
 from tests.support.processes import RedisServer
 
 OURS = ("AWS_", "GEMMA_SRE_", "GOOGLE_", "KUBE", "SLACK_", "VLLM_", "LANGCHAIN_", "LANGSMITH_", "OPENAI_")
-ALSO_OURS = {"REDIS_URL", "PORT", "MODEL_NAME", "HF_TOKEN", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+ALSO_OURS = {
+    "REDIS_URL",
+    "PORT",
+    "MODEL_NAME",
+    "HF_TOKEN",
+    "PROMETHEUS_URL",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+}
 NOBODY_LISTENS = "http://127.0.0.1:9"
 
 for name in list(os.environ):

@@ -1,9 +1,10 @@
-"""Each log source, and the records of change that go with them, read as a triage would."""
+"""Each log source and metric, and the records of change that go with them, read as a triage would."""
 
 import time
 from collections.abc import Sequence
 from functools import partial
 
+from agents.metrics.reading import Metric
 from bot.doctor.probes import Probe, ProbeResult
 from infra.changes.base import ChangeFeed, IncompleteRead
 from infra.core.errors import SourceError
@@ -26,9 +27,16 @@ def source_probes(ctx: Context) -> list[Probe]:
     without_logs = [
         Probe(f"Service {name}", partial(_no_logs, name))
         for name, service in configured.items()
-        if not service.logs and name not in ctx.settings.deployments
+        if not (service.logs or service.metrics) and name not in ctx.settings.deployments
     ]
-    return [*without_logs, *(log_probe(ctx, ref) for ref in refs), *_feed_probes(ctx, refs)]
+    metrics = [
+        Probe(
+            f"Metric {ref.name} of {name}", partial(_read_metric, Metric(name, ref, ctx.adapters.metric(ref)))
+        )
+        for name, service in configured.items()
+        for ref in service.metric_refs()
+    ]
+    return [*without_logs, *(log_probe(ctx, ref) for ref in refs), *metrics, *_feed_probes(ctx, refs)]
 
 
 def log_probe(ctx: Context, ref: LogRef) -> Probe:
@@ -48,6 +56,15 @@ def _read(source: LogSource) -> ProbeResult:
             "warning", f"It can be read, but {empty}.", "If it should have lines, check its address."
         )
     return ProbeResult("ok", "It can be read.")
+
+
+def _read_metric(metric: Metric) -> ProbeResult:
+    now = time.time()
+    _, series = metric.read(Window(now - HOUR, now), Budget(_REQUESTS, _SECONDS))
+    if not series:
+        fix = "If it should have values, check its name, its labels or dimensions, and the region."
+        return ProbeResult("warning", "It can be read, but has no value from the last hour.", fix)
+    return ProbeResult("ok", f"It can be read, and has {len(series):,} series.")
 
 
 def _no_logs(name: str) -> ProbeResult:

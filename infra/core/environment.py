@@ -25,6 +25,10 @@ class Environment(Section):
     hf_token: SecretStr | None = None
     model_name: str | None = None
     port: int | None = Field(default=None, ge=1, le=65_535)
+    prometheus_url: SecretStr | None = Field(
+        default=None,
+        description="The Prometheus that metrics are read from. It may hold a user and password.",
+    )
     redis_tls_options: SecretStr | None = (
         None  # added to the query of a rediss:// URL, which a host may manage
     )

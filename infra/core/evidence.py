@@ -9,6 +9,7 @@ MAX_FINDINGS = 5
 MAX_FINDING_CHARS = 2500
 
 LogState = Literal["failing", "recovered", "quiet", "unknown"]
+MetricUnit = Literal["number", "percent", "ratio", "bytes", "seconds", "milliseconds", "microseconds"]
 
 
 class Finding(BaseModel):
@@ -78,13 +79,21 @@ class AffectedValue(BaseModel):
 
 
 class MetricChange(BaseModel):
-    """A metric that stepped or climbed."""
+    """A metric that stepped, climbed or fell."""
 
     name: str
     service: str
     before: float
     after: float
     at: datetime
+    id: str = ""  # M1, M2, … within one triage, so that the model can cite it
+    unit: MetricUnit = "number"
+    series: str = ""  # which of a query's series moved most, if it has several
+    ended: datetime | None = None  # when it came back, or its series stopped
+    gradual: bool = False
+    is_trouble: bool = True  # or else it only moved, as traffic does
+    is_symptom: bool = False  # it measures what callers see, such as errors or latency, and not why
+    points: list[tuple[int, float]] = []  # epoch seconds and a value, enough to draw it
 
 
 class Evidence(BaseModel):

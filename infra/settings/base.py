@@ -11,6 +11,8 @@ from infra.core.records import DAY, HOUR, MINUTE
 from infra.core.times import Duration
 from infra.logsources.base import LogRef
 from infra.logsources.registry import check_address
+from infra.metrics.base import MetricRef
+from infra.metrics.registry import check_metric_address
 from infra.platforms.deployment import Deployment
 
 
@@ -79,6 +81,9 @@ class ServiceSettings(Section):
     repo: Annotated[str, AfterValidator(_check_repo)] | None = Field(
         None, description="Its GitHub repository, as owner/name. Its deployments there count as changes."
     )
+    metrics: dict[str, Annotated[str, AfterValidator(check_metric_address)]] = Field(
+        {}, description="Its metrics by name, each prometheus:QUERY or cloudwatch:NAMESPACE/METRIC?Dim=value."
+    )
     region: str | None = None
     role_arn: str | None = None
     project: str | None = None
@@ -89,6 +94,13 @@ class ServiceSettings(Section):
         return [
             LogRef(scheme, target, self.region, self.role_arn, self.project, self.timezone)
             for scheme, _, target in addresses
+        ]
+
+    def metric_refs(self) -> list[MetricRef]:
+        addresses = ((name, *address.partition(":")) for name, address in self.metrics.items())
+        return [
+            MetricRef(name, scheme, target, self.region, self.role_arn)
+            for name, scheme, _, target in addresses
         ]
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
 from infra.changes.base import ChangeFeed
-from infra.charts.base import Chart
+from infra.charts.base import Chart, TimeChart
 from infra.chat.base import Chat
 from infra.core.alert import Alert
 from infra.core.request import Place
 from infra.load.base import LoadGenerator
 from infra.logsources.base import LogRef, LogSource, StreamedLog
+from infra.metrics.base import MetricRef, MetricSource
 from infra.model.base import Endpoint, Model
 from infra.platforms.base import Platform
 from infra.store.base import Meter, Queue, Store
@@ -46,6 +47,9 @@ class Adapters(ABC):
     def change_feeds(self, refs: Sequence[LogRef]) -> list[ChangeFeed]: ...
 
     @abstractmethod
+    def metric(self, ref: MetricRef) -> MetricSource: ...
+
+    @abstractmethod
     def platform(self, name: str) -> Platform: ...
 
     @abstractmethod
@@ -67,5 +71,5 @@ class Adapters(ABC):
     def weights(self) -> WeightStore: ...
 
     @abstractmethod
-    def draw(self, chart: Chart) -> bytes:
+    def draw(self, chart: Chart | TimeChart) -> bytes:
         """As a PNG."""

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
-from tests.support.processes import free_port, running
+from tests.support.processes import free_port, running, wait_for
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "prometheus" / "usr" / "bin"
 
@@ -45,7 +47,6 @@ def alertmanager(folder, webhook):
 @contextmanager
 def prometheus(folder, *, job, target_port, rule, alertmanager_port):
     """Scrapes one target and evaluates one alerting rule, every second."""
-    port = free_port()
     rules = _written(folder / "rules.yml", {"groups": [{"name": job, "rules": [rule]}]})
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -53,12 +54,39 @@ def prometheus(folder, *, job, target_port, rule, alertmanager_port):
         "scrape_configs": [{"job_name": job, **_target(target_port)}],
         "alerting": {"alertmanagers": [_target(alertmanager_port)]},
     }
+    resend = "--rules.alert.resend-delay=10s"  # in case the first is sent before Alertmanager is discovered
+    with _server(folder, config, resend) as port:
+        yield port
+
+
+def scraping(folder, ports):
+    """Scrapes each job's port, every second."""
+    jobs = [{"job_name": job, **_target(port)} for job, port in ports.items()]
+    return _server(folder, {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs})
+
+
+@contextmanager
+def backfilled(folder, series):
+    """Holds the points of each series, named as OpenMetrics writes it. Gives its URL."""
+    lines = [f"{name} {value} {at}\n" for name, points in series.items() for at, value in points]
+    (folder / "series.txt").write_text("".join(lines) + "# EOF\n")
+    create = ["tsdb", "create-blocks-from", "openmetrics", folder / "series.txt", folder / "prometheus"]
+    subprocess.run([program("promtool"), *create], check=True, capture_output=True, timeout=120)
+    with _server(folder, {}) as port:
+        url = f"http://127.0.0.1:{port}"
+        wait_for(lambda: httpx.get(f"{url}/-/ready", timeout=60).is_success, "Prometheus to load its data")
+        yield url
+
+
+@contextmanager
+def _server(folder, config, *options):
+    port = free_port()
     command = [
         program("prometheus"),
         f"--config.file={_written(folder / 'prometheus.yml', config)}",
         f"--storage.tsdb.path={folder / 'prometheus'}",
         f"--web.listen-address=127.0.0.1:{port}",
-        "--rules.alert.resend-delay=10s",  # in case the first is sent before Alertmanager is discovered
+        *options,
     ]
     with running(command, port):
         yield port

@@ -1,0 +1,1 @@
+"""Which of a service's metrics moved, and whether that is trouble."""
