@@ -22,6 +22,7 @@ from jobs.incidents.monitor import MONITOR
 from jobs.incidents.mute import MUTE
 from jobs.incidents.recovery import CHECK_AGAIN, VERIFY
 from jobs.incidents.reports import INCIDENTS, REPORT
+from jobs.incidents.services import SERVICES
 from jobs.operations.auto_stop import CHECK_LIMITS, KEEP
 from jobs.operations.commands import APPROVE, CANCEL, CHANGES, REJECT
 from jobs.operations.driver import ADVANCE_WHEN_DUE
@@ -39,6 +40,7 @@ from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
 _ROWS = (
     LOGS,
+    SERVICES,
     ASK,
     INCIDENTS,
     REPORT,

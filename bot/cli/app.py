@@ -128,5 +128,5 @@ def _run(line: _CommandLine) -> int:
             name not in COMMANDS and (meant := nearest(name, [*PROCESSES, *COMMANDS])) in PROCESSES
         ):
             raise UsageError(f"There is no command {name!r}.", f"Did you mean {meant}?")
-    command, args = parse(COMMANDS, from_argv(line.words))
+    command, args = parse(COMMANDS, from_argv(line.words), in_shell=True)
     return run_in_shell(load_settings(line.config), command, args, ShellOptions(json=line.json, yes=line.yes))

@@ -30,7 +30,7 @@ _GREETING = Card(
 )
 _SAMPLE_ALERT = Card(
     f"SAMPLE ALERT: {SERVICE} is answering 5% of requests with 5xx",
-    [Note("The service and its log are invented. The queue and the evidence engine are the real ones.")],
+    [Note("The services and their logs are invented. The queue and the evidence engine are the real ones.")],
     "warning",
 )
 

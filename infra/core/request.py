@@ -23,6 +23,11 @@ class Place(BaseModel):
         """Whether a message there outlasts the command, so that it can be edited and answered."""
         return self not in (SHELL, NOWHERE)
 
+    @property
+    def can_edit(self) -> bool:
+        """Whether a later version of a message replaces it. A terminal can only add to what it printed."""
+        return self.is_chat and not self.channel.startswith(TERMINAL_PREFIX)
+
 
 class Actor(BaseModel):
     model_config = ConfigDict(frozen=True)

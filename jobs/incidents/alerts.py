@@ -50,8 +50,9 @@ def _still_unread(ctx: Context, incident: Incident) -> Incident | None:
     """The incident whose analysis this one shows, if that got no log lines and is worth another try."""
     owner = ctx.store.get(Incident, incident.triage_id or incident.id) or incident
     if record := ctx.store.get(Triage, owner.id):
-        interrupted = record.diagnosing and ctx.request.attempt > 0  # after this job's own second reading
-        failed = not record.operation_id and (interrupted or not record.evidence.coverage.lines)
+        unfinished = record.diagnosing or bool(record.following)
+        interrupted = unfinished and ctx.request.attempt > 0  # after this job's own second reading
+        failed = not record.operation_id and (interrupted or not record.has_lines)
     elif owner.unmapped is None:  # its job is still reading, or has crashed
         failed = time.time() > owner.opened_at + TRIAGE_TIMEOUT
     else:
@@ -86,7 +87,7 @@ def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str
     fired = incident.opened_at if now - 6 * HOUR < incident.opened_at < now else now
     record = subject.new_triage(ctx.request, Window(fired - HOUR, now), alert.text, incident.id)
     record.place = incident.place
-    triage(ctx, TriageRun(record, subject.sources, suspected=args.suspected))
+    triage(ctx, TriageRun(record, subject, suspected=args.suspected))
 
 
 def _subject(ctx: Context, alert: Alert, service: str | None) -> Subject | None:

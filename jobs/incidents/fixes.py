@@ -20,6 +20,7 @@ from jobs.triage.incident import (
     Incident,
     IncidentIndex,
     TimelineEntry,
+    fault_key,
     latest_incident,
     service_key,
     update_incident,
@@ -53,17 +54,18 @@ def after_operation(ctx: Context, args: IdArgs) -> Result:
 
 
 def _related_triage(ctx: Context, operation: Operation) -> Triage | None:
-    """The one whose button proposed it, or else that of the deployment's open incident."""
+    """The one whose button proposed it, or else that of an open incident of or from the deployment."""
     if operation.origin:
         return ctx.store.get(Triage, operation.origin)
-    incident = latest_incident(ctx.store, service_key(operation.change.deployment))
-    if (
-        incident
-        and incident.triage_id
-        and incident.state == "open"
-        and incident.opened_at < operation.proposed_at
-    ):
-        return ctx.store.get(Triage, incident.triage_id)
+    for index_key in (service_key(operation.change.deployment), fault_key(operation.change.deployment)):
+        incident = latest_incident(ctx.store, index_key)
+        if (
+            incident
+            and incident.triage_id
+            and incident.state == "open"
+            and incident.opened_at < operation.proposed_at
+        ):
+            return ctx.store.get(Triage, incident.triage_id)
     return None
 
 

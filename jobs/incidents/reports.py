@@ -51,6 +51,7 @@ def search_incidents(ctx: Context, text: str) -> list[Incident]:
             incident.state,
             incident.name,
             incident.service or "",
+            incident.cause_service or "",
             incident.alert,
             incident.cause,
             fix,
@@ -84,7 +85,7 @@ def _named(ctx: Context, incident_id: str | None) -> Incident:
 
 def _document(incident: Incident) -> dict[str, Any]:
     fields = incident.model_dump(
-        mode="json", include={"id", "name", "service", "firings", "cause", "fix", "link"}
+        mode="json", include={"id", "name", "service", "firings", "cause", "cause_service", "fix", "link"}
     )
     times = {"opened_at": incident.opened_at, "resolved_at": incident.resolved_at}
     return (

@@ -88,7 +88,7 @@ def _sibling_triage(transaction: Transaction, service: str, incident: Incident) 
         return None
     # One that found nothing soon goes stale: the new alert may be the real outage.
     triage = transaction.get(Triage, sibling.triage_id or "")
-    if triage and not triage.evidence.coverage.lines:
+    if triage and not triage.has_lines:
         return None
     within = _SHARES_WITHIN if triage is None or triage.evidence.state == "failing" else _QUIET_SHARES_WITHIN
     return sibling.triage_id if abs(incident.opened_at - sibling.opened_at) < within else None

@@ -40,6 +40,7 @@ class Syntax:
     placeholder: str
     positional: bool = False
     phrase: bool = False  # takes every word up to the next option, so that it needs no quotes
+    paths: bool = False  # takes the remaining words as a list, in the shell only
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from jobs.runtime.views.errors import crash_card, died_card
 
 log = logging.getLogger(__name__)
 
-_USED_AS_GIVEN = ("email", "service", "url")  # an address to write to, a file's path, a download
+_USED_AS_GIVEN = ("email", "service", "files", "url")  # an address to write to, files' paths, a download
 
 
 def submit(jobs: Jobs, request: Request) -> None:

@@ -56,7 +56,9 @@ def user_commands(commands: Mapping[str, Command]) -> dict[str, Command]:
     return {name: command for name, command in commands.items() if command.summary}
 
 
-def parse(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, dict[str, Any]]:
+def parse(
+    commands: Mapping[str, Command], words: list[Word], *, in_shell: bool = False
+) -> tuple[Command, dict[str, Any]]:
     """The command and its checked arguments. Raises UsageError."""
     commands = user_commands(commands)
     if not words or words[0].value in ("--help", "-h"):
@@ -65,7 +67,7 @@ def parse(commands: Mapping[str, Command], words: list[Word]) -> tuple[Command, 
     command, rest = _find_command(commands, words)
     if any(not word.quoted and word.value in ("--help", "-h") for word in rest[:1] + rest[-1:]):
         return commands["help"], {"command": command.name}
-    given = _Binder(command).bind(deque(rest))
+    given = _Binder(command, in_shell).bind(deque(rest))
     return command, validate(command, given).model_dump(mode="json", exclude_unset=True)
 
 
@@ -104,9 +106,10 @@ def _usage_error(command: Command, cause: str, hint: str = "") -> UsageError:
 class _Binder:
     """Gives each word to a parameter."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: Command, in_shell: bool) -> None:
         self._command = command
-        everything = parameters(command)
+        # In a chat, "logs look odd today" must not parse, so that it is taken as a question.
+        everything = [each for each in parameters(command) if in_shell or not each.typed.paths]
         self._options = {each.label: each for each in everything if not each.typed.positional}
         self._positionals = [each for each in everything if each.typed.positional]
         self._given: dict[str, Any] = {}
@@ -158,7 +161,9 @@ class _Binder:
 
     def _bind_positionals(self, loose: list[Word]) -> None:
         for parameter in self._positionals:
-            if loose:
+            if loose and parameter.typed.paths:
+                self._given[parameter.field], loose = [word.value for word in loose], []
+            elif loose:
                 taken = len(loose) if parameter.typed.phrase else 1
                 self._given[parameter.field], loose = phrase(loose[:taken]), loose[taken:]
         if loose:

@@ -1,32 +1,38 @@
-"""`logs`: triage a service, a file, a paste or an attachment."""
+"""`logs`: triage a service, files, a paste or attachments."""
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from infra.chat.base import Upload
 from infra.core.errors import UsageError
 from infra.core.records import HOUR
 from infra.core.suggest import suggest
 from infra.core.times import TimeText, parse_duration, parse_time
-from infra.logsources.base import LogRef, Window
+from infra.logsources.base import Window
+from infra.platforms.registry import BUILT_IN
 from infra.settings.base import Settings
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
+from jobs.triage.given_logs import files_subject, is_path, subject_from
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import triage_in
 from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, only_service, service_names, service_subject, subject_of
 
-_MAX_UPLOADS = 5
+_MAX_UPLOADS = 10  # as many as Slack lets one message have
 
 
 class LogsArgs(Args):
     service: Annotated[str | None, Syntax("SERVICE", positional=True)] = Field(
-        None, description="A service or a deployment. In the shell, also a file, or - for standard input."
+        None,
+        description="A service or deployment. In the shell, also a file, a folder, or - for standard input.",
+    )
+    files: Annotated[SkipJsonSchema[list[str]], Syntax("FILE…", positional=True, paths=True)] = Field(
+        [], description="In the shell, the logs of more services. The first file is the alerted one's."
     )
     since: Annotated[TimeText | None, Syntax("1h")] = Field(
         None, description="How far back to read, or from when. A file is read whole unless a time is given."
@@ -54,57 +60,56 @@ def logs(ctx: Context, args: LogsArgs) -> Result:
     subject = _subject(ctx, args)
     window = _window(ctx, args, whole_by_default=not subject.is_service)
     record = subject.new_triage(ctx.request, window, args.alert)
-    return triage(ctx, TriageRun(record, subject.sources, args.grep, use_model=not args.no_model))
+    return triage(ctx, TriageRun(record, subject, args.grep, use_model=not args.no_model))
 
 
 def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
     sources = [ctx.adapters.pasted_log(upload.name, ctx.ui.chat.download(upload)) for upload in args.uploads]
-    subject = Subject(", ".join(upload.name for upload in args.uploads), [*sources], is_service=False)
+    subject = subject_from(", ".join(upload.name for upload in args.uploads), sources, args.alert)
     record = subject.new_triage(ctx.request, None, args.alert)
-    return triage(ctx, TriageRun(record, subject.sources, use_model=not args.no_model))
+    return triage(ctx, TriageRun(record, subject, use_model=not args.no_model))
 
 
 def _is_file_or_paste(settings: Settings, args: Mapping[str, Any]) -> bool:
     """Its folder may be an application's, whose .env names that application's Redis."""
     name = args.get("service")
-    return args.get("text") is not None or (
-        isinstance(name, str) and name not in settings.services and _is_file(name)
-    )
+    is_file = isinstance(name, str) and _means_path(settings, name)
+    return is_file or bool(args.get("files")) or args.get("text") is not None
 
 
-def _is_file(name: str) -> bool:
-    # Path's own methods raise on a name that is too long.
-    return name == "-" or (os.path.exists(name) and not os.path.isdir(name))  # noqa: PTH110, PTH112
+def _means_path(settings: Settings, name: str) -> bool:
+    """A folder is often called after the service or deployment whose code it holds."""
+    if os.path.isdir(name):  # noqa: PTH112 (Path's own raises on a name that is too long)
+        return name.lower() not in map(str.lower, [*settings.services, *settings.deployments, BUILT_IN])
+    return name not in settings.services and is_path(name)
 
 
 def _subject(ctx: Context, args: LogsArgs) -> Subject:
+    name = args.service
     if args.text is not None:
-        if args.service:
+        if name:
             raise UsageError("logs was given both a service and --text.", "Give one of them.")
         paste = ctx.adapters.pasted_log("the paste", args.text.encode(errors="replace"))
-        return Subject("The pasted log", [paste], is_service=False)
-    if args.service is None:
+        return subject_from("The pasted log", [paste], args.alert)
+    if name is None and not args.files:
         topic = triage_in(ctx.ui.store, ctx.request.conversation)
         return subject_of(ctx, topic) if topic and topic.service else service_subject(ctx, only_service(ctx))
-    if ctx.ui.is_trusted and args.service not in ctx.settings.services:
-        return _file_or_service(ctx, args.service)
-    if "/" in args.service and args.service not in ctx.settings.services:
+    if name and ctx.ui.is_trusted:
+        return _files_or_service(ctx, name, args)
+    if name is None or args.files or ("/" in name and name not in ctx.settings.services):
         raise UsageError(
             "From a chat I read only the logs in my configuration, never a path.",
             "Name a service, paste or attach the log, or run `gemma-sre logs FILE` in a shell.",
         )
-    return service_subject(ctx, args.service)
+    return service_subject(ctx, name)
 
 
-def _file_or_service(ctx: Context, name: str) -> Subject:
-    if _is_file(name):
-        label = "Standard input" if name == "-" else Path(name).name
-        return Subject(label, [ctx.adapters.log(LogRef("file", name))], is_service=False)
+def _files_or_service(ctx: Context, name: str, args: LogsArgs) -> Subject:
+    if args.files or _means_path(ctx.settings, name):
+        return files_subject(ctx, [name, *args.files], args.alert)
     known = service_names(ctx)
     if name.lower() in map(str.lower, known):
         return service_subject(ctx, name)
-    if os.path.isdir(name):  # noqa: PTH112
-        raise UsageError(f"{name} is a folder.", "Name one log file in it.")
     raise UsageError(
         f"There is no file or service {name[:200]!r}.",
         suggest(

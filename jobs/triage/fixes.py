@@ -1,4 +1,4 @@
-"""The fixes that a triage may offer: typed changes to its own deployment, whose plans would be accepted."""
+"""A triage's fixes: typed changes to the deployment at fault, whose plans would be accepted."""
 
 from contextlib import suppress
 
@@ -37,13 +37,13 @@ def plannable(ctx: Context, triage: Triage, actions: list[Action]) -> list[Actio
 
 
 def change_for(triage: Triage, action: Action) -> ChangeRequest:
-    return ChangeRequest(verb=action.verb, deployment=triage.service or "", overrides=action.overrides)
+    return ChangeRequest(verb=action.verb, deployment=triage.suspect or "", overrides=action.overrides)
 
 
 def _own_deployment(ctx: Context, triage: Triage) -> tuple[Deployment, Observed | None] | None:
-    if triage.service is None or triage.discovered:
+    if triage.suspect is None or (triage.discovered and triage.suspect == triage.service):
         return None
-    if (deployment := all_deployments(ctx).get(triage.service)) is None:
+    if (deployment := all_deployments(ctx).get(triage.suspect)) is None:
         return None
     try:
         return deployment, ctx.adapters.platform(deployment.platform).observe(deployment)

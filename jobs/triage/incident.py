@@ -61,6 +61,7 @@ class Incident(Record):
     unmapped: str | None = None  # set if there are no logs to read: why not, if there is more to say
     recognised: FailureMatch | None = None  # in the alert itself, where there are no logs
     cause: str = ""
+    cause_service: str | None = None  # the service at fault
     fix: Fix | None = None
     timeline: list[TimelineEntry] = []
 
@@ -83,7 +84,7 @@ class Incident(Record):
 
 
 class IncidentIndex(Record):
-    """The latest incident of an alert, a service or a cause; `id` says which."""
+    """The latest incident of an alert, a service, a fault or a cause; `id` says which."""
 
     KIND = "incident-pointer"
 
@@ -93,6 +94,10 @@ class IncidentIndex(Record):
 
 def service_key(service: str) -> str:
     return f"service/{service}"
+
+
+def fault_key(service: str) -> str:
+    return f"fault/{service}"
 
 
 def latest_incident(reader: Transaction, index_key: str) -> Incident | None:

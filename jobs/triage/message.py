@@ -11,10 +11,12 @@ from jobs.triage.views import triage_card
 
 
 def show_triage(ctx: Context, triage_id: str) -> Place | None:
-    """Returns its thread; None if there is no such triage."""
+    """Returns its thread; None if there is no such triage to show."""
 
     def render() -> tuple[Card, Place] | None:
         if (triage := ctx.ui.store.get(Triage, triage_id)) is None:
+            return None
+        if triage.following and not triage.place.can_edit:  # the answer may yet be another service
             return None
         incident = ctx.ui.store.get(Incident, triage_id)
         return triage_card(triage, incident, buttons=ctx.ui.buttons), triage.place

@@ -1,6 +1,7 @@
 """A triage, from logs to a diagnosis. Slack, the shell and MCP all run this one list."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from infra.store.base import Timer
@@ -16,10 +17,11 @@ TRIAGE_TIMEOUT = 600
 # Each stage with its queue. The model's has other workers, so no evidence waits for a diagnosis.
 STAGES = (
     ("triage", stages.read_logs),
-    ("triage", stages.match_known_failure),
-    ("triage", stages.recall_past_incident),
-    ("triage", stages.post),  # the evidence goes out before any other cloud API is asked
+    ("triage", stages.post),  # the alerted service's evidence goes out before anything else is asked
     ("triage", stages.link_thread),
+    ("triage", stages.read_dependencies),
+    ("triage", stages.post),
+    ("triage", stages.remember),
     ("triage", stages.find_changes),  # before the diagnosis, so that the model sees them
     ("triage", stages.offer_fixes),
     ("triage", stages.post),
@@ -30,8 +32,8 @@ STAGES = (
 
 def triage(ctx: Context, run: TriageRun) -> Result:
     stored = ctx.ui.store.get(Triage, run.triage.id)
-    if stored and (stored.evidence.coverage.lines or not run.sources):  # this job ran before, and died
-        run = TriageRun.resume(stored)
+    if stored and (stored.has_lines or not run.subject):  # this job ran before, and died
+        run = replace(run, triage=stored.model_copy(), saved=stored)
     with suppress(AlreadyTriaged):
         _run_stages(ctx, run, "triage")
         if run.triage.diagnosing:
@@ -50,6 +52,8 @@ def abandon_diagnosis(cause: str, ctx: Context, args: IdArgs) -> Result:
     ctx.store.clear_timer(Timer(stages.DIAGNOSIS_OVERDUE, args.id))  # if Slack fails, the job is retried
     if stored := ctx.store.get(Triage, args.id):
         run = TriageRun.resume(stored)
+        if stored.following:
+            stages.stop_following(run.triage, "No worker finished reading its logs.")
         if stored.diagnosing:
             run.triage.diagnosing = False
             run.triage.no_diagnosis = NoDiagnosis(cause=cause, fix=stages.ASK_INSTEAD)

@@ -25,6 +25,7 @@ _DOCUMENT_FIELDS = {
     "changes",
     "changes_missed",
     "actions",
+    "notes",
     "owner",
     "suggestion",
 }
@@ -46,6 +47,14 @@ class PastIncident(BaseModel):
     verified: bool = False
 
 
+class SharedAnalysis(BaseModel):
+    """Another service's incident, which traced back to the same fault first."""
+
+    incident_id: str
+    service: str | None
+    link: str | None
+
+
 class Triage(Record):
     """`id` is also the key of its message."""
 
@@ -63,7 +72,12 @@ class Triage(Record):
     incident_id: str | None = None
     operation_id: str | None = None  # a failed one, whose own message shows the findings
 
+    following: list[str] = []  # the services that are still to be read, after the alerted one
+    only_dependencies: bool = False  # had lines; the alerted service's own logs gave none
+    notes: list[str] = []  # what was chosen or left out, a sentence each
+
     # Added with no model
+    shared: SharedAnalysis | None = None
     owner: str | None = None  # of the service at fault, or else of the alerted one
     suggestion: str = ""  # the lines of configuration that name the dependencies which its errors led to
     recognised: FailureMatch | None = None
@@ -85,6 +99,16 @@ class Triage(Record):
     def was_read(self) -> bool:
         coverage = self.evidence.coverage
         return coverage.lines > 0 or any(source.status not in _FAILED_STATUSES for source in coverage.sources)
+
+    @property
+    def has_lines(self) -> bool:
+        """Of the alerted service. If not, a later firing may read its logs again."""
+        return self.evidence.coverage.lines > 0 and not self.only_dependencies
+
+    @property
+    def suspect(self) -> str | None:
+        """The service at fault, or else the alerted one. None for a file or a paste."""
+        return self.service and (self.evidence.cause_service or self.service)
 
     @property
     def is_explained(self) -> bool:

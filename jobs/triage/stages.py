@@ -2,28 +2,28 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 from agents.known_failures.matching import recognise, recognise_id, recognise_text
 from agents.llm import diagnosis
-from agents.sampling.collect import collect_evidence
 from infra.core.errors import ModelError, ModelSlow
+from infra.core.evidence import Dependency
 from infra.core.records import MINUTE
 from infra.core.request import Place
 from infra.core.times import format_duration
-from infra.logsources.base import LogSource
 from infra.store.base import Timer, Transaction
 from jobs.deployments.failover import with_model
 from jobs.deployments.inventory import all_deployments
 from jobs.runtime.context import Context
 from jobs.triage.changes import changes_before
+from jobs.triage.dependencies import SystemReading, follow, other_services, read_alerted
 from jobs.triage.fixes import action_menu, known_actions, plannable
-from jobs.triage.history import past_incident, remember_cause
+from jobs.triage.history import claim_fault, past_incident, remember_cause
 from jobs.triage.message import show_triage
 from jobs.triage.record import NoDiagnosis, Triage, retention, set_topic, topic_of
+from jobs.triage.subjects import Subject
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,12 @@ class TriageRun:
     """The record that the stages fill in, and the inputs that are not stored with it."""
 
     triage: Triage
-    sources: Sequence[LogSource] = ()  # none if it has its evidence already
+    subject: Subject | None = None  # none if it has its evidence already
     grep: str = ""
     use_model: bool = True
     suspected: str | None = None  # the id of a known failure, seen in a server's state
     saved: Triage | None = None  # as this run last read or wrote it
+    reading: SystemReading | None = None  # once this run has read the alerted service
     thread: Place | None = None  # once this run has shown it
 
     @classmethod
@@ -55,32 +56,55 @@ class TriageRun:
 
 
 def read_logs(ctx: Context, run: TriageRun) -> None:
-    triage = run.triage
-    if run.sources:
-        triage.evidence = collect_evidence(
-            run.sources, window=triage.window, alert=triage.alert, grep=run.grep
-        )
-        triage.at = time.time()
-
-
-def match_known_failure(ctx: Context, run: TriageRun) -> None:
     if run.saved:
         return
     triage = run.triage
-    server = triage.service is not None and triage.service in all_deployments(ctx)
+    if run.subject:
+        run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
+        triage.evidence, triage.at = run.reading.alerted.evidence, time.time()
+        triage.following = other_services(ctx.settings, run.reading)
+        triage.subject = run.subject.title or run.reading.alerted.name
+    _interpret(ctx, run)
+
+
+def read_dependencies(ctx: Context, run: TriageRun) -> None:
+    """A bug here costs the dependencies, and never the evidence that has been posted."""
+    triage = run.triage
+    if not (triage.following and run.subject):
+        return
+    try:
+        reading = run.reading or read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
+        triage.evidence, triage.following = follow(ctx, reading), []
+        triage.only_dependencies = not reading.alerted.evidence.coverage.lines
+        triage.suggestion, triage.notes = reading.suggestion, [*triage.notes, *reading.notes]
+    except Exception:
+        log.exception("reading dependencies crashed; reference %s", triage.id)
+        stop_following(triage, f"I hit a bug; my log has it under {triage.id}.")
+    at_fault = ctx.settings.services.get(triage.suspect or "")
+    triage.owner = at_fault.owner if at_fault else None
+    _interpret(ctx, run)
+
+
+def stop_following(triage: Triage, why: str) -> None:
+    unread = [Dependency(service=name, state="unreadable", note=why) for name in triage.following]
+    triage.evidence, triage.following = triage.evidence.model_copy(update={"dependencies": unread}), []
+
+
+def _interpret(ctx: Context, run: TriageRun) -> None:
+    """What follows from new evidence: a known failure, an earlier incident, and whether to ask the model."""
+    triage = run.triage
+    deployments = all_deployments(ctx) if triage.service else {}
     matches = [
-        recognise(triage.evidence, server=server),
-        recognise_text(triage.alert, server=server) if triage.alert else None,
+        recognise(triage.evidence, server=triage.suspect in deployments),
+        recognise_text(triage.alert, server=triage.service in deployments) if triage.alert else None,
         recognise_id(run.suspected) if run.suspected else None,
     ]
     triage.recognised = min(filter(None, matches), key=lambda match: match.symptom, default=None)
-    needs_no_model = triage.operation_id and triage.is_explained
+    if triage.service:
+        triage.shared = None if triage.following else claim_fault(ctx, triage)
+        triage.precedent = past_incident(ctx, triage)
+    needs_no_model = triage.shared or (triage.operation_id and triage.is_explained)
     triage.diagnosing = run.use_model and bool(triage.evidence.findings) and not needs_no_model
-
-
-def recall_past_incident(ctx: Context, run: TriageRun) -> None:
-    if run.triage.service and not run.saved:
-        run.triage.precedent = past_incident(ctx, run.triage)
 
 
 def post(ctx: Context, run: TriageRun) -> None:
@@ -93,29 +117,32 @@ def post(ctx: Context, run: TriageRun) -> None:
 
     def save(transaction: Transaction) -> None:
         stored = transaction.get(Triage, run.triage.id)
-        if stored and stored.evidence.coverage.lines and not run.saved:
+        if stored and stored.has_lines and not run.saved:
             raise AlreadyTriaged
         stored = (stored or run.triage).model_copy(update=changed)
         transaction.put(stored, retention(ctx))
-        if stored.diagnosing:
+        if stored.diagnosing or stored.following:
             transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _DIAGNOSIS_DEADLINE)
 
     ctx.ui.store.transact(save)
     run.saved = run.triage.model_copy()
     run.thread = show_triage(ctx, run.triage.id) or run.triage.place
-    if not run.triage.diagnosing and run.triage.evidence.findings:
+    if not (run.triage.diagnosing or run.triage.following):
         ctx.ui.store.clear_timer(Timer(DIAGNOSIS_OVERDUE, run.triage.id))
 
 
 def link_thread(ctx: Context, run: TriageRun) -> None:
-    """So that questions in the thread, its incident and later incidents all find this triage."""
+    """So that questions in the thread, and its incident, find this triage."""
     triage, thread = run.triage, run.thread or run.triage.place
     if triage.incident_id and not triage.operation_id:  # an alert led to it
         ctx.adapters.meter.evidence_shown(time.time() - ctx.request.at)
     # After a paste in an incident's thread, questions there are still about the incident.
     if triage.service or not ctx.ui.threads or not topic_of(ctx.ui.store, thread).incident_id:
         set_topic(ctx, thread, triage_id=triage.id, incident_id=triage.incident_id)
-    remember_cause(ctx, triage)
+
+
+def remember(ctx: Context, run: TriageRun) -> None:
+    remember_cause(ctx, run.triage)
 
 
 def find_changes(ctx: Context, run: TriageRun) -> None:

@@ -1,6 +1,7 @@
 """Which logs a name, or an alert, leads to."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from infra.core.alert import Alert
@@ -26,6 +27,10 @@ class Subject:
     runbook: str | None = None
     owner: str | None = None
     discovered: list[LogRef] = field(default_factory=list)
+    title: str = ""  # if not its name: a file's, with its suffixes
+    others: Mapping[str, Sequence[LogSource]] = field(default_factory=dict)  # services given along with it
+    is_guess: bool = False  # nothing says that this is the alerted one, and not one of the others
+    notes: Sequence[str] = ()
 
     def new_triage(
         self, request: Request, window: Window | None, alert: str, incident_id: str | None = None
@@ -33,12 +38,13 @@ class Subject:
         """With no evidence yet."""
         return Triage(
             id=incident_id or request.id,
-            subject=self.name,
+            subject=self.title or self.name,
             service=self.name if self.is_service else None,
             discovered=self.discovered,
             alert=alert,
             runbook=self.runbook,
             owner=self.owner,
+            notes=list(self.notes),
             place=request.place,
             at=request.at,
             window=window,
@@ -114,13 +120,13 @@ def service_named_in(ctx: Context, text: str) -> str | None:
     for name in service_names(ctx):
         configured = ctx.settings.services.get(name)
         words = [word for word in (configured.match if configured else ()) if word.lower() in text]
-        if _has_word(without_labels, name.lower()) and (configured or log_refs(ctx, name)):
+        if has_word(without_labels, name.lower()) and (configured or log_refs(ctx, name)):
             words.append(name)
         matches += [(configured is not None, len(word), name) for word in words]
     return max(matches)[-1] if matches else None
 
 
-def _has_word(text: str, word: str) -> bool:
+def has_word(text: str, word: str) -> bool:
     # The plain test first: with hundreds of services, compiling a pattern for each takes seconds.
     return word in text and bool(re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text))
 

@@ -21,6 +21,7 @@ from infra.core.card import (
     spans,
 )
 from infra.core.evidence import Claim, Diagnosis
+from infra.core.suggest import listed
 from infra.core.times import format_duration, utc_datetime
 from jobs.deployments.views.settings import command_text
 from jobs.runtime.views.evidence import coverage_blocks, finding_blocks, verdict
@@ -48,6 +49,7 @@ def triage_card(triage: Triage, incident: Incident | None = None, *, buttons: bo
             *_change_blocks(triage),
             *coverage_blocks(triage.evidence),
         ]
+    blocks += [Note(line) for line in triage.notes]
     if triage.runbook:
         blocks.append(Note([Link(triage.runbook, "Runbook")]))
     if buttons:
@@ -56,6 +58,12 @@ def triage_card(triage: Triage, incident: Incident | None = None, *, buttons: bo
 
 
 def _model_blocks(triage: Triage) -> list[Block]:
+    if triage.following:
+        return [Note(f"Reading the logs of {listed(triage.following)} too…")]
+    if first := triage.shared:
+        thread = f"incident {first.incident_id}"
+        line: list[Span] = [Bold("Same fault"), f" as the alert on {first.service}. The analysis is in "]
+        return [Paragraph([*line, Link(first.link, thread) if first.link else thread, "."])]
     if triage.diagnosis:
         return _diagnosis_blocks(triage.diagnosis)
     if why := triage.no_diagnosis:
@@ -92,7 +100,7 @@ def _fix_blocks(triage: Triage, as_commands: bool) -> list[Block]:
     if not triage.actions:
         return []
     if as_commands:
-        commands = (command_text(each.verb, triage.subject, each.overrides) for each in triage.actions)
+        commands = (command_text(each.verb, triage.suspect or "", each.overrides) for each in triage.actions)
         return [Paragraph([Bold("Fix:"), " ", Code(f"gemma-sre {command}")]) for command in commands]
     buttons = [
         Button(action.label, "fix", f"{triage.id}:{number}", None if number else "primary")
@@ -116,11 +124,11 @@ def _seen_before(past: PastIncident, service: str | None) -> Paragraph:
 
 
 def _change_blocks(triage: Triage) -> list[Block]:
-    listed: list[Block] = [
+    changed: list[Block] = [
         Paragraph([Bold("Changed shortly before:")]),
         Bullets([_change(each) for each in triage.changes]),
     ]
-    return [*(listed if triage.changes else []), *(Note(line) for line in triage.changes_missed)]
+    return [*(changed if triage.changes else []), *(Note(line) for line in triage.changes_missed)]
 
 
 def _change(change: Change) -> list[Span]:

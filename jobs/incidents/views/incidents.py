@@ -92,6 +92,8 @@ def incident_row(incident: Incident) -> list[Span]:
         _named(incident),
         f" · {incident.service or 'no known service'} · ",
     ]
+    if incident.cause_service not in (None, incident.service):
+        row.append(f"{incident.cause_service} at fault · ")
     row += [Time(utc_datetime(incident.opened_at)), f" · {state}"]
     row += [f" · fired {incident.firings:,} times"] if incident.firings > 1 else []
     return row + ([" · fix: ", Code(incident.fix.text)] if incident.fix else [])

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from agents.sampling.collect import collect_evidence
+from agents.sampling.collect import read_service
 from bot.processes.clock import tick
 from handlers.alerts.events import read_channel_message
 from infra.core.errors import Interrupted
@@ -80,13 +80,13 @@ def test_a_slow_second_reading_that_fails_leaves_what_a_third_one_found(runner, 
     (message,) = runner.slack.replies(to=fire(runner))
 
     def overtaken(*arguments, **options):
-        monkeypatch.setattr("jobs.triage.stages.collect_evidence", collect_evidence)
-        nothing = collect_evidence(*arguments, **options)
+        monkeypatch.setattr("jobs.triage.dependencies.read_service", read_service)
+        nothing = read_service(*arguments, **options)
         log.write_text(as_text(outage()))
         fire(runner)
         return nothing
 
-    monkeypatch.setattr("jobs.triage.stages.collect_evidence", overtaken)
+    monkeypatch.setattr("jobs.triage.dependencies.read_service", overtaken)
     fire(runner)
 
     assert (CAUSE in message.visible, len(runner.queued("model"))) == (True, 1)
@@ -94,9 +94,9 @@ def test_a_slow_second_reading_that_fails_leaves_what_a_third_one_found(runner, 
 
 def test_a_later_firing_reads_the_logs_if_the_first_job_crashed(runner, log, monkeypatch):
     log.write_text(as_text(outage()))
-    monkeypatch.setattr("jobs.triage.stages.collect_evidence", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("jobs.triage.dependencies.read_service", lambda *_, **__: 1 / 0)
     first = fire(runner)
-    monkeypatch.setattr("jobs.triage.stages.collect_evidence", collect_evidence)
+    monkeypatch.setattr("jobs.triage.dependencies.read_service", read_service)
     runner.rewind(Incident, runner.store.recent(Incident, 1)[0].id, TRIAGE_TIMEOUT + 1, "opened_at")
 
     fire(runner)

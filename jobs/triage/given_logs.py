@@ -1,0 +1,92 @@
+"""Logs that come with the request and are in no configuration: files, a folder, a paste or uploads."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from agents.parsing.combined import Rewindable, split_by_service
+from agents.parsing.rotation import join_rotated
+from infra.core.errors import UsageError
+from infra.core.redaction import redact
+from infra.core.suggest import listed
+from infra.logsources.base import LogRef, LogSource, StreamedLog
+from jobs.runtime.context import Context
+from jobs.triage.subjects import Subject, has_word
+
+# What often lies beside logs, and is none.
+_NOT_LOGS = {
+    *(".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
+    *(".toml", ".yaml", ".yml", ".ini", ".conf", ".cfg", ".env", ".pem", ".key", ".pid", ".lock"),
+    *(".py", ".sh", ".js", ".sql", ".db", ".swp", ".tar", ".tgz"),
+}
+
+
+def is_path(name: str) -> bool:
+    return name == "-" or os.path.exists(name)  # noqa: PTH110 (Path's own raises on a name that is too long)
+
+
+def files_subject(ctx: Context, names: Sequence[str], alert: str) -> Subject:
+    """Each name is a file, a folder, or - for standard input."""
+    paths: list[str] = []
+    skipped: list[str] = []
+    for name in dict.fromkeys(names):
+        if not is_path(name):
+            raise UsageError(
+                f"There is no file {name[:200]!r}.", "Give several files, or the name of one service."
+            )
+        if name != "-" and Path(name).is_dir():
+            logs, others = _in_folder(Path(name))
+            paths, skipped = paths + logs, skipped + others
+        else:
+            paths.append(name)
+    notes = [f"I left out what is not a log file: {listed(skipped)}."] if skipped else []
+    title = "Standard input" if paths[0] == "-" else Path(paths[0]).name
+    logs_given = [_open(ctx, path) for path in paths]
+    return subject_from(title, logs_given, alert, first_is_alerted=paths[0] == names[0], notes=notes)
+
+
+def subject_from(
+    title: str,
+    files: Sequence[StreamedLog],
+    alert: str,
+    *,
+    first_is_alerted: bool = False,
+    notes: Sequence[str] = (),
+) -> Subject:
+    """`title` is for when they are all of one service."""
+    services: dict[str, list[LogSource]] = {}
+    for name, log in join_rotated(files):
+        parts = split_by_service(log)
+        first_is_alerted &= bool(services) or len(parts) < 2
+        for service, part in (parts or {name: log}).items():
+            services.setdefault(redact(service), []).append(part)
+    in_alert = [name for name in services if has_word(alert.lower(), name.lower())]
+    name = max(in_alert, key=len) if in_alert and not first_is_alerted else next(iter(services))
+    sources = services.pop(name)
+    return Subject(
+        name,
+        sources,
+        is_service=False,
+        title="" if services else title,
+        others=services,
+        is_guess=bool(services) and not (first_is_alerted or in_alert),
+        notes=[redact(note) for note in notes],
+    )
+
+
+def _open(ctx: Context, path: str) -> StreamedLog:
+    log = ctx.adapters.log(LogRef("file", path))
+    assert isinstance(log, StreamedLog)
+    return log if path != "-" and Path(path).is_file() else Rewindable(log)
+
+
+def _in_folder(folder: Path) -> tuple[list[str], list[str]]:
+    """The paths of its logs, and the names of the rest. A pipe is among those, as it might never end."""
+    try:
+        entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+        logs = [each for each in entries if each.is_file() and each.suffix.lower() not in _NOT_LOGS]
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be read: {error.strerror}.", "Check its permissions.") from error
+    if not logs:
+        raise UsageError(f"The folder {folder} has no log files.", "Name the folder that the files are in.")
+    return [str(each) for each in logs], [each.name for each in entries if each not in logs]
