@@ -89,6 +89,11 @@ class Batch:
         )
 
 
+def own_text(line: bytes) -> str:
+    """As the program wrote it."""
+    return _CARRIER.sub(b"", line, count=1).decode(errors="replace")
+
+
 def _is_clean(chunk: bytes) -> bool:
     """Nothing to take out and no line too long, as in nearly every chunk, which is then not copied."""
     step = LONGEST_LINE // 2

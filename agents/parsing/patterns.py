@@ -13,20 +13,19 @@ import os
 import re
 import string
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain, compress, count, islice
-from operator import not_
-from typing import cast
+from itertools import chain, islice
+from typing import NamedTuple
 
 from agents.parsing import words as vocabulary
-from agents.parsing.batch import Batch
+from agents.parsing.batch import Batch, own_text
 from agents.parsing.durations import LoggedDuration, durations
 from agents.parsing.severity import Severity, declared_level, http_status, severity_of
-from agents.parsing.skeletons import OUTCOME_MARK, SkeletonProcess, skeletons
+from agents.parsing.skeletons import OUTCOME_MARK, SkeletonMaker, SkeletonProcess, Skeletons
 from agents.parsing.timestamps import MONTHS
 from agents.parsing.tracebacks import CONTEXT_LINES, Part, part_of, parts_of, root_exception, unfolded
 
@@ -37,7 +36,7 @@ _VARIANTS = 6  # different words in one place, before the place is taken for a v
 _MOST_ALIKE = 1000  # patterns with the same notable words
 _MOST_PATTERNS = 20_000
 _CACHE_BYTES = 12 << 20
-_BATCHES_ALONE = 16  # before a second process is worth its start
+_BATCHES_ALONE = 6  # before a second process is worth its start
 
 _SEPARATORS = string.punctuation.encode() + bytes(range(1, 32))
 _TO_WORDS = bytes.maketrans(  # letters of other scripts become ASCII ones, to pass `isalpha`
@@ -59,7 +58,7 @@ _MESSAGE_FIELDS = vocabulary.word_set(
 )
 _OUTCOME = re.compile(
     r"(?i)(?:code|status|err(?:ors?)?|fail[a-z]*(?: [a-z]+)?)[\"']?[:=]? {0,60}"
-    r"(?<=[ :=])(\d\d?|1\d\d)\b(?![.:-])"
+    r"(?<=[ :=])(\d\d?|1\d\d)\b(?![.:]| ?-)"
     r"|(?<![\w.:,])(\d{1,3}) (?:errors|fail)"
 )
 _NOTABLE = frozenset(
@@ -80,6 +79,7 @@ class Pattern:
     severity: Severity
     part: Part
     has_durations: bool = False
+    has_outcome: bool = False  # an exit code or a count of errors, where 0 means something else
     count: int = 0
     first: float = float("inf")
     last: float = float("-inf")
@@ -100,6 +100,12 @@ class Pattern:
         return same_outcome and len(mine & theirs) >= 0.75 * len(mine | theirs)
 
 
+class MatchedBatch(NamedTuple):
+    batch: Batch
+    patterns: list[Pattern]  # of each line
+    indexes: dict[Pattern, list[int]]  # of each pattern's lines, in order
+
+
 def pattern_of(text: str) -> bytes:
     """Equal for lines that differ only in numbers, ids and times; never for two HTTP error statuses."""
     return b" ".join((*_words(text), b"%d" % _outcome(text)))
@@ -113,46 +119,56 @@ class PatternTable:
         self._by_shape: dict[tuple[Words, int, Part], Pattern] = {}
         self._by_notable: dict[object, list[Pattern]] = {}
         self._cached_bytes = 0
-        self._last_lines: list[str] = []  # of the batch before
-        self._zeros_matter = False  # looking for them is dear, so it waits for an exit code or an error count
+        self._last_lines: list[bytes] = []  # of the batch before
+        self._maker = SkeletonMaker()
         self._familiar = set(_NOTABLE)
         self._variants: Counter[tuple[Words, int, Part]] = Counter()
 
-    def match_all(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[Pattern]]]:
-        """Each batch with the pattern of each line. In a large log, another core works a batch ahead."""
+    def match_all(self, batches: Iterable[Batch]) -> Iterator[MatchedBatch]:
+        """In a large log, another core works a batch ahead."""
         batches = iter(batches)
-        for batch in islice(batches, _BATCHES_ALONE if (os.cpu_count() or 1) > 1 else None):
-            yield batch, self._match(batch)
+        yield from map(self._match, islice(batches, _BATCHES_ALONE if (os.cpu_count() or 1) > 1 else None))
         if (following := next(batches, None)) is None:
             return
         try:
             process = SkeletonProcess()
         except OSError:  # as at a container's limit on processes
-            yield from ((batch, self._match(batch)) for batch in chain([following], batches))
+            yield from map(self._match, chain([following], batches))
             return
         with closing(process):
-            process.submit(following.joined(), zeros := self._zeros_matter)
-            while batch_ahead := following:
+            process.submit(following.joined())
+            while batch := following:
                 following = next(batches, None)
-                keys = process.result()
-                usable = zeros == self._zeros_matter
+                skeletons = process.result()
                 if following:
-                    process.submit(following.joined(), zeros := self._zeros_matter)
-                yield batch_ahead, self._match(batch_ahead, keys if usable else None)
+                    process.submit(following.joined())
+                yield self._match(batch, skeletons)
 
-    def _match(self, batch: Batch, keys: list[bytes] | None = None) -> list[Pattern]:
+    def _match(self, batch: Batch, skeletons: Skeletons | None = None) -> MatchedBatch:
         if self._cached_bytes > _CACHE_BYTES:
-            self._clear_caches()
-        zeros = self._zeros_matter
-        keys = (keys or skeletons(batch.joined(), zeros))[: len(batch.lines)]
-        patterns = list(map(self._by_skeleton.get, keys))
-        for index in compress(count(), map(not_, patterns)) if not all(patterns) else ():
-            patterns[index] = self._by_skeleton.get(keys[index]) or self._look_up(keys[index], batch, index)
-        if self._zeros_matter == zeros:
-            self._last_lines = _texts_before(batch, len(keys))
-            return cast("list[Pattern]", patterns)
-        self._clear_caches()
-        return self._match(batch)
+            self._by_skeleton, self._by_familiar, self._cached_bytes = {}, {}, 0
+        skeletons = skeletons or self._maker.skeletons(batch.joined())
+        patterns = self._patterns(batch, range(len(batch.lines)), skeletons)
+        indexes = _indexes(patterns)
+        # Looking for zeros is dear, so only these lines are searched.
+        if doubtful := sorted(chain.from_iterable(indexes.pop(p) for p in list(indexes) if p.has_outcome)):
+            keys, numbers = self._maker.skeletons(b"\n".join(map(batch.lines.__getitem__, doubtful)), True)
+            exact = self._patterns(batch, doubtful, ([OUTCOME_MARK + key for key in keys], numbers))
+            for index, pattern in zip(doubtful, exact, strict=True):
+                patterns[index] = pattern
+                insort(indexes[pattern], index)
+        self._last_lines = batch.lines[-CONTEXT_LINES:]
+        return MatchedBatch(batch, patterns, indexes)
+
+    def _patterns(self, batch: Batch, indexes: Sequence[int], skeletons: Skeletons) -> list[Pattern]:
+        keys, numbers = skeletons
+        numbers = numbers[: len(indexes)]  # a last line break starts no line
+        found, first = [], 0
+        for number, key in enumerate(keys[: max(numbers) + 1]):
+            if (pattern := self._by_skeleton.get(key)) is None:
+                pattern = self._look_up(key, batch, indexes[first := numbers.index(number, first)])
+            found.append(pattern)
+        return [found[number] for number in numbers]
 
     def early_variants(self) -> dict[Pattern, Pattern]:
         """Lines from before a word was known to vary got patterns of their own. Gives where each belongs."""
@@ -169,9 +185,6 @@ class PatternTable:
             )[:20]
             if all(theirs in (mine, b"*") for mine, theirs in zip(pattern.words, other.words, strict=True))
         }
-
-    def _clear_caches(self) -> None:
-        self._by_skeleton, self._by_familiar, self._cached_bytes = {}, {}, 0
 
     def _look_up(self, skeleton: bytes, batch: Batch, index: int) -> Pattern:
         line = batch.lines[index]
@@ -196,7 +209,8 @@ class PatternTable:
 
     def _parse(self, batch: Batch, index: int, alike: list[Pattern]) -> Pattern:
         _, text, _, level = batch.event(index, None)
-        above = (self._last_lines + _texts_before(batch, index))[-CONTEXT_LINES:]
+        before = self._last_lines + batch.lines[max(index - CONTEXT_LINES, 0) : index]
+        above = list(map(own_text, before[-CONTEXT_LINES:]))
         words, outcome, part = _words(text), _outcome(text), part_of(text, above)
         shape = tuple(word if word in self._familiar else b"*" for word in words)
         if pattern := self._by_shape.get((shape, outcome, part)):
@@ -205,20 +219,24 @@ class PatternTable:
             self._variants[shape, outcome, part] += 1
         if self._variants[shape, outcome, part] < _VARIANTS:
             self._familiar.update(shape := words)
-        self._zeros_matter |= bool(_OUTCOME.search(text, 0, 2000))
         status = outcome if outcome > 0 else 200 * bool(http_status(text[:2000]))
         severity = severity_of(text, level)
         if part is Part.RAISED and declared_level(text.partition("Error")[0]) is None:
             severity = max(severity, Severity.ERROR)
-        pattern = Pattern(shape, status, severity, part, bool(durations(text)))
+        pattern = Pattern(
+            shape, status, severity, part, bool(durations(text)), bool(_OUTCOME.search(text, 0, 2000))
+        )
         self._by_shape[shape, outcome, part] = pattern
         self.patterns.append(pattern)
         alike.append(pattern)
         return pattern
 
 
-def _texts_before(batch: Batch, index: int) -> list[str]:
-    return [batch.event(each, None).text for each in range(max(index - CONTEXT_LINES, 0), index)]
+def _indexes(patterns: list[Pattern]) -> dict[Pattern, list[int]]:
+    indexes = defaultdict(list)
+    for index, pattern in enumerate(patterns):
+        indexes[pattern].append(index)
+    return indexes
 
 
 def _words(text: str) -> Words:

@@ -59,7 +59,9 @@ def key_line(lines: list[LogLine]) -> LogLine:
     if root is not None and "SystemExit" not in lines[root].text:
         return lines[root]
     messages = [line for line in lines if line.pattern.part is Part.MESSAGE] or lines
-    return max(messages, key=lambda line: (line.pattern.severity, severity_of_words(line.head)))
+    worst = max(line.pattern.severity for line in messages)
+    gravest = [line for line in messages if line.pattern.severity is worst]
+    return max(gravest, key=lambda line: severity_of_words(line.head)) if gravest[1:] else gravest[0]
 
 
 def _finishes_exception(event: list[LogLine], line: LogLine) -> bool:

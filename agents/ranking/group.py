@@ -1,10 +1,10 @@
 """Group: one pass over a log, in bounded memory, that counts patterns and keeps the lines worth showing."""
 
 from array import array
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import pairwise
 
 from agents.parsing.batch import Batch
 from agents.parsing.durations import durations
@@ -59,13 +59,11 @@ class Grouper:
         self._waiting: list[int] = []  # positions whose neighbours are still to be kept
 
     def read(self, batches: Iterable[Batch]) -> None:
-        for batch, patterns in self._table.match_all(batches):
-            self._add(_Matched(batch, patterns, self.total, defaultdict(list)))
+        for batch, patterns, indexes in self._table.match_all(batches):
+            self._add(_Matched(batch, patterns, self.total, indexes))
 
     def _add(self, matched: _Matched) -> None:
         batch = matched.batch
-        # A loop over every line, run in C.
-        deque(map(list.append, map(matched.indexes.__getitem__, matched.patterns), count()), maxlen=0)
         self._recent.append(matched)
         self.total += len(batch.lines)
         self._keep_neighbours()

@@ -4,6 +4,7 @@ import gc
 import math
 import time
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -116,8 +117,12 @@ class LogSummary:
 
     @cached_property
     def _traffic(self) -> tuple[list[float], list[int]]:
-        found = self.occurrences(self.messages)
-        return [at for at, _ in found], [0, *accumulate(lines for _, lines in found)]
+        lines: dict[float, int] = defaultdict(int)
+        for pattern in self.messages:
+            for at in pattern.times:
+                lines[at] += pattern.stride
+        times = sorted(lines if self.coverage.status == "complete" else filter(self.covers, lines))
+        return times, [0, *accumulate(map(lines.__getitem__, times))]
 
     @cached_property
     def _starts(self) -> list[float]:

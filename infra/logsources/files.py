@@ -24,7 +24,7 @@ MAX_UPLOAD_BYTES = 256 * MIB  # likewise
 MAX_EXPANSION = 500  # logs shrink 5 to 100 times; only a bomb nears gzip's ceiling of 1,032
 
 _BLOCK = MIB // 2
-_READ = 8192  # small, since a read that meets damage gives nothing
+_READ = 8192  # of a compressed file; small, since a read that meets damage gives nothing
 _LONGEST_CHUNK = 4 * MIB  # a longer line is passed on in pieces
 # A log has too little prose to tell one legacy code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -167,10 +167,11 @@ def _is_zip(file: IO[bytes]) -> bool:
 def _decompressed(name: str, file: IO[bytes]) -> Iterator[bytes]:
     pieces: list[bytes] = []
     try:
-        file = xopen(file, "rb", threads=0)
-        while piece := file.read(_READ):
+        unpacked = xopen(file, "rb", threads=0)
+        size = _BLOCK if unpacked is file else _READ
+        while piece := unpacked.read(size):
             pieces.append(piece)
-            if len(pieces) * _READ >= _BLOCK:
+            if len(pieces) * size >= _BLOCK:
                 yield b"".join(pieces)
                 pieces.clear()
     except Exception as error:  # each codec has error types of its own

@@ -18,6 +18,7 @@ _RUN_FAILED = re.compile(
     r"|^No output has been received|^The job exceeded the maximum)"
     r"|(?i:\b(?:build|job) (?:has )?(?:fail(?:ed|ure)|errored)\b)|\*\*\* .{0,200}Error \d"
 )
+_VERDICT_HINTS = ("build", "job", "exited with", "***", "##[", "::error", "finished:", "no output")
 _GAVE_UP = re.compile(
     r"(?i)exit(?:ed|ing)?(?: with)?(?: exit| error)? ?(?:code|status|(?<=ed )|(?<=with))"
     r"[ :=(]{0,3}-?[1-9]\d{0,9}\b"
@@ -68,9 +69,9 @@ def _is_source_code(line: LogLine) -> bool:
 
 
 def ended_the_run(line: LogLine) -> bool:
-    # Most lines are spared the search: nearly every verdict has a word of trouble.
     worded = line.pattern.severity or "exited with" in line.text or line.text.startswith("No output")
-    verdict = worded and _RUN_FAILED.search(line.head)
+    hinted = worded and any(map(line.head.lower().__contains__, _VERDICT_HINTS))  # which spares the search
+    verdict = _RUN_FAILED.search(line.head) if hinted else None
     return bool(verdict and (verdict["runner"] or not _is_source_code(line)))
 
 

@@ -5,7 +5,7 @@ import string
 import pytest
 
 from agents.parsing.sample import LogSample
-from agents.parsing.skeletons import SkeletonProcess
+from agents.parsing.skeletons import SkeletonMaker, SkeletonProcess
 from agents.ranking.engine import analyse
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import LogEvent, Window
@@ -204,6 +204,15 @@ def test_a_second_process_gives_the_same_evidence(monkeypatch):
     monkeypatch.setattr("agents.parsing.patterns._BATCHES_ALONE", 1)
     assert triage(log) == alone
     assert CAUSE in alone.findings[0].text
+
+
+@pytest.mark.parametrize("form", ["{text} trace={id}", "[{id}] {text}", '{text} \\"span\\":\\"{id}\\"'])
+def test_an_id_on_every_line_is_left_out_of_its_skeleton(form):
+    rng, base62 = random.Random(1), string.ascii_letters + string.digits
+    log = [(at, form.format(text=text, id="".join(rng.choices(base62, k=16)))) for at, text in outage()]
+    distinct, _ = SkeletonMaker().skeletons(as_text(log).encode())
+    assert len(distinct) < 600 < len(log) / 3
+    assert CAUSE in triage(log).findings[0].text
 
 
 @pytest.mark.parametrize("fate", ["killed", "never started"])
