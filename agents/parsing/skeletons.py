@@ -90,7 +90,7 @@ class SkeletonProcess:
     def submit(self, text: bytes) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):
-            _send(self._process.stdin, text)
+            _send(self._process.stdin, text or b"\n")  # nothing at all would mean the end
 
     def result(self) -> Skeletons | None:
         """None if the process has died, as when memory runs short. The caller then does the work."""
@@ -118,5 +118,5 @@ def _receive(pipe: IO[bytes]) -> bytes:
 if __name__ == "__main__":
     maker = SkeletonMaker()
     with suppress(BrokenPipeError):
-        while sys.stdin.buffer.peek(1):
-            _send(sys.stdout.buffer, marshal.dumps(maker.skeletons(_receive(sys.stdin.buffer))))
+        while received := _receive(sys.stdin.buffer):
+            _send(sys.stdout.buffer, marshal.dumps(maker.skeletons(received)))
