@@ -10,9 +10,17 @@ from infra.changes.base import Change
 from infra.core.evidence import Evidence, Finding
 from infra.core.times import format_duration
 
-OBSERVATION_ID = re.compile(r"\b[ECR]\d{1,2}\b")  # of a finding, a change and a result
+OBSERVATION_ID = re.compile(r"\b(?:[EMCR]\d{1,2}|CHAIN)\b")  # finding, metric, change, result, chain
 
 _ROLES = {"cause": "possible cause; ", "symptom": "symptom; ", "other": ""}
+_DEPENDENCY_STATES = {
+    "failing": "Also in trouble",
+    "normal": "Looked normal",
+    "unknown": "Logged too little to tell",
+    "unreadable": "Could not be read",
+}
+_MOST_NAMES = 6
+_NAME_CHARS = 60
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,8 @@ class Observation:
 def observations(evidence: Evidence, changes: Sequence[Change], *, clock: bool = True) -> list[Observation]:
     """Findings by rank, then changes. Given times on the clock, a small model recites them as a cause."""
     return [
-        *(_of_finding(finding, clock) for finding in evidence.findings),
+        *(_of_finding(finding, clock, bool(evidence.dependencies)) for finding in evidence.findings),
+        *([_of_chain(evidence)] if evidence.dependencies else []),
         *(_of_change(change, evidence.onset, clock) for change in changes),
     ]
 
@@ -45,13 +54,35 @@ def utc_clock(at: datetime) -> str:
     return f"{at.astimezone(UTC):%H:%M:%S} UTC"
 
 
-def _of_finding(finding: Finding, clock: bool) -> Observation:
+def _of_finding(finding: Finding, clock: bool, among_services: bool) -> Observation:
     times = "once" if finding.count == 1 else f"{finding.count} times"
     first = f", first at {utc_clock(finding.first_seen)}" if clock and finding.first_seen else ""
-    heading = (
-        f"Finding {finding.id} ({_ROLES[finding.role]}{one_line(finding.why, 160)}; seen {times}{first}):"
-    )
-    return Observation(finding.id, heading, finding.text, finding.headline)
+    where = f"in {one_line(finding.service, _NAME_CHARS)}; " if among_services and finding.service else ""
+    about = f"{where}{_ROLES[finding.role]}{one_line(finding.why, 160)}; seen {times}{first}"
+    return Observation(finding.id, f"Finding {finding.id} ({about}):", finding.text, finding.headline)
+
+
+def _of_chain(evidence: Evidence) -> Observation:
+    """How the trouble spread, and how the other services looked. One that was not read is not called well."""
+    lines = []
+    if evidence.chain:
+        first, *later = (link.service for link in evidence.chain)
+        lines.append(f"The trouble began in {_names([first])} and spread to {_names(later, ', then ')}.")
+    elif evidence.cause_service:
+        lines.append(
+            f"No other log that was read explains the trouble in {_names([evidence.cause_service])}."
+        )
+    on_chain = {link.service for link in evidence.chain}
+    for state, words in _DEPENDENCY_STATES.items():
+        names = [each.service for each in evidence.dependencies if each.state == state]
+        if names := [name for name in names if name not in on_chain]:
+            lines.append(f"{words}: {_names(names)}.")
+    return Observation("CHAIN", "CHAIN (across services):", "\n".join(lines), "".join(lines[:1]))
+
+
+def _names(names: Sequence[str], between: str = ", ") -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return between.join(one_line(name, _NAME_CHARS) for name in names[:_MOST_NAMES]) + more
 
 
 def _of_change(change: Change, onset: datetime | None, clock: bool) -> Observation:

@@ -24,6 +24,7 @@ from tests.standins.slack_api import (
 from tests.support.outage import CAUSE, FLOOD, QUIET_FACT, as_text, firing, outage
 from tests.support.processes import wait_for
 from tests.support.running_bot import RunningBot
+from tests.support.system import DB_CAUSE, system_log, write_system
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +36,15 @@ alert_channels = ["#alerts", "#war-room"]
 operators = ["{OPERATOR}", "{ONCALL}"]
 [model]
 timeout = "8s"
+[services.edge]
+logs = ["file:edge.log"]
+depends_on = ["api"]
+[services.api]
+logs = ["file:api.log"]
+depends_on = ["db"]
+[services.db]
+logs = ["file:db.log"]
+owner = "{ONCALL}"
 """
 
 
@@ -60,6 +70,25 @@ def test_with_the_model_failing_the_evidence_stays_and_one_line_says_why(system,
     reply = system.slack.reply("No diagnosis", to=system.slack.post(firing(system.service())))
     assert CAUSE in reply.visible
     assert "Asking the model" not in reply.visible
+
+
+def test_the_alerted_service_is_posted_first_and_the_edit_names_the_dependency_at_fault(system):
+    write_system(system.folder)
+    reply = system.slack.reply("Likely cause", to=system.slack.post(firing("edge")))
+
+    first = reply.earlier[0]
+    assert ("POST /orders 502" in first, DB_CAUSE in first) == (True, False)
+    assert reply.visible.index(DB_CAUSE) < reply.visible.index("POST /orders 502")
+    assert not reply.pings
+    assert any("began in db and spread to api, then edge" in prompt for prompt in system.model.prompts)
+
+
+def test_several_attachments_are_several_services(system):
+    files = {f"{name}.log": system_log(name).encode() for name in ("db", "api")}
+    reply = system.slack.reply("Likely cause", to=system.slack.mention("api is failing", files=files))
+
+    assert reply.visible.index(DB_CAUSE) < reply.visible.index("was not saved")
+    assert any("began in db and spread to api." in prompt for prompt in system.model.prompts)
 
 
 def test_a_claim_that_the_findings_do_not_support_is_not_shown(system):

@@ -4,7 +4,7 @@ import pytest
 
 from agents.llm.diagnosis import MAX_CLAIM_CHARS, diagnose
 from infra.core.errors import ModelBadReply, ModelCold, ModelDown, ModelLooped, ModelOverflow
-from infra.core.evidence import Claim, Diagnosis
+from infra.core.evidence import ChainLink, Claim, Dependency, Diagnosis
 from infra.model.base import Endpoint
 from infra.model.client import ServedModel
 from tests.standins.vllm import Vllm, schema_of, tokens
@@ -158,6 +158,57 @@ def test_the_prompt_fits_any_context_and_keeps_every_headline(context, plain):
     assert diagnosis.cause
     assert 600 < len(tokens(prompt)) < 3000
     assert all(finding.headline in prompt for finding in HUGE.findings)
+
+
+def across(evidence, names, **others):
+    """As if each finding were of another of `names`, which is the chain from the fault to the alert."""
+    findings = zip(evidence.findings, names, strict=False)
+    return evidence.model_copy(
+        update={
+            "findings": [finding.model_copy(update={"service": name}) for finding, name in findings],
+            "cause_service": names[0],
+            "chain": [ChainLink(service=name) for name in names],
+            "dependencies": [
+                Dependency(service=name, state=state)
+                for state, group in {"failing": names[:-1], **others}.items()
+                for name in group
+            ],
+        }
+    )
+
+
+def test_the_model_is_told_whose_each_finding_is_and_may_cite_the_chain(vllm, model):
+    evidence = across(POOL, ["orders", "api", "checkout"], normal=["cache"], unreadable=["queue"])
+    vllm.script(reply(happening=said("The trouble spread from orders to checkout.", "CHAIN")))
+    diagnosis = run(model, evidence)
+
+    (prompt,) = vllm.prompts
+    told = [
+        "E1 (in orders;",
+        "began in orders and spread to api, then checkout",
+        "normal: cache.",
+        "read: queue.",
+    ]
+    assert [part for part in told if part not in prompt] == []
+    assert (diagnosis.happening.cites, diagnosis.dropped) == (["CHAIN"], 0)
+
+
+def test_the_most_services_and_changes_with_the_longest_texts_fit_one_call(vllm, model):
+    names = [
+        f"eu-central-1-{number:02}-ledger-reconciliation-worker-canary-{'x9' * 20}" for number in range(31)
+    ]
+    others = {"normal": names[10:17], "unknown": names[17:24], "unreadable": names[24:]}
+    evidence = across(HUGE, names[:10], **others)
+    changes = [
+        DEPLOY.model_copy(update={"id": f"C{n}", "what": f"deploy{n} " + "7f3a9c1 " * 24})
+        for n in range(1, 7)
+    ]
+    diagnose(model, evidence, changes=changes, alert="接続 9" * 9000, service=names[9])
+
+    (prompt,) = vllm.prompts
+    assert len(tokens(prompt)) < 3000
+    shown = [*(each.headline for each in HUGE.findings), "began in eu-central-1-00", "deploy1", "deploy6"]
+    assert [part for part in shown if part not in prompt] == []
 
 
 def test_a_long_traceback_keeps_its_headline_and_both_ends(vllm, model):

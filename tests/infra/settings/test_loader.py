@@ -99,3 +99,18 @@ def test_a_default_fills_in_each_key_that_a_service_lacks():
     assert api.logs == ('gcp:jsonPayload.app="api" AND "{}"',)
     assert (api.repo, api.owner, api.depends_on) == ("acme/api", "S0PLATFORM", ("db", "local"))
     assert (db.logs, db.repo, db.owner) == (("file:/var/log/db.log",), "acme/db", "U0DBA")
+
+
+def test_a_service_s_own_metrics_are_added_to_the_default_ones():
+    configure(
+        """
+        [service_defaults]
+        metrics.up = 'prometheus:up{job="{service}"}'
+        [services.api]
+        metrics.lag = "prometheus:lag"
+        [services.db]
+        metrics = {}
+        """
+    )
+    api, db = load_settings().services.values()
+    assert (api.metrics, db.metrics) == ({"up": 'prometheus:up{job="api"}', "lag": "prometheus:lag"}, {})
