@@ -15,6 +15,7 @@ from jobs.deployments.commands import CONFIG, HEALTH, METRICS
 from jobs.deployments.recovery import RECOVER_TIMERS
 from jobs.deployments.status import status_command
 from jobs.incidents.alerts import ALERT
+from jobs.incidents.closing import ACK, RESOLVE
 from jobs.incidents.fixes import AFTER_OPERATION, FIX
 from jobs.incidents.home import HOME
 from jobs.incidents.message import REDRAW
@@ -35,6 +36,7 @@ from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
 from jobs.triage.commands import LOGS, UPLOADS
+from jobs.triage.details import ALL_FINDINGS, LOOK_BACK, MORE_LINES
 from jobs.triage.feedback import HELPFUL, WRONG
 from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
@@ -43,6 +45,8 @@ _ROWS = (
     SERVICES,
     ASK,
     INCIDENTS,
+    ACK,
+    RESOLVE,
     REPORT,
     MUTE,
     status_command(pending_changes),
@@ -77,6 +81,9 @@ _ROWS = (
     AFTER_OPERATION,
     VERIFY,
     CHECK_AGAIN,
+    MORE_LINES,
+    ALL_FINDINGS,
+    LOOK_BACK,
     HELPFUL,
     WRONG,
     MONITOR,

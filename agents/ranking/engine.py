@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from agents.parsing.patterns import Pattern, pattern_of
 from agents.parsing.sample import LogSample
+from agents.parsing.structured import readable
 from agents.ranking.alert import AlertText
 from agents.ranking.detect.crash_loop import crash_loop
 from agents.ranking.detect.errors import new_error, risen_errors, steady_errors
@@ -135,6 +136,7 @@ def _finding(name: str, candidate: Candidate, room: int) -> Finding:
         id=name,
         text=text,
         headline=headline,
+        summary=redact("\n".join(readable(redact(candidate.key.text)))),
         count=candidate.count or pattern.count,
         first_seen=moment(candidate.since or pattern.first) if timed else None,
         last_seen=moment(pattern.last) if timed else None,

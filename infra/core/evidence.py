@@ -16,6 +16,7 @@ class Finding(BaseModel):
     id: str  # E1, E2, … in order of rank
     text: str  # redacted, and otherwise as written
     headline: str  # the one line of `text` to show where there is room for only one
+    summary: str = ""  # of a JSON or logfmt event: its message, its exception and the fields that matter
     count: int
     first_seen: datetime | None
     last_seen: datetime | None = None

@@ -13,7 +13,7 @@ from jobs.incidents.views.post_mortem import post_mortem, post_mortem_card
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
-from jobs.triage.record import Triage, topic_of
+from jobs.triage.record import Triage, topic_of, triage_in
 
 _SHOWN = 10
 
@@ -34,7 +34,7 @@ def list_incidents(ctx: Context, args: IncidentsArgs) -> Result:
     found = search_incidents(ctx, args.text)
     mutes = {each.id: each.until for each in active_mutes(ctx)}
     document = {
-        "incidents": [_document(each) for each in found],
+        "incidents": [incident_document(each) for each in found],
         "mutes": {key: utc_datetime(until).isoformat() for key, until in mutes.items()},
     }
     return Result(incidents_card(found[:_SHOWN], len(found), args.text, mutes), document)
@@ -55,6 +55,7 @@ def search_incidents(ctx: Context, text: str) -> list[Incident]:
             incident.alert,
             incident.cause,
             fix,
+            incident.noted.note if incident.noted else "",
         )
         return all(word in " ".join(known).lower() for word in words)
 
@@ -62,18 +63,18 @@ def search_incidents(ctx: Context, text: str) -> list[Incident]:
 
 
 def write_report(ctx: Context, args: ReportArgs) -> Result:
-    incident = _named(ctx, args.id)
-    triage = ctx.store.get(Triage, incident.triage_id or "")
+    incident = named_incident(ctx, args.id)
+    triage = triage_of(ctx, incident)
     markdown = post_mortem(incident, triage)
     return Result(
         post_mortem_card(incident, markdown),
-        _document(incident) | {"markdown": markdown},
+        incident_document(incident) | {"markdown": markdown},
         verbatim=markdown,
         files=[File(f"incident-{incident.id}.md", markdown.encode())],
     )
 
 
-def _named(ctx: Context, incident_id: str | None) -> Incident:
+def named_incident(ctx: Context, incident_id: str | None) -> Incident:
     store = ctx.store
     wanted = incident_id or topic_of(store, ctx.request.conversation).incident_id
     incident = store.get(Incident, wanted.lower()) if wanted else next(iter(store.recent(Incident, 1)), None)
@@ -83,14 +84,24 @@ def _named(ctx: Context, incident_id: str | None) -> Incident:
     return incident
 
 
-def _document(incident: Incident) -> dict[str, Any]:
+def triage_of(ctx: Context, incident: Incident) -> Triage | None:
+    """Its newest, as after Look further back."""
+    newest = triage_in(ctx.store, incident.place)
+    if newest and newest.incident_id == incident.id and newest.has_lines:
+        return newest
+    return ctx.store.get(Triage, incident.triage_id or "")
+
+
+def incident_document(incident: Incident) -> dict[str, Any]:
     fields = incident.model_dump(
         mode="json", include={"id", "name", "service", "firings", "cause", "cause_service", "fix", "link"}
     )
     times = {"opened_at": incident.opened_at, "resolved_at": incident.resolved_at}
+    people = {"acknowledged_by": incident.acknowledgement, "resolved_by": incident.resolution}
     return (
         fields
-        | {"state": incident.state}
+        | {"state": incident.state, "note": incident.noted.note if incident.noted else None}
+        | {key: action.actor.id if action else None for key, action in people.items()}
         | {key: at and utc_datetime(at).isoformat() for key, at in times.items()}
     )
 

@@ -9,7 +9,7 @@ from infra.core.card import Block, Bold, Card, Note, Paragraph, Preformatted, sp
 from infra.core.errors import ModelError
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.record import Triage
-from jobs.triage.views import known_failure_blocks
+from jobs.triage.views.blocks import known_failure_blocks
 
 _TITLE_CHARS = 200
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 Role = Literal["reader", "operator", "system"]
 # What it does, once any plan is approved. `loads` keeps a server busy; `destroys` may end or replace one.
-Effect = Literal["reads", "loads", "adds", "destroys"]
+# `records` changes only the bot's own records, and needs no plan.
+Effect = Literal["reads", "records", "loads", "adds", "destroys"]
 
 
 class Args(BaseModel):

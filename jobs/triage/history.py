@@ -3,8 +3,8 @@
 from infra.core.records import DAY, MINUTE
 from infra.store.base import Transaction
 from jobs.runtime.context import Context
+from jobs.runtime.views.evidence import one_line
 from jobs.triage.incident import (
-    Fix,
     Incident,
     IncidentIndex,
     TimelineEntry,
@@ -45,7 +45,11 @@ def past_incident(ctx: Context, triage: Triage) -> PastIncident | None:
     for index_key in _index_keys(triage):
         earlier = latest_incident(ctx.store, index_key)
         if earlier and earlier.id != triage.incident_id:
-            fix = earlier.fix or _fix_before(ctx, index_key)
+            # The latest time may have passed by itself, where an earlier one was fixed.
+            fixed = (
+                earlier if earlier.fix or earlier.noted else latest_incident(ctx.store, f"fixed-{index_key}")
+            )
+            fix = fixed.fix if fixed else None
             return PastIncident(
                 incident_id=earlier.id,
                 service=earlier.cause_service or earlier.service,
@@ -53,6 +57,7 @@ def past_incident(ctx: Context, triage: Triage) -> PastIncident | None:
                 link=earlier.link,
                 fix=fix.text if fix else "",
                 verified=bool(fix and fix.verified),
+                note=fixed.noted.note if fixed and fixed.noted else "",
             )
     return None
 
@@ -84,13 +89,7 @@ def remember_fix(ctx: Context, triage: Triage) -> None:
 def cause_of(triage: Triage) -> str | None:
     if triage.recognised and (triage.is_explained or not triage.cause_pattern):
         return triage.recognised.title
-    return triage.evidence.findings[0].headline[:_CAUSE_CHARS] if triage.cause_pattern else None
-
-
-def _fix_before(ctx: Context, index_key: str) -> Fix | None:
-    """The latest time may have passed by itself, where an earlier one was fixed."""
-    fixed = latest_incident(ctx.store, f"fixed-{index_key}")
-    return fixed.fix if fixed else None
+    return one_line(triage.evidence.findings[0])[:_CAUSE_CHARS] if triage.cause_pattern else None
 
 
 def _index_keys(triage: Triage) -> list[str]:

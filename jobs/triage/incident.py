@@ -37,6 +37,14 @@ class Fix(BaseModel):
     verified: bool = False
 
 
+class PersonsAction(BaseModel):
+    """An `ack` or a `resolve`."""
+
+    actor: Actor
+    at: float
+    note: str = ""
+
+
 class Incident(Record):
     """`id` is also the key of its message, and the id of its own triage if it has one."""
 
@@ -64,6 +72,14 @@ class Incident(Record):
     cause_service: str | None = None  # the service at fault
     fix: Fix | None = None
     timeline: list[TimelineEntry] = []
+    acknowledgement: PersonsAction | None = None
+    resolved_by: PersonsAction | None = None  # the latest `resolve` that closed it; see `resolution`
+    noted: PersonsAction | None = None  # the latest that said what fixed it
+
+    @property
+    def resolution(self) -> PersonsAction | None:
+        """Set if a person closed it, and it has not fired since."""
+        return self.resolved_by if self.resolved_by and self.resolved_by.at == self.resolved_at else None
 
     @property
     def state(self) -> Literal["open", "resolved", "lapsed"]:

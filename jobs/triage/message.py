@@ -7,7 +7,8 @@ from infra.core.request import Place
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
-from jobs.triage.views import triage_card
+from jobs.triage.views.card import triage_card
+from jobs.triage.views.full import shell_card
 
 
 def show_triage(ctx: Context, triage_id: str) -> Place | None:
@@ -19,7 +20,7 @@ def show_triage(ctx: Context, triage_id: str) -> Place | None:
         if triage.following and not triage.place.can_edit:  # the answer may yet be another service
             return None
         incident = ctx.ui.store.get(Incident, triage_id)
-        return triage_card(triage, incident, buttons=ctx.ui.buttons), triage.place
+        return triage_card(triage, incident) if ctx.ui.buttons else shell_card(triage), triage.place
 
     return show_latest(ctx, triage_id, render)
 

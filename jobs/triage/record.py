@@ -16,6 +16,7 @@ from jobs.runtime.context import Context
 
 Feedback = Literal["helpful", "wrong"]
 
+_OPENING = 1 / 24  # of what was read: one bar of its timeline
 _FAILED_STATUSES = ("missing", "denied", "throttled", "failed")
 _DOCUMENT_FIELDS = {
     "diagnosis",
@@ -45,6 +46,7 @@ class PastIncident(BaseModel):
     link: str | None
     fix: str = ""
     verified: bool = False
+    note: str = ""  # of whoever resolved it
 
 
 class SharedAnalysis(BaseModel):
@@ -109,6 +111,15 @@ class Triage(Record):
     def suspect(self) -> str | None:
         """The service at fault, or else the alerted one. None for a file or a paste."""
         return self.service and (self.evidence.cause_service or self.service)
+
+    @property
+    def began_before_window(self) -> bool:
+        """The trouble is there from the first lines, of a log that goes further back."""
+        onset, coverage = self.evidence.onset, self.evidence.coverage
+        if not (self.service and self.window and onset and coverage.start and coverage.end):
+            return False
+        is_at_start = onset - coverage.start <= (coverage.end - coverage.start) * _OPENING
+        return is_at_start and self.evidence.shows_trouble and not self.operation_id
 
     @property
     def is_explained(self) -> bool:

@@ -19,7 +19,8 @@ from infra.core.card import (
 from infra.core.times import utc_datetime
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.incident import Incident
-from jobs.triage.views import duration_of, known_failure_blocks, with_incident
+from jobs.triage.views.blocks import known_failure_blocks
+from jobs.triage.views.incident import duration_of, with_incident
 
 
 def unmapped_card(incident: Incident) -> Card:
@@ -28,7 +29,7 @@ def unmapped_card(incident: Incident) -> Card:
     lines = [f"[services.{name}]", 'logs = ["cloudwatch:/your/log-group"]']
     if not label:
         lines.append(f"match = [{json.dumps(incident.name[:80], ensure_ascii=False)}]")
-    blocks = [*known_failure_blocks(incident.recognised)]
+    blocks: list[Block] = [*known_failure_blocks(incident.recognised)]
     if incident.unmapped:
         blocks.append(Paragraph(with_code(incident.unmapped)))
     blocks += [
@@ -96,6 +97,7 @@ def incident_row(incident: Incident) -> list[Span]:
         row.append(f"{incident.cause_service} at fault · ")
     row += [Time(utc_datetime(incident.opened_at)), f" · {state}"]
     row += [f" · fired {incident.firings:,} times"] if incident.firings > 1 else []
+    row += [f" · {incident.noted.note}"] if incident.noted else []
     return row + ([" · fix: ", Code(incident.fix.text)] if incident.fix else [])
 
 

@@ -7,7 +7,7 @@ from infra.core.times import utc_datetime
 from jobs.runtime.views.text import counted
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
-from jobs.triage.views import duration_of
+from jobs.triage.views.incident import duration_of
 
 _MARKUP = re.compile(r"([\\`*_\[\]<>|~#@$]|:(?=//))")
 

@@ -164,7 +164,7 @@ def _start_up_logs(operation: Operation) -> list[Block]:
     if evidence is None:
         return []
     if not evidence.findings:
-        return coverage_blocks(evidence)
+        return [*coverage_blocks(evidence)]
     return [Paragraph("Its start-up logs say:"), *finding_blocks(evidence), *coverage_blocks(evidence)]
 
 

@@ -1,13 +1,20 @@
 """Evidence in words: its verdict, its findings, and what was and was not read."""
 
+import re
 from datetime import datetime
+from itertools import islice
 
+from agents.parsing.tracebacks import Part, body, is_library_frame, parts_of, speaker
 from infra.core.card import Block, Bold, Code, Link, Note, Paragraph, Preformatted, Span, Time, Tone
 from infra.core.evidence import Evidence, Finding, SourceCoverage, Timeline
+from jobs.runtime.views.fitting import Fittable, shortened
 from jobs.runtime.views.text import counted
 
 _FIRST_FINDING_CHARS = 1200
 _OTHER_FINDING_CHARS = 450
+_LEADING_TIME = re.compile(
+    r"^(\[)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?(?(1)\])\s"
+)
 _SHORTFALLS = {
     "empty": "had no lines",
     "sampled": "was sampled",
@@ -37,37 +44,116 @@ def verdict(subject: str, evidence: Evidence) -> tuple[list[Span], Tone]:
 
 
 def finding_blocks(evidence: Evidence, *, roomy: bool = False) -> list[Block]:
+    """If `roomy`, each is whole and as it was written."""
     blocks: list[Block] = []
-    partly_read = {source.name for source in evidence.coverage.sources if source.status != "complete"}
+    several = len({finding.service for finding in evidence.findings}) > 1
     for rank, finding in enumerate(evidence.findings):
         room = _OTHER_FINDING_CHARS if rank else _FIRST_FINDING_CHARS
+        whose = f" {finding.service}: " if several else " "
         blocks += [
-            Paragraph(_caption(finding, finding.source in partly_read)),
-            Preformatted(finding.text if roomy else excerpt(finding, room)),
+            Paragraph([Bold(finding.id), whose, *details(finding, evidence)]),
+            Preformatted(finding.text if roomy else _readable(finding, room)),
         ]
     return blocks
 
 
-def coverage_blocks(evidence: Evidence) -> list[Block]:
-    blocks: list[Block] = []
-    if evidence.timeline and (line := sparkline(evidence.timeline, evidence.onset)):
-        blocks.append(Paragraph(["Error rate ", Code(line), " ▲ marks the onset" if "▲" in line else ""]))
-    if evidence.chronic:
-        blocks.append(Note(f"Put aside as chronic: {evidence.chronic}"))
-    coverage = evidence.coverage
-    if coverage.lines:
-        names = ", ".join(source.name for source in coverage.sources if source.lines)
-        extent = "all " if coverage.complete and coverage.lines > 1 else ""
-        read: list[Span] = [f"Read {extent}{counted(coverage.lines, 'line')} of {names}"]
-        if coverage.start and coverage.end:
-            read += [", ", Time(coverage.start), " to ", Time(coverage.end)]
-        blocks.append(Note([*read, "."]))
-    prominent = Note if coverage.lines else Paragraph
-    return blocks + [
-        prominent(_shortfall(source))
-        for source in coverage.sources
-        if source.status != "complete" or source.note
+def one_line(finding: Finding) -> str:
+    return " · ".join(finding.summary.splitlines()[:2]) or _undated(finding.headline)
+
+
+def brief(finding: Finding) -> str:
+    """The line that matters, and the frame or the details that go with it."""
+    if finding.summary:
+        return "\n".join(_abridged(line, 170) for line in finding.summary.splitlines())
+    rows = finding.text.splitlines()
+    centre = _headline_index(rows, finding)
+    parts = parts_of(rows)
+    frames = [
+        index for index, part in enumerate(parts) if part is Part.FRAME and not is_library_frame(rows[index])
     ]
+    # Python prints the innermost frame just before its exception, and other languages just after.
+    is_python = any('File "' in rows[index] for index in frames)
+    nearest = (
+        [each for each in frames if each < centre][-1:]
+        if is_python
+        else [each for each in frames if each > centre][:1]
+    )
+    following = [] if Part.FRAME in parts or finding.silent_for else range(centre + 1, len(rows))[:2]
+    context = (shortened(_undated(rows[index]), 100) for index in nearest or following)
+    return "\n".join([_abridged(_undated(finding.headline), 240), *filter(None, context)])
+
+
+def details(finding: Finding, evidence: Evidence) -> list[Span]:
+    """Why it was chosen, how often it came, and since when."""
+    whole = all(
+        each.status == "complete" for each in evidence.coverage.sources if each.name == finding.source
+    )
+    line: list[Span] = [
+        f"{finding.why} · ",
+        "once" if finding.count == 1 else f"{finding.count:,}{'' if whole else '+'} times",
+    ]
+    if finding.first_seen:
+        line += [", at " if finding.count == 1 else ", first at ", Time(finding.first_seen)]
+    return [*line, " · ", Link(finding.link, "console")] if finding.link else line
+
+
+def coverage_blocks(evidence: Evidence) -> list[Fittable]:
+    chronic = [Note(f"Put aside as chronic: {evidence.chronic}")] if evidence.chronic else []
+    return [*sparkline_blocks(evidence), *chronic, *extent(evidence), *shortfall_blocks(evidence)]
+
+
+def sparkline_blocks(evidence: Evidence) -> list[Fittable]:
+    if not (evidence.timeline and (line := sparkline(evidence.timeline, evidence.onset))):
+        return []
+    return [Paragraph(["Error rate ", Code(line), " ▲ marks the onset" if "▲" in line else ""])]
+
+
+def extent(evidence: Evidence, *, named: bool = True) -> list[Fittable]:
+    """How much was read."""
+    coverage = evidence.coverage
+    if not coverage.lines:
+        return []
+    amount = (
+        "only a part: "
+        if not (coverage.complete or named)
+        else "all " * (coverage.complete and coverage.lines > 1)
+    )
+    read: list[Span] = [f"Read {amount}{counted(coverage.lines, 'line')}"]
+    if named:
+        read.append(" of " + ", ".join(source.name for source in coverage.sources if source.lines))
+    if coverage.start and coverage.end:
+        read += [", ", Time(coverage.start), " to ", Time(coverage.end)]
+    return [Note([*read, "."])]
+
+
+def shortfall_blocks(evidence: Evidence) -> list[Fittable]:
+    prominent = Note if evidence.coverage.lines else Paragraph
+    sources = evidence.coverage.sources
+    return [prominent(_shortfall(each)) for each in sources if each.status != "complete" or each.note]
+
+
+def _readable(finding: Finding, room: int) -> str:
+    if not finding.summary:
+        return excerpt(finding, room)
+    rows = finding.text.splitlines()
+    frames = (
+        row for row, part in zip(rows, parts_of(rows), strict=True) if part is Part.FRAME and len(rows) > 1
+    )
+    own = (shortened(row, 120) for row in frames if not is_library_frame(row))
+    return "\n".join([finding.summary, *islice(own, 6)])
+
+
+def _undated(line: str) -> str:
+    return _LEADING_TIME.sub("", body(line) if speaker(line) else line).strip()
+
+
+def _abridged(line: str, room: int) -> str:
+    """A long line's reason is as often at its end as at its start."""
+    return line if len(line) <= room else f"{line[: room // 2].rstrip()} … {line[3 - room // 2 :].lstrip()}"
+
+
+def _headline_index(lines: list[str], finding: Finding) -> int:
+    return next((index for index, line in enumerate(lines) if finding.headline.strip() in line), 0)
 
 
 def excerpt(finding: Finding, room: int) -> str:
@@ -75,7 +161,7 @@ def excerpt(finding: Finding, room: int) -> str:
     if len(finding.text) <= room:
         return finding.text
     lines = finding.text.splitlines()
-    centre = next((index for index, line in enumerate(lines) if finding.headline.strip() in line), 0)
+    centre = _headline_index(lines, finding)
     first, last, used = centre, centre, len(lines[centre])
     for index in sorted(range(len(lines)), key=lambda index: abs(index - centre))[1:]:
         if (used := used + len(lines[index]) + 1) > room:
@@ -84,19 +170,6 @@ def excerpt(finding: Finding, room: int) -> str:
     kept = "\n".join(lines[first : last + 1])
     kept = kept if len(kept) <= _FIRST_FINDING_CHARS else kept[:_FIRST_FINDING_CHARS] + "…"
     return ("…\n" if first else "") + kept + ("\n…" if last < len(lines) - 1 else "")
-
-
-def _caption(finding: Finding, partly_read: bool) -> list[Span]:
-    caption: list[Span] = [
-        Bold(finding.id),
-        f" {finding.why} · ",
-        "once" if finding.count == 1 else f"{finding.count:,}{'+' if partly_read else ''} times",
-    ]
-    if finding.first_seen:
-        caption += [", at " if finding.count == 1 else ", first at ", Time(finding.first_seen)]
-    if finding.link:
-        caption += [" · ", Link(finding.link, "console")]
-    return caption
 
 
 def _shortfall(source: SourceCoverage) -> str:
