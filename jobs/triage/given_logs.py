@@ -2,23 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from agents.parsing.combined import Rewindable, split_by_service
+from agents.parsing.reader import events
 from agents.parsing.rotation import join_rotated
-from infra.core.errors import UsageError
+from infra.core.errors import SourceDenied, SourceError, UsageError
 from infra.core.redaction import redact
 from infra.core.suggest import listed
 from infra.logsources.base import LogRef, LogSource, StreamedLog
 from jobs.runtime.context import Context
 from jobs.triage.subjects import Subject, has_word
 
-# What often lies beside logs, and is none.
-_NOT_LOGS = {
-    *(".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
-    *(".toml", ".yaml", ".yml", ".ini", ".conf", ".cfg", ".env", ".pem", ".key", ".pid", ".lock"),
-    *(".py", ".sh", ".js", ".sql", ".db", ".swp", ".tar", ".tgz"),
-}
+_DOCUMENTS = {".md", ".rst", ".html", ".toml", ".yaml", ".yml"}  # which may quote a log, times and all
 
 
 def is_path(name: str) -> bool:
@@ -35,7 +32,7 @@ def files_subject(ctx: Context, names: Sequence[str], alert: str) -> Subject:
                 f"There is no file {name[:200]!r}.", "Give several files, or the name of one service."
             )
         if name != "-" and Path(name).is_dir():
-            logs, others = _in_folder(Path(name))
+            logs, others = _in_folder(ctx, Path(name))
             paths, skipped = paths + logs, skipped + others
         else:
             paths.append(name)
@@ -80,13 +77,27 @@ def _open(ctx: Context, path: str) -> StreamedLog:
     return log if path != "-" and Path(path).is_file() else Rewindable(log)
 
 
-def _in_folder(folder: Path) -> tuple[list[str], list[str]]:
+def _in_folder(ctx: Context, folder: Path) -> tuple[list[str], list[str]]:
     """The paths of its logs, and the names of the rest. A pipe is among those, as it might never end."""
     try:
         entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
-        logs = [each for each in entries if each.is_file() and each.suffix.lower() not in _NOT_LOGS]
+        logs = [each for each in entries if each.is_file() and _is_log(ctx, each)]
     except OSError as error:
         raise UsageError(f"{folder} cannot be read: {error.strerror}.", "Check its permissions.") from error
     if not logs:
-        raise UsageError(f"The folder {folder} has no log files.", "Name the folder that the files are in.")
+        raise UsageError(
+            f"The folder {folder} has no log files.", "Name the folder that they are in, or the files."
+        )
     return [str(each) for each in logs], [each.name for each in entries if each not in logs]
+
+
+def _is_log(ctx: Context, path: Path) -> bool:
+    """By its name, or else by having several entries with times."""
+    if path.suffix.lower() in _DOCUMENTS:
+        return False
+    if any(suffix.startswith((".log", ".out", ".err")) for suffix in path.suffixes):
+        return True
+    try:
+        return sum(event.at is not None for event in islice(events(_open(ctx, str(path))), 2)) == 2
+    except SourceError as error:
+        return isinstance(error, SourceDenied)  # the triage will say that it could not be read

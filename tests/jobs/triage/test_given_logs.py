@@ -80,13 +80,15 @@ def test_junk_in_a_folder_costs_a_line(run):
     Path("logs/.DS_Store").write_bytes(b"\0\0\0\1")
     Path("logs/gone.log").symlink_to("nowhere")
     Path("logs/old").mkdir()
+    Path("logs/alert.json").write_text(json.dumps({"error": "5xx", "time": "2026-12-01T10:00:00Z"}, indent=2))
+    Path("logs/db.log").rename("logs/db")
     os.mkfifo("logs/pipe.log")
     document = run("logs", "--json")
 
     assert chain(document)[-1] == "edge"
-    assert "I left out what is not a log file: README.md, gone.log, old, pipe.log." in document["notes"]
-    (core,) = (each for each in document["dependencies"] if each["service"] == "core")
-    assert (core["state"], "binary" in core["note"]) == ("unreadable", True)
+    left_out = "README.md, alert.json, core, gone.log, old, pipe.log, todo.txt"
+    assert f"I left out what is not a log file: {left_out}." in document["notes"]
+    assert sorted(each["service"] for each in document["dependencies"]) == ["api", "db"]
 
 
 def test_rotated_parts_give_what_the_whole_log_gives(run):
