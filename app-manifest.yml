@@ -11,6 +11,11 @@ features:
   bot_user:
     display_name: gemma
     always_online: true
+  shortcuts:
+    - name: Triage this
+      type: message
+      callback_id: triage-this
+      description: Find the cause behind this alert, log or file
   slash_commands:
     - command: /gemma
       description: Triage logs, ask the model, or run Gemma
@@ -29,6 +34,8 @@ oauth_config:
       - groups:history # alerts and threads in private channels
       - groups:read # the same, for private channels
       - im:history # direct messages
+      - mpim:history # group direct messages
+      - mpim:read # whether one is shared with another organisation
       - usergroups:read # operators and readers given as groups
       - users:read # to refuse guests and outsiders, and for the reader's time zone
 settings:
@@ -42,3 +49,4 @@ settings:
       - message.channels
       - message.groups
       - message.im
+      - message.mpim

@@ -14,9 +14,11 @@ def read_click(payload: dict[str, Any]) -> Request | None:
     if command is None or not command.on_button:
         return None
     container, message = payload.get("container") or {}, payload.get("message") or {}
+    thread = message.get("thread_ts") or container.get("thread_ts")
     place = Place(
         channel=container.get("channel_id") or payload["channel"]["id"],
-        thread=message.get("thread_ts") or container.get("thread_ts") or container.get("message_ts"),
+        thread=thread or (None if container.get("is_ephemeral") else container.get("message_ts")),
+        starts_thread=not thread,
         response_url=payload.get("response_url"),
     )
     return Request(

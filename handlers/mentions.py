@@ -4,9 +4,18 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from handlers.pastes import (
+    FENCED,
+    is_pasted_alert,
+    pasted_log,
+    points_at_the_thread,
+    triage_of_message,
+    triage_of_uploads,
+)
 from infra.chat.base import Upload
-from infra.chat.slack.text import plain_text
+from infra.chat.slack.text import forwarded_in, forwarded_text, plain_text, uploads_in
 from infra.core.errors import UsageError
+from infra.core.records import short_id
 from infra.core.request import Actor, Place, Request
 from jobs.capacity.token import TOKEN_EXPOSED
 from jobs.questions.ask import ASK
@@ -15,16 +24,19 @@ from jobs.registry import COMMANDS
 from jobs.runtime.grammar import parse
 from jobs.runtime.token_guard import holds_token
 from jobs.runtime.words import split_message
-from jobs.triage.commands import LOGS, UPLOADS
+from jobs.triage.commands import LOGS
 
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
-_NOT_LOGS = ("image/", "video/", "audio/", "application/pdf")
-_FENCED = re.compile(r"```\n?(.+?)```", re.DOTALL)
-_PROSE = re.compile(r"(?<!\S)[A-Za-z']+ [a-z']+ ")
-_LOG_LINE = re.compile(
-    r"\d\d:\d\d:\d\d|\b(?:DEBUG|INFO|WARN|WARNING|ERROR|FATAL|CRITICAL)\b|(?:Error|Exception)(?::|$)"
-    r"|^\s*(?:Traceback \(|File \"|at \S+ ?\(|panic:|(?i:error|fatal)\S{0,12}:)"
-)
+
+
+def read_direct_message(event: dict[str, Any], bot_user: str) -> Request | None:
+    """In a group's, people also talk to each other. Unlike in a channel, no `app_mention` may follow."""
+    message = {**event["message"], "channel": event["channel"]} if "message" in event else event
+    if "message" in event and "edited" not in message:
+        return None  # Slack added a link's preview
+    if event.get("channel_type") == "mpim" and f"<@{bot_user}" not in (message.get("text") or ""):
+        return None
+    return read_mention(message, bot_user)
 
 
 def read_mention(event: dict[str, Any], bot_user: str) -> Request | None:
@@ -36,14 +48,27 @@ def read_mention(event: dict[str, Any], bot_user: str) -> Request | None:
     ):
         return None
     text = re.sub(rf"<@{bot_user}(?:\|[^>]*)?>[:,]?", "", event.get("text") or "")
-    command, args = interpret(plain_text(text).strip(), _uploads(event))
+    text, uploads = plain_text(text).strip(), uploads_in(event)
+    command, args = interpret(text, uploads)
+    shared = [each for each in forwarded_in(event) if each.get("is_share") or _asks_only_for_a_look(text)]
+    if shared and not uploads and (command == QUESTION.name or _asks_only_for_a_look(text)):
+        command, args = triage_of_message(forwarded_text(shared[0]), shared[0].get("ts"))
     return Request(
-        id=f"mention-{event['channel']}-{event['ts']}",
+        id=f"mention-{event['channel']}-{event['ts']}-{short_id(text)}",  # an edit is a new request
         actor=Actor(id=event["user"], via="slack"),
-        place=Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"]),
+        place=Place(
+            channel=event["channel"],
+            thread=event.get("thread_ts") or event["ts"],
+            starts_thread="thread_ts" not in event,
+        ),
         command=command,
         args=args,
     )
+
+
+def _asks_only_for_a_look(text: str) -> bool:
+    words = re.sub(r"https?://\S+", "", text).strip()
+    return not words or points_at_the_thread(words)
 
 
 def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
@@ -54,37 +79,13 @@ def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
             raise UsageError("It is a question, such as: incidents keep happening, why?")
         if not uploads or (text and (command is not LOGS or "service" in args)):
             return command.name, args
-        return _triage_of(uploads, args.get("alert", ""), args.get("no_model", False))
+        return triage_of_uploads(uploads, args.get("alert", ""), args.get("no_model", False))
     if uploads:
-        return _triage_of(uploads, text, no_model=False)
-    if paste := _pasted_log(text):
-        return LOGS.name, {"text": paste, "alert": _FENCED.sub(" ", text).strip() if "```" in text else ""}
+        return triage_of_uploads(uploads, text, no_model=False)
+    if is_pasted_alert(text) and not holds_token(text):
+        return triage_of_message(text)
+    if points_at_the_thread(text):
+        return triage_of_message("")
+    if paste := pasted_log(text):
+        return LOGS.name, {"text": paste, "alert": FENCED.sub(" ", text).strip() if "```" in text else ""}
     return (TOKEN_EXPOSED.name, {}) if holds_token(text) else (QUESTION.name, {"text": text})
-
-
-def _triage_of(uploads: list[Upload], alert: str, no_model: bool) -> tuple[str, dict[str, Any]]:
-    return UPLOADS.name, {
-        "uploads": [each.model_dump() for each in uploads],
-        "alert": alert,
-        "no_model": no_model,
-    }
-
-
-def _pasted_log(text: str) -> str | None:
-    fenced = "\n".join(_FENCED.findall(text))
-    if fenced:
-        lines = fenced.splitlines()
-        return fenced if len(lines) >= 3 or any(map(_LOG_LINE.search, lines)) else None
-    # People mention times and errors too, but not at the start of a line.
-    marks = (_LOG_LINE.search(line) for line in text.splitlines())
-    starts = (mark.string[: mark.start()] for mark in marks if mark)
-    return text if sum(not _PROSE.search(start) for start in starts) >= 2 else None
-
-
-def _uploads(event: dict[str, Any]) -> list[Upload]:
-    return [
-        Upload(name=file.get("name") or "the attachment", url=url, size=file.get("size") or 0)
-        for file in event.get("files") or ()
-        if (url := file.get("url_private") or file.get("url_private_download"))
-        and not (file.get("mimetype") or "").startswith(_NOT_LOGS)
-    ]

@@ -38,6 +38,7 @@ from jobs.runtime.retries import RETRY
 from jobs.triage.commands import LOGS, UPLOADS
 from jobs.triage.details import ALL_FINDINGS, LOOK_BACK, MORE_LINES
 from jobs.triage.feedback import HELPFUL, WRONG
+from jobs.triage.forwarded import FORWARDED
 from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
 _ROWS = (
@@ -74,6 +75,7 @@ _ROWS = (
     OVERDUE,
     QUESTION,
     UPLOADS,
+    FORWARDED,
     HOME,
     RETRY,
     REDRAW,

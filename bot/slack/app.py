@@ -20,7 +20,8 @@ from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message, stays_in_history
 from handlers.buttons import read_click, read_home_opened
 from handlers.commands import read_slash_command
-from handlers.mentions import read_mention
+from handlers.mentions import read_direct_message, read_mention
+from handlers.shortcut import SHORTCUT, read_shortcut
 from handlers.token_form import CALLBACK
 from infra.chat.slack.api import web_client
 from infra.chat.slack.blocks import render
@@ -74,6 +75,11 @@ def build_app(wiring: ListenerWiring, alert_channels: frozenset[str], *, verify_
         accept(read_click(body))
         ack()
 
+    @app.message_shortcut(SHORTCUT)
+    def on_shortcut(ack: Ack, body: Payload) -> None:
+        accept(read_shortcut(body))
+        ack()
+
     _listen_to_events(app, wiring, alert_channels, accept)
     return app
 
@@ -92,8 +98,8 @@ def _listen_to_events(
 
     @app.event("message")
     def on_message(event: Payload, context: BoltContext) -> None:
-        if event.get("channel_type") == "im":
-            accept(read_mention(event, context.bot_user_id or ""))
+        if event.get("channel_type") in ("im", "mpim"):
+            accept(read_direct_message(event, context.bot_user_id or ""))
         elif event.get("channel") in alert_channels:
             take = partial(accept_alert, event, {context.bot_id, context.bot_user_id})
             if stays_in_history(event):  # so catching up finds it, should we die first

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, tzinfo
 from zoneinfo import ZoneInfo
 
+from infra.chat.base import PostingRestricted
 from infra.core.card import Card
 from infra.core.errors import GemmaError
 from infra.core.request import Place
@@ -32,6 +33,14 @@ class SlackUi(Ui):
             self.chat.show_ephemeral(place, request.actor.id, _MOVED)
         request.moved_from = place
         request.place = Place(channel=request.actor.id, response_url=place.response_url)
+
+    def show(self, card: Card, key: str | None = None, place: Place | None = None) -> Place:
+        try:
+            return super().show(card, key, place)
+        except PostingRestricted:
+            if self._request.actor.is_system:
+                raise
+            return super().show(card, key, Place(channel=self._request.actor.id))  # a direct message
 
     def time_zone(self) -> tzinfo:
         try:

@@ -1,21 +1,27 @@
 """The port to wherever people read and write: Slack, the terminal chat or a shell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel
 
 from infra.core.card import Card
+from infra.core.errors import Refused
 from infra.core.request import Place
+
+
+class PostingRestricted(Refused):
+    """Only some may post in that channel, and the bot is not among them."""
 
 
 class Upload(BaseModel):
     """A file that someone attached to a message."""
 
     name: str
-    url: str
+    url: str  # empty for another organisation's file, which must be looked up by its id
     size: int = 0
+    file_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class ThreadMessage:
 
     text: str
     by_us: bool
+    uploads: list[Upload] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,15 @@ class Place(BaseModel):
     channel: str
     thread: str | None = None
     response_url: str | None = None  # reaches a slash command's author where the bot is not a member
+    starts_thread: bool = False  # `thread` is a message that may have no replies yet
+
+    @property
+    def open_thread(self) -> str | None:
+        """Slack hides a private reply in a thread that has no other."""
+        return None if self.starts_thread else self.thread
+
+    def is_same(self, other: "Place") -> bool:
+        return (self.channel, self.thread) == (other.channel, other.thread)
 
     @property
     def is_chat(self) -> bool:

@@ -43,7 +43,8 @@ def on_alert(ctx: Context, args: AlertArgs) -> Result:
         _investigate(ctx, incident, args, service)
     elif unread := _still_unread(ctx, incident):
         _investigate(ctx, unread, args, service)
-    return Result(reminder_card(incident) if firing.kind == "reminder" and place != incident.place else None)
+    reminds = firing.kind == "reminder" and not place.is_same(incident.place)
+    return Result(reminder_card(incident) if reminds else None)
 
 
 def _still_unread(ctx: Context, incident: Incident) -> Incident | None:

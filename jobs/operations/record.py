@@ -173,4 +173,4 @@ def recent_operations(store: Store, deployment: str | None = None, among: int = 
 
 
 def has_pending_at(store: Store, place: Place) -> bool:
-    return any(each.place == place and not each.is_idle for each in recent_operations(store, among=20))
+    return any(each.place.is_same(place) and not each.is_idle for each in recent_operations(store, among=20))

@@ -23,7 +23,7 @@ from jobs.triage.record import triage_in
 from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import Subject, only_service, service_names, service_subject, subject_of
 
-_MAX_UPLOADS = 10  # as many as Slack lets one message have
+MAX_UPLOADS = 10  # as many as Slack lets one message have
 
 
 class LogsArgs(Args):
@@ -51,7 +51,7 @@ class LogsArgs(Args):
 
 
 class UploadsArgs(Args):
-    uploads: list[Upload] = Field(min_length=1, max_length=_MAX_UPLOADS)
+    uploads: list[Upload] = Field(min_length=1, max_length=MAX_UPLOADS)
     alert: str = ""
     no_model: bool = False
 

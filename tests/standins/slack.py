@@ -146,11 +146,39 @@ class SlackStandin(SlackWebApi):
         self.channels.setdefault(channel, Channel(user, "im"))
         return self.say(text, user, channel, thread, files)
 
-    def mention(self, text, user=READER, channel=OPS, thread=None, files=None):
-        """Slack sends both a `message` and an `app_mention`."""
-        message = self.post(self._typed(f"<@{BOT_USER}> {escape(text)}", user, channel, thread, files))
-        self.send_event({k: v for k, v in message.body.items() if k != "subtype"} | {"type": "app_mention"})
+    def mention(self, text, user=READER, channel=OPS, thread=None, files=None, forwards=None):
+        event = self._typed(f"<@{BOT_USER}> {escape(text)}", user, channel, thread, files)
+        if forwards:
+            shared = {name: forwards.body[name] for name in ("ts", "text", "files") if name in forwards.body}
+            shared |= {
+                "is_share": True,
+                "is_msg_unfurl": True,
+                "from_url": "https://example.slack.com/archives/x",
+            }
+            event["attachments"] = [next(iter(forwards.body.get("attachments", [])), {}) | shared]
+        message = self.post(event)
+        self._tell_of_mention(message)
         return message
+
+    def edit(self, message, text):
+        """A person edits their message. `text` is as Slack sends it, with any mention."""
+        edited = message.body | {"text": text, "edited": {"user": message.body["user"], "ts": self.new_ts()}}
+        change = {"type": "message", "subtype": "message_changed", "previous_message": message.body}
+        self.post(change | {"message": edited}, message.channel, message)
+        self._tell_of_mention(message)
+
+    def shortcut(self, message, callback_id, user=READER):
+        payload = {"type": "message_action", "callback_id": callback_id, "action_ts": self.new_ts()}
+        payload |= {"team": {"id": TEAM}, "user": {"id": user, "team_id": self._team_of(user)}}
+        payload |= {"channel": {"id": message.channel}, "message": message.body, "message_ts": message.ts}
+        return self._send("interactive", payload | self._ways_to_answer(message.channel, user))
+
+    def _tell_of_mention(self, message):
+        """In a channel, Slack sends an `app_mention` as well as the `message`."""
+        if self.channels[message.channel].kind in ("channel", "group") and BOT_USER in message.body["text"]:
+            self.send_event(
+                {k: v for k, v in message.body.items() if k != "subtype"} | {"type": "app_mention"}
+            )
 
     def slash(self, text, user=READER, channel=OPS):
         payload = {"command": "/gemma", "text": text, "team_id": TEAM, "api_app_id": APP}
@@ -231,13 +259,16 @@ class SlackStandin(SlackWebApi):
     def shared_files(self):
         return {file["name"]: file["content"] for file in self.files.values() if file.get("shared")}
 
-    def stored_file(self, name, content):
-        """A file that someone uploaded, as events describe it."""
+    def stored_file(self, name, content, shared=False):
+        """A file that someone uploaded, as events describe it. If `shared`, they give only its id."""
         file_id = self.new_id("F")
-        self.files[file_id] = {"name": name, "content": content}
         url = f"{self.url}/download/{file_id}/{name}"
         described = {"id": file_id, "name": name, "size": len(content), "mimetype": "text/plain"}
-        return described | {"url_private": url, "url_private_download": url}
+        described |= {"url_private": url, "url_private_download": url}
+        self.files[file_id] = {"name": name, "content": content, "described": described, "moved": shared}
+        return (
+            {"id": file_id, "mode": "file_access", "file_access": "check_file_info"} if shared else described
+        )
 
     def response_url(self, channel, user, clicked=None):
         name = self.new_id("r")
@@ -285,7 +316,11 @@ class SlackStandin(SlackWebApi):
         if thread:
             event |= {"channel": thread.channel, "thread_ts": thread.thread or thread.ts}
         if files:
-            event |= {"subtype": "file_share", "files": [self.stored_file(*file) for file in files.items()]}
+            shared = self.channels[event["channel"]].shared
+            event |= {
+                "subtype": "file_share",
+                "files": [self.stored_file(*file, shared) for file in files.items()],
+            }
         return event | {"client_msg_id": self.new_id("m")}
 
     def _ways_to_answer(self, channel, user, clicked=None):

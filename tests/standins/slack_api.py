@@ -41,6 +41,7 @@ METHODS = {
     "conversations.replies": (None, 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.getUploadURLExternal": ("files:write", 100),
+    "files.info": ("files:read", 100),
     "usergroups.users.list": ("usergroups:read", 20),
     "users.info": ("users:read", 100),
     "views.open": (None, 100),
@@ -48,16 +49,17 @@ METHODS = {
     "views.update": (None, 100),
 }
 POST_BURST = 20
-SCOPE_FAMILY = {"channel": "channels", "group": "groups", "im": "im"}
+SCOPE_FAMILY = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
 
 
 @dataclass
 class Channel:
     name: str
-    kind: str = "channel"  # or group (private), or im
+    kind: str = "channel"  # or group (private), im or mpim
     joined: bool = True
     shared: bool = False  # with another organisation
     archived: bool = False
+    restricted: str | None = None  # read_only_channel or non_threadable_channel; "" for a workspace's rule
 
 
 @dataclass(eq=False)
@@ -270,6 +272,12 @@ class SlackWebApi(Standin):
         body = {"type": "message", "user": BOT_USER, "bot_id": BOT_ID, "app_id": APP, "ts": self.new_ts()}
         body |= {name: args[name] for name in ("text", "blocks", "thread_ts") if args.get(name)}
         message = Message(channel, body | extra, only_for, args)
+        if (
+            only_for
+            and message.thread
+            and all(m.only_for or m.thread != message.thread for m in self.history)
+        ):
+            return message  # Slack shows it to nobody, as there is no such thread to open
         self.history.append(message)
         if not only_for:
             self.announce({**message.body, "channel": channel})
@@ -303,6 +311,9 @@ class SlackWebApi(Standin):
             self.channels.setdefault(args["channel"], Channel(user, "im"))
         if self._channel(args.get("channel")).archived:
             raise Rejected("is_archived")
+        restricted = self.channels[args["channel"]].restricted
+        if restricted is not None and (restricted != "non_threadable_channel" or args.get("thread_ts")):
+            raise Rejected(f"restricted_action_{restricted}".rstrip("_"))
         rules.check_message(args.get("text", ""), args.get("blocks", []))
         message = self._keep(args["channel"], args)
         return {"channel": message.channel, "ts": message.ts, "message": message.body}
@@ -406,12 +417,19 @@ class SlackWebApi(Standin):
         self._keep(args["channel_id"], args, subtype="file_share", files=args["files"])
         return {"files": args["files"]}
 
+    def _files_info(self, args):
+        if "described" not in (file := self.files.get(args.get("file"), {})):
+            raise Rejected("file_not_found")
+        return {"file": file["described"]}
+
     def _download(self, path, call):
         self.scopes_used.add("files:read")
         allowed = self.scopes is None or "files:read" in self.scopes
         if not allowed or call.headers.get("Authorization") != f"Bearer {BOT_TOKEN}":
             return LOGIN_PAGE
         file = self.files.get(path.partition("/")[0])
+        if file and file.get("moved") and not call.query:
+            return Reply("", 302, {"Location": f"{self.url}/download/{path}?origin_team={TEAM}"})
         return Reply(file["content"], headers={"Content-Type": "text/plain"}) if file else Reply("", 404)
 
     def _views_open(self, args):

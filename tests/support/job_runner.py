@@ -76,7 +76,12 @@ class JobRunner:
 
     def clicked(self, message, label, user=OPERATOR):
         button, url = message.buttons[label], self.slack.response_url(message.channel, user, message)
-        place = Place(channel=message.channel, thread=message.ts, response_url=url)
+        place = Place(
+            channel=message.channel,
+            thread=message.thread or message.ts,
+            starts_thread=not message.thread,
+            response_url=url,
+        )
         command = button["action_id"].partition(":")[0]
         return self.context(command, {"id": button["value"]}, Actor(id=user, via="slack"), place)
 

@@ -25,12 +25,13 @@ def program(*names):
 
 
 @contextmanager
-def alertmanager(folder, webhook):
-    """Posts to a Slack webhook with its default template. Gives its port."""
+def alertmanager(folder, webhook, group_by=("alertname",), **slack_config):
+    """Posts to a Slack webhook, with its default template unless given another. Gives its port."""
     port = free_port()
+    slack_config = {"send_resolved": True} | slack_config | {"api_url": webhook}
     config = {
-        "route": {"receiver": "slack", "group_by": ["alertname"], "group_wait": "0s", "group_interval": "1s"},
-        "receivers": [{"name": "slack", "slack_configs": [{"api_url": webhook, "send_resolved": True}]}],
+        "route": {"receiver": "slack", "group_by": [*group_by], "group_wait": "0s", "group_interval": "1s"},
+        "receivers": [{"name": "slack", "slack_configs": [slack_config]}],
     }
     command = [
         program("prometheus-alertmanager", "alertmanager"),

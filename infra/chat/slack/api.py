@@ -41,6 +41,7 @@ MAX_ATTEMPTS = 4
 BACKOFF = wait_exponential(0.25, exp_base=4, max=2)
 MAX_THROTTLED_SECONDS = 40  # for one call, in all
 MAX_PAGES = 25
+RESTRICTED = "restricted_action"  # a suffix may say why, as in restricted_action_read_only_channel
 
 _INVITE = "Invite it there with /invite @gemma."
 _NEW_TOKEN = "Set SLACK_BOT_TOKEN to the Bot User OAuth Token on the app's OAuth & Permissions page."
@@ -48,7 +49,8 @@ _REFUSALS = {
     "not_in_channel": ("The bot is not in that channel.", _INVITE),
     "channel_not_found": ("That channel is private or does not exist.", _INVITE),
     "is_archived": ("That channel is archived.", "Unarchive it, or use another."),
-    "restricted_action": ("The workspace does not let the bot post there.", "Ask an admin to allow it."),
+    RESTRICTED: ("The workspace does not let the bot post there.", "Ask an admin to allow it."),
+    "file_not_found": ("Slack does not show the bot that file.", "Upload it again where the bot is."),
     "invalid_auth": ("Slack does not accept the bot's token.", _NEW_TOKEN),
     "not_authed": ("Slack does not accept the bot's token.", _NEW_TOKEN),
     "not_allowed_token_type": ("The token is not a bot token (xoxb-…).", _NEW_TOKEN),
@@ -211,4 +213,5 @@ def _explained(method: str, response: Any) -> Refused | Unavailable:
         cause = f"The Slack app lacks the scope {body.get('needed') or f'for {method}'}."
         return SlackRefused(code, cause, "Add it under OAuth & Permissions, then reinstall the app.")
     unknown = (f"Slack refused {method}.", f"See docs.slack.dev/reference/methods/{method}.")
-    return SlackRefused(code, *_REFUSALS.get(code, unknown))
+    kind = RESTRICTED if code.startswith(RESTRICTED) else code
+    return SlackRefused(code, *_REFUSALS.get(kind, unknown))

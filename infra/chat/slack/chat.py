@@ -12,7 +12,7 @@ from infra.chat.slack import files as slack_files
 from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, at_most_once, with_retries
 from infra.chat.slack.blocks import render
 from infra.chat.slack.messages import MessageLock, MessageWriter, respond
-from infra.chat.slack.text import message_text
+from infra.chat.slack.text import message_text, uploads_in
 from infra.core.card import Card
 from infra.core.environment import Environment
 from infra.core.errors import Refused, Unavailable
@@ -46,7 +46,7 @@ class SlackChat:
         if url := place.response_url:
             with suppress(SlackRefused):  # used up, or expired
                 return with_retries(lambda: respond(url, place, card))
-        where = {"channel": place.channel, "thread_ts": place.thread, "user": user}
+        where = {"channel": place.channel, "thread_ts": place.open_thread, "user": user}
         message = render(card, datetime.now(UTC))
         return with_retries(
             lambda: at_most_once(self._api.once, "chat.postEphemeral", parse="none", **where, **message)
@@ -106,8 +106,11 @@ class SlackChat:
             messages = latest.get("messages", [])[::-1]
         else:
             return []
-        texts = (ThreadMessage(redact(message_text(message)), self._is_ours(message)) for message in messages)
-        return [each for each in texts if each.text]
+        texts = (
+            ThreadMessage(redact(message_text(message)), self._is_ours(message), uploads_in(message))
+            for message in messages
+        )
+        return [each for each in texts if each.text or each.uploads]
 
     def download(self, upload: Upload) -> bytes:
         return slack_files.download(self._api, upload)

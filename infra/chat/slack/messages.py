@@ -12,7 +12,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from infra.chat.base import PostingRestricted
 from infra.chat.slack.api import (
+    RESTRICTED,
     TIMEOUT,
     ReplyLost,
     SlackApi,
@@ -33,6 +35,7 @@ LOCK_TTL = TIMEOUT + 5  # renewed before each call, so a dead worker holds a key
 LOCK_WAIT_SECONDS = 90
 CLOCK_SKEW = 300
 NOT_A_MEMBER = ("not_in_channel", "channel_not_found")
+NO_THREAD = (f"{RESTRICTED}_non_threadable_channel", f"{RESTRICTED}_thread_locked", "cannot_reply_to_message")
 MAX_PROGRESS_RESPONSES = 2  # of a response_url's five uses, the rest are kept for results
 
 _INVITE = Note(("To share replies and see them update, ", Code("/invite @gemma"), " here."))
@@ -128,9 +131,16 @@ class MessageWriter:
             if not (self._lock.post.ts and self._edit()):
                 self._post()
         except SlackRefused as error:
-            if error.code not in NOT_A_MEMBER or not self._place.response_url:
+            restricted = error.code.startswith(RESTRICTED)
+            if error.code in NO_THREAD and self._place.thread:
+                self._place = self._place.model_copy(update={"thread": None})
+                self._attempt()
+            elif self._place.response_url and (restricted or error.code in NOT_A_MEMBER):
+                self._respond(self._place.response_url, None if restricted else _INVITE)
+            elif restricted:
+                raise PostingRestricted(error.cause, error.fix) from error
+            else:
                 raise
-            self._respond(self._place.response_url)
 
     def _find_posted(self, since: float) -> None:
         post = self._lock.post
@@ -184,14 +194,12 @@ class MessageWriter:
         channel = reply.get("channel") or channel
         self._lock.save(channel=channel, ts=reply["ts"], digest=self._digest, unsure_since=None)
 
-    def _respond(self, url: str) -> None:
+    def _respond(self, url: str, advice: Note | None = None) -> None:
         """These messages cannot be edited, so each change is a new one."""
         used = self._lock.post.responses
         if self._card.tone == "busy" and used >= MAX_PROGRESS_RESPONSES:
             return
-        card = (
-            self._card if used or self._private else replace(self._card, blocks=(*self._card.blocks, _INVITE))
-        )
+        card = replace(self._card, blocks=(*self._card.blocks, advice)) if advice and not used else self._card
         respond(url, self._place, card)
         self._lock.save(digest=self._digest, responses=used + 1)
 
@@ -199,7 +207,7 @@ class MessageWriter:
 def respond(url: str, place: Place, card: Card) -> None:
     """Answer the one person whose command or click gave `url`, leaving a clicked message as it is."""
     options = {"response_type": "ephemeral", "replace_original": False}
-    thread = {"thread_ts": place.thread} if place.thread else {}
+    thread = {"thread_ts": place.open_thread} if place.open_thread else {}
     quiet = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
     at_most_once(send, url, json={**render(card, datetime.now(UTC)), **options, **thread, **quiet})
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from infra.chat.base import Upload
 from infra.core.records import Json
 
 _ANGLED = re.compile(r"<((?:[@#!]|[a-zA-Z][\w+.-]{0,30}:)[^<>|\n]*)(?:\|([^<>]*))?>")
 _NOT_A_WORD = re.compile(r"[\W_]+")
+_NOT_LOGS = ("image/", "video/", "audio/", "application/pdf")
 _SIGILS = {"user": "@", "usergroup": "@", "channel": "#"}
 
 
@@ -54,6 +56,32 @@ def message_parts(message: Json) -> list[str]:
         if "from_url" not in attachment or attachment.get("is_share"):
             parts += _tidy(_attachment(attachment)) or _tidy([_text(attachment.get("fallback"))])
     return list(dict.fromkeys(parts))
+
+
+def forwarded_in(message: Json) -> list[Json]:
+    """The messages that it forwards, or links to with a preview."""
+    attachments = objects(message.get("attachments"))
+    return [each for each in attachments if each.get("is_share") or each.get("is_msg_unfurl")]
+
+
+def forwarded_text(forwarded: Json) -> str:
+    inner = (block.get("message") for block in objects(forwarded.get("message_blocks")))
+    parts = [part for each in objects([forwarded, *inner]) for part in message_parts(each)]
+    return "\n".join(dict.fromkeys(_tidy([_text(forwarded.get("title")), *parts]))) or _text(
+        forwarded.get("fallback")
+    )
+
+
+def uploads_in(message: Json) -> list[Upload]:
+    """The files that may be logs, with those of the messages that it forwards."""
+    uploads: list[Upload] = []
+    for file in (file for each in (message, *forwarded_in(message)) for file in objects(each.get("files"))):
+        url, file_id = file.get("url_private") or file.get("url_private_download") or "", file.get("id") or ""
+        is_stub = file.get("file_access") == "check_file_info"  # in a Slack Connect channel
+        if (url or is_stub) and not (file.get("mimetype") or "").startswith(_NOT_LOGS):
+            name = file.get("name") or f"attachment {len(uploads) + 1}"
+            uploads.append(Upload(name=name, url=url, size=file.get("size") or 0, file_id=file_id))
+    return uploads
 
 
 def objects(value: object) -> list[Json]:

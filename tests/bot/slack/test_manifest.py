@@ -10,7 +10,7 @@ from bot.slack.manifest import manifest, scopes
 ROOT = Path(__file__).parents[3]
 CODE = "".join(path.read_text() for name in ("bot", "infra/chat") for path in (ROOT / name).rglob("*.py"))
 
-HISTORY = {"channels:history", "groups:history", "im:history"}
+HISTORY = {"channels:history", "groups:history", "im:history", "mpim:history"}
 METHODS = {
     "apps.connections.open": set(),  # with the app's own token
     "auth.test": set(),
@@ -19,11 +19,12 @@ METHODS = {
     "chat.postMessage": {"chat:write"},
     "chat.update": {"chat:write"},
     "conversations.history": HISTORY,
-    "conversations.info": {"channels:read", "groups:read"},
+    "conversations.info": {"channels:read", "groups:read", "mpim:read"},
     "conversations.list": {"channels:read", "groups:read"},
     "conversations.replies": HISTORY,
     "files.completeUploadExternal": {"files:write"},
     "files.getUploadURLExternal": {"files:write"},
+    "files.info": {"files:read"},
     "usergroups.users.list": {"usergroups:read"},
     "users.info": {"users:read"},
     "views.open": set(),
@@ -37,6 +38,7 @@ EVENTS = {
         "message.channels": "channels:history",
         "message.groups": "groups:history",
         "message.im": "im:history",
+        "message.mpim": "mpim:history",
     },
 }
 OTHER_USES = {"@app.command(": "commands", "slack_files.download(": "files:read"}
