@@ -31,6 +31,8 @@ from jobs.operations.follow_up import CONCLUDE_WHEN_DUE
 from jobs.operations.message import ANNOUNCE_WHEN_DUE
 from jobs.operations.views.operations import pending_changes
 from jobs.questions.ask import ASK
+from jobs.questions.check import CHECK
+from jobs.questions.grep import GREP
 from jobs.questions.thread import QUESTION
 from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
@@ -44,6 +46,8 @@ from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 _ROWS = (
     LOGS,
     SERVICES,
+    GREP,
+    CHECK,
     ASK,
     INCIDENTS,
     ACK,

@@ -104,6 +104,12 @@ def stamp_near(batch: Batch, index: int) -> float | None:
     return None
 
 
+def time_at(batch: Batch, index: int) -> float:
+    """To the millisecond if the line has a stamp, where `batch.times` may be a neighbour's."""
+    near = batch.times[index]
+    return _own_stamp(batch, index, near, near) or near
+
+
 def _own_stamp(batch: Batch, index: int, earliest: float, latest: float) -> float | None:
     """A stamp far from the times expected counts only if it fits between those on either side of it."""
     at = batch.stamp(index)

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agents.parsing.reader import events
+from agents.parsing.batch import Batch
+from agents.parsing.reader import LogReader, events, time_at
 from agents.sampling.pager import TICK, Pager, time_of
 from infra.core.errors import OverBudget, SourceError
 from infra.core.evidence import Finding
 from infra.core.redaction import MASK, SearchText, redact, unmasked_parts
-from infra.logsources.base import Budget, LogEvent, LogSource, QueriedLog, Window
+from infra.logsources.base import Budget, LogEvent, LogSource, QueriedLog, StreamedLog, Window
 
 REQUESTS = 12  # for one look-up
 SECONDS = 25
@@ -66,7 +67,7 @@ def around(sources: Sequence[LogSource], finding: Finding, limit: int) -> Search
     return lookup
 
 
-def latest(sources: Sequence[LogSource], window: Window, limit: int) -> SearchResult:
+def latest(sources: Sequence[LogSource], window: Window, limit: int, containing: str = "") -> SearchResult:
     """The newest `limit` lines of every level, to be counted. They are not redacted."""
     lookup = SearchResult()
     found: list[LogEvent] = []
@@ -74,9 +75,9 @@ def latest(sources: Sequence[LogSource], window: Window, limit: int) -> SearchRe
         newest: deque[LogEvent] = deque(maxlen=limit + 1)
         try:
             if isinstance(source, QueriedLog):
-                lookup.more |= _read_newest(source, window, limit, newest)
+                lookup.more |= _read_newest(source, window, limit, containing, newest)
             else:
-                newest.extend(events(source, window))
+                _scan_newest(source, window, limit, containing, newest)
         except SourceError as error:
             lookup.failures.append(redact(f"{source.name}: {error}"))
         found += newest
@@ -85,9 +86,24 @@ def latest(sources: Sequence[LogSource], window: Window, limit: int) -> SearchRe
     return lookup
 
 
-def _read_newest(log: QueriedLog, window: Window, limit: int, newest: deque[LogEvent]) -> bool:
+def _scan_newest(log: StreamedLog, window: Window, limit: int, text: str, newest: deque[LogEvent]) -> None:
+    """Only the last batches are parsed."""
+    reader, last = LogReader(log, window), deque[Batch]()
+    try:
+        for batch in reader:
+            last.append(batch.containing(text) if text else batch)
+            while sum(len(each.lines) for each in last) - len(last[0].lines) > limit:
+                last.popleft()
+    finally:
+        places = [(batch, index) for batch in last for index in range(len(batch.lines))][-limit - 1 :]
+        newest.extend(
+            batch.event(index, time_at(batch, index) if reader.timed else None) for batch, index in places
+        )
+
+
+def _read_newest(log: QueriedLog, window: Window, limit: int, text: str, newest: deque[LogEvent]) -> bool:
     """Returns whether older lines were left."""
-    pager = Pager(log, window, Budget(_FEWEST_REQUESTS, SECONDS), limit=limit)
+    pager = Pager(log, window, Budget(_FEWEST_REQUESTS, SECONDS), text, limit)
     try:
         for _ in pager.backwards(window):
             if len(_since_last_gap(pager)) >= limit:

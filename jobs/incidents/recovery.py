@@ -1,11 +1,13 @@
 """Reads the logs again, after a fix or on a button, and says whether the trouble is over."""
 
 import time
+from collections.abc import Mapping
 
-from agents.health.recovery import Rate, Recheck, recheck
+from agents.health.recovery import STILL_FAILING, Recheck, evidence_of_service, recheck, state_of
 from infra.core.errors import GemmaError, UsageError
-from infra.core.records import DAY, MINUTE, Record
+from infra.core.records import DAY, HOUR, MINUTE, Record
 from infra.core.request import Place
+from infra.core.times import iso_time
 from infra.logsources.base import Window
 from infra.model.base import Prompt
 from infra.store.base import Timer, Transaction
@@ -18,9 +20,8 @@ from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, TimelineEntry, update_incident
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage, load_triage
-from jobs.triage.subjects import subject_of
+from jobs.triage.subjects import service_subject, subject_of
 
-_RECENT = 5 * MINUTE
 _MAX_CHECKS = 4  # after a fix, while there is too little to judge by
 _PROBE_SECONDS = 20
 
@@ -50,27 +51,58 @@ def verify_fix(ctx: Context, args: IdArgs) -> Result:
         store.clear_timer(timer)
         return Result()
     store.set_timer(timer, time.time() + MINUTE)  # in case this job dies
-    outcome = _recheck(ctx, triage, Window(pending.since, time.time()), after_fix=True)
+    outcomes = recheck_services(ctx, triage, pending.since, after_fix=True)
     pending.looks += 1
-    again = outcome.verdict in ("silent", "too_soon") and pending.looks < _MAX_CHECKS
-    ctx.ui.show(recheck_card(triage, outcome, again=again), f"verify-{pending.id}", pending.place)
+    too_little = any(each.verdict in ("silent", "too_soon") for each in outcomes.values())
+    again = too_little and state_of(outcomes) != "failing" and pending.looks < _MAX_CHECKS
+    ctx.ui.show(recheck_card(triage, outcomes, again=again), f"verify-{pending.id}", pending.place)
     if again:
         store.transact(lambda transaction: _schedule(ctx, transaction, pending))
     else:
-        _record_outcome(ctx, triage, outcome, f"verify-{pending.id}")
+        _record_outcome(ctx, triage, outcomes, f"verify-{pending.id}")
         store.clear_timer(timer)
     return Result()
 
 
 def check_again(ctx: Context, args: IdArgs) -> Result:
-    triage, now = load_triage(ctx.store, args.id), time.time()
+    return check_triage(ctx, load_triage(ctx.store, args.id))
+
+
+def check_triage(ctx: Context, triage: Triage, *, record: bool = True) -> Result:
+    """With `record`, the outcome goes into the incident, and a recovery resolves it."""
     incident = ctx.store.get(Incident, triage.incident_id or "")
     fix = ctx.store.get(Operation, incident.fix.operation_id) if incident and incident.fix else None
-    read_until = triage.evidence.coverage.end.timestamp() if triage.evidence.coverage.end else triage.at
-    since = max(read_until + 0.001, now - _RECENT, (fix.ended_at or 0) if fix else 0)
-    outcome = _recheck(ctx, triage, Window(min(since, now), now), after_fix=fix is not None)
-    _record_outcome(ctx, triage, outcome, ctx.request.id)
-    return Result(recheck_card(triage, outcome))
+    # What the triage itself saw failing is no news.
+    seen = [triage.evidence.coverage.end, *(each.last_seen for each in triage.evidence.findings)]
+    end = max(filter(None, seen), default=None) if triage.evidence.state == "failing" else None
+    since = max(end.timestamp() + 0.001 if end else 0, (fix.ended_at or 0) if fix else 0)
+    outcomes = recheck_services(ctx, triage, since, after_fix=fix is not None)
+    if record:
+        _record_outcome(ctx, triage, outcomes, ctx.request.id)
+    return check_result(ctx, triage, outcomes)
+
+
+def check_result(ctx: Context, triage: Triage, outcomes: Mapping[str, Recheck]) -> Result:
+    last_error = max(filter(None, (each.last_error for each in outcomes.values())), default=None)
+    services = [
+        {
+            "service": name,
+            "verdict": each.verdict,
+            "last_error": iso_time(each.last_error),
+            "last_line": iso_time(each.last_line),
+            **each.model_dump(include={"before", "after", "note"}),
+        }
+        for name, each in outcomes.items()
+    ]
+    data = {"state": state_of(outcomes), "last_error": iso_time(last_error), "services": services}
+    card = recheck_card(triage, outcomes, button=ctx.ui.buttons and bool(ctx.ui.store.get(Triage, triage.id)))
+    return Result(card, data, ok=outcomes[triage.subject].verdict != "unreadable")
+
+
+def recheck_services(ctx: Context, triage: Triage, since: float, *, after_fix: bool) -> dict[str, Recheck]:
+    """The alerted service, and then the one at fault if that is another."""
+    names = dict.fromkeys([triage.subject, triage.evidence.cause_service or triage.subject])
+    return {name: _recheck(ctx, triage, name, since, after_fix=after_fix) for name in names}
 
 
 def _schedule(ctx: Context, transaction: Transaction, pending: Verification) -> None:
@@ -79,17 +111,21 @@ def _schedule(ctx: Context, transaction: Transaction, pending: Verification) -> 
     transaction.set_timer(Timer(VERIFY.name, pending.id), time.time() + wait)
 
 
-def _recheck(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -> Recheck:
+def _recheck(ctx: Context, triage: Triage, name: str, since: float, *, after_fix: bool) -> Recheck:
+    alerted, now = name == triage.subject, time.time()
+    start = since or (triage.window.start if triage.window else now - HOUR)
     try:
-        outcome = recheck(subject_of(ctx, triage).sources, triage.evidence, window)
+        subject = subject_of(ctx, triage) if alerted else service_subject(ctx, name)
+        evidence = evidence_of_service(triage.evidence, name, alerted=alerted)
+        outcome = recheck(subject.sources, evidence, Window(min(start, now), now))
     except UsageError as error:  # it has no logs
-        outcome = Recheck(verdict="unreadable", before=Rate(), after=Rate(), note=str(error))
-    if (answers := _probe_model(ctx, triage)) is None:
+        outcome = Recheck(verdict="unreadable", note=str(error))
+    if (answers := None if alerted and triage.discovered else _probe_model(ctx, name)) is None:
         return outcome
     outcome.note = (
         f"{outcome.note} It {'answers' if answers else 'does not answer'} a real completion.".strip()
     )
-    if outcome.verdict in ("worse", "unchanged"):
+    if outcome.verdict in STILL_FAILING:
         return outcome
     # An answer disproves a failed start. Other trouble may have let small requests through all along.
     confirmed = triage.operation_id or (after_fix and outcome.verdict != "unreadable")
@@ -97,9 +133,9 @@ def _recheck(ctx: Context, triage: Triage, window: Window, *, after_fix: bool) -
     return outcome
 
 
-def _probe_model(ctx: Context, triage: Triage) -> bool | None:
+def _probe_model(ctx: Context, name: str) -> bool | None:
     """An idle model server logs nothing, so it is asked. None if it is no such server, or is asleep."""
-    deployment = None if triage.discovered else all_deployments(ctx).get(triage.service or "")
+    deployment = all_deployments(ctx).get(name)
     if deployment is None:
         return None
     platform = ctx.adapters.platform(deployment.platform)
@@ -114,17 +150,17 @@ def _probe_model(ctx: Context, triage: Triage) -> bool | None:
     return True
 
 
-def _record_outcome(ctx: Context, triage: Triage, outcome: Recheck, entry_id: str) -> None:
+def _record_outcome(ctx: Context, triage: Triage, outcomes: Mapping[str, Recheck], entry_id: str) -> None:
     def note(incident: Incident) -> None:
         now = time.time()
         incident.note(
-            TimelineEntry(id=entry_id, at=now, text=f"Checked the logs: {recheck_summary(outcome)}")
+            TimelineEntry(id=entry_id, at=now, text=f"Checked the logs: {recheck_summary(outcomes)}")
         )
-        if outcome.verdict == "recovered":
+        if state_of(outcomes) == "recovered":
             incident.resolved_at = incident.resolved_at or now
             if incident.fix:
                 incident.fix.verified = True
-        elif outcome.verdict in ("unchanged", "worse") and incident.fix and not incident.fix.verified:
+        elif state_of(outcomes) == "failing" and incident.fix and not incident.fix.verified:
             incident.fix = None  # it was no fix, and must not be recalled as one
 
     if incident := update_incident(ctx, triage.incident_id, note):

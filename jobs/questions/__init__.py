@@ -1,1 +1,1 @@
-"""`ask`, and questions in a thread."""
+"""Digging into an incident: `grep`, `check`, `ask`, and questions in a thread."""

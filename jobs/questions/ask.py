@@ -7,7 +7,7 @@ from pydantic import Field
 from infra.core.redaction import redact
 from infra.model.base import Completion, Model, Prompt
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
-from jobs.questions.views import completion_card
+from jobs.questions.views.answers import completion_card
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 

@@ -10,7 +10,7 @@ from infra.core.errors import GemmaError, ModelError, UsageError
 from infra.core.suggest import nearest
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
 from jobs.questions.lookups import lookups_for
-from jobs.questions.views import answer_card, known_failure_card, no_answer_card, with_hint
+from jobs.questions.views.answers import answer_card, known_failure_card, no_answer_card, with_hint
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.runtime.grammar import parse, user_commands

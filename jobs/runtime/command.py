@@ -25,7 +25,9 @@ Effect = Literal["reads", "records", "loads", "adds", "destroys"]
 class Args(BaseModel):
     """A field is `--its-name VALUE`, or a switch if it is a bool. Its description is its help."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
 
 class IdArgs(Args):

@@ -18,7 +18,8 @@ from jobs.runtime.views.errors import crash_card, died_card
 
 log = logging.getLogger(__name__)
 
-_USED_AS_GIVEN = ("email", "service", "files", "url")  # an address to write to, files' paths, a download
+# An address to write to, the paths of files, a download
+_USED_AS_GIVEN = ("email", "service", "files", "in", "url")
 
 
 def submit(jobs: Jobs, request: Request) -> None:

@@ -37,7 +37,7 @@ class Parameter:
 def parameters(command: Command) -> list[Parameter]:
     return [
         Parameter(
-            name,
+            field.alias or name,
             next((each for each in field.metadata if isinstance(each, Syntax)), Syntax(name.upper())),
             switch=field.annotation in (bool, bool | None),
             required=field.is_required(),

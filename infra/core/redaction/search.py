@@ -25,6 +25,11 @@ class SearchText:
         # What a log service can filter by; `is_in` has the last word.
         self.literal = fragment if fragment is not None and PSEUDONYM.search(self._text) else text
 
+    def may_be_in(self, text: str) -> bool:
+        """Quick, to pass over many lines at once."""
+        folded = text.casefold()
+        return self._text in folded or bool(self._fragment and self._fragment.search(folded))
+
     def is_in(self, line: str, above: str = "") -> bool:
         folded = line.casefold()
         if self._text in folded and self._is_shown(line, folded, above):

@@ -8,6 +8,9 @@ from infra.logsources.files import BytesLog
 from tests.support.logs import START, as_text, shop, triage
 
 LATER = Window(START + 3600, START + 3900)
+START_UP = (
+    "starting loading reading opening binding mapping warming joining linking syncing indexing listening"
+)
 
 
 def lookups(start, end, ms):
@@ -46,3 +49,59 @@ def test_health_checks_or_warnings_alone_prove_no_recovery(line):
         lookups(0, 3000, 30) + [(START + at, "ERROR lookup refused") for at in range(3000, 3600)]
     )
     assert verdict(evidence, [(START + at, line) for at in range(3600, 3900)]) == "too_soon"
+
+
+def failures(start, end, every=2, text="ERROR lookup was refused by the ledger"):
+    return [(START + at + 0.5, text) for at in range(start, end, every)]
+
+
+def checked(lines, until, triaged_at=3600):
+    lines = sorted(lines)
+    evidence = triage([line for line in lines if line[0] < START + triaged_at])
+    log = BytesLog("shop.log", as_text(lines).encode())
+    return recheck([log], evidence, Window(START + triaged_at, START + until))
+
+
+def test_just_after_a_fix_the_newest_lines_decide_and_the_last_error_is_given():
+    outcome = checked(lookups(2000, 3900, 30) + failures(3000, 3870), until=3900)
+    assert (outcome.verdict, outcome.last_error, outcome.after.errors) == ("recovered", START + 3868.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (lookups(3600, 3900, 30) + failures(3600, 3900), "unchanged"),
+        (lookups(3600, 3900, 30) + failures(3600, 3900, every=29), "better"),
+        (lookups(3600, 3900, 30) + failures(3600, 3900, text="ERROR the disk is full"), "unchanged"),
+        (lookups(3600, 3900, 30) + failures(3600, 3900, every=20, text="ERROR the disk is full"), "better"),
+        (lookups(3600, 3700, 30) + failures(3600, 3700), "silent"),
+        (lookups(3600, 3750, 30) + failures(3600, 3700), "silent"),
+        (
+            failures(3600, 3830) + [(START + 3890, f"INFO {word}") for word in START_UP.split()],
+            "too_soon",
+        ),
+    ],
+    ids=["same", "less", "other errors", "a few other errors", "died", "died later", "only started"],
+)
+def test_what_is_no_recovery(later, expected):
+    assert checked(lookups(2000, 3600, 30) + failures(3000, 3600) + later, until=3900).verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("until", "expected"), [(3880, "unchanged"), (3960, "too_soon"), (4100, "recovered")]
+)
+def test_a_pause_between_bursts_is_no_recovery_until_it_is_twice_the_longest(until, expected):
+    bursts = [line for start in range(3000, 3900, 100) for line in failures(start, start + 20, every=1)]
+    assert checked(lookups(2000, until, 30) + bursts, until).verdict == expected
+
+
+def test_chronic_errors_do_not_hide_a_recovery_nor_pass_for_the_last_error():
+    chronic = failures(2000, 3900, every=30, text="ERROR coupon is not valid")
+    outcome = checked(lookups(2000, 3900, 30) + chronic + failures(3000, 3700), until=3900)
+    assert (outcome.verdict, outcome.last_error) == ("recovered", START + 3698.5)
+
+
+def test_the_last_error_is_found_behind_more_lines_than_are_read(monkeypatch):
+    monkeypatch.setattr("agents.health.recovery.LINES_READ", 100)
+    outcome = checked(lookups(2000, 3900, 30) + failures(3000, 3700), until=3900)
+    assert (outcome.verdict, outcome.last_error) == ("recovered", START + 3698.5)

@@ -51,7 +51,9 @@ def triaged(system, service, name="HighErrorRate"):
 def new_lines(count, share_of_errors):
     now = time.time()
     texts = (
-        f"ERROR request {n} {FLOOD}" if n % 100 < share_of_errors * 100 else f"INFO GET /cart/{n} 200 4ms"
+        f"ERROR request {n} {FLOOD}"
+        if n * 37 % 100 < share_of_errors * 100
+        else f"INFO GET /cart/{n} 200 4ms"
         for n in range(count)
     )
     return [stamped(now - 0.2 + 0.2 * n / count, text) for n, text in enumerate(texts)]
@@ -150,10 +152,10 @@ def test_a_mute_needs_an_operator_silences_only_its_service_is_audited_and_can_b
     ("lines", "share", "verdict"),
     [
         (200, 0, "recovered"),
-        (200, 0.5, "unchanged"),
-        (200, 0.95, "worse"),
-        (0, 0, "silent"),
-        (3, 0, "too few"),
+        (200, 0.5, "still failing"),
+        (200, 0.95, "still failing, and worse"),
+        (0, 0, "I can't tell. The log is silent"),
+        (3, 0, "I can't tell yet"),
     ],
 )
 def test_check_again_gives_a_verdict_and_the_rates(system, lines, share, verdict):
@@ -164,7 +166,13 @@ def test_check_again_gives_a_verdict_and_the_rates(system, lines, share, verdict
 
     checked = system.slack.reply(f"{service}: {verdict}", to=alert).visible
     assert re.search(r"Before: (5\.9|6\.[01]) errors a minute, (49|5[01])% of", checked)
-    assert (f"{share:.0%} of {lines} lines" if lines else "no log lines") in checked
+    assert (
+        f"{share:.0%} of {lines} lines"
+        if share
+        else f"no errors in {lines} lines"
+        if lines
+        else "no log lines"
+    ) in checked
     system.settle()
     assert ("Resolved" in reply.visible) == (verdict == "recovered")
 

@@ -1,0 +1,70 @@
+"""`check`: whether it is still happening, and since when not."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from agents.health.recovery import recheck
+from agents.sampling.collect import collect_evidence
+from infra.core.records import HOUR
+from infra.logsources.base import Window
+from jobs.incidents.recovery import check_result, check_triage, recheck_services
+from jobs.questions.scope import default_subject, named_subject, names_only_files, thread_triage
+from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.context import Context
+from jobs.triage.incident import latest_incident, service_key
+from jobs.triage.pipeline import TRIAGE_TIMEOUT
+from jobs.triage.record import Triage
+from jobs.triage.subjects import Subject
+
+
+class CheckArgs(Args):
+    service: Annotated[str | None, Syntax("SERVICE", positional=True)] = Field(
+        None, description="A service or a deployment. Default: the thread's. In the shell, also a file."
+    )
+
+
+def check(ctx: Context, args: CheckArgs, *, record: bool = True) -> Result:
+    subject = named_subject(ctx, args.service) if args.service else default_subject(ctx, "check {}")
+    topic = thread_triage(ctx)
+    if topic and topic.service == subject.name and (topic.evidence.coverage.lines or topic.operation_id):
+        return check_triage(ctx, topic, record=record)
+    if known := _open_trouble(ctx, subject):
+        return check_triage(ctx, known, record=False)
+    return _check_afresh(ctx, subject)
+
+
+def _open_trouble(ctx: Context, subject: Subject) -> Triage | None:
+    """Trouble that has lasted for hours looks usual, unless it is compared with the time before it."""
+    incident = latest_incident(ctx.store, service_key(subject.name)) if subject.is_service else None
+    triage = incident and incident.state == "open" and ctx.store.get(Triage, incident.triage_id or "")
+    return triage if triage and triage.evidence.shows_trouble else None
+
+
+def _check_afresh(ctx: Context, subject: Subject) -> Result:
+    window = Window(ctx.request.at - HOUR, ctx.request.at)
+    triage = subject.new_triage(ctx.request, window, alert="")
+    triage.evidence = evidence = collect_evidence(subject.sources, window=window)
+    if subject.is_service:
+        outcomes = recheck_services(ctx, triage, since=0, after_fix=False)
+    else:
+        outcomes = {subject.name: recheck(subject.sources, evidence, window)}
+    own = outcomes[subject.name]
+    if own.verdict == "unseen" and evidence.state == "quiet":
+        own.verdict = "quiet"
+    elif own.verdict in ("unseen", "recovered") and evidence.state == "failing" and not own.last_error:
+        own.verdict = "unchanged"  # trouble that no single line shows, such as a crash loop
+    return check_result(ctx, triage, outcomes)
+
+
+CHECK = Command(
+    "check",
+    check,
+    CheckArgs,
+    "triage",
+    "Say whether it is still happening, and since when not.",
+    "check checkout",
+    timeout=TRIAGE_TIMEOUT,
+    needs_redis=False,
+    is_offline=lambda settings, args: names_only_files(settings, args.get("service")),
+)

@@ -1,0 +1,85 @@
+"""Whose logs a look-up reads, and over what time. In an incident's thread, the incident's."""
+
+import os
+from pathlib import Path
+
+from infra.core.errors import UsageError
+from infra.core.records import DAY, HOUR
+from infra.core.suggest import listed
+from infra.core.times import parse_duration, parse_time
+from infra.logsources.base import LogRef, Window
+from infra.settings.base import Settings
+from jobs.runtime.context import Context
+from jobs.triage.incident import Incident
+from jobs.triage.record import Triage, topic_of, triage_in
+from jobs.triage.subjects import Subject, log_refs, service_names, service_subject, subject_of
+
+
+def thread_triage(ctx: Context) -> Triage | None:
+    return triage_in(ctx.ui.store, ctx.request.conversation)
+
+
+def thread_incident(ctx: Context) -> Incident | None:
+    incident_id = topic_of(ctx.ui.store, ctx.request.conversation).incident_id
+    return ctx.ui.store.get(Incident, incident_id) if incident_id else None
+
+
+def services_with_logs(ctx: Context) -> list[str]:
+    return [name for name in service_names(ctx) if log_refs(ctx, name)]
+
+
+def named_subject(ctx: Context, name: str) -> Subject:
+    """A service or, in the shell, a file."""
+    topic = thread_triage(ctx)
+    if topic and (topic.service or "").lower() == name.lower():
+        return subject_of(ctx, topic)
+    if ctx.ui.is_trusted and _is_file(ctx.settings, name):
+        label = "standard input" if name == "-" else Path(name).name
+        return Subject(label, [ctx.adapters.log(LogRef("file", name))], is_service=False)
+    return service_subject(ctx, name)
+
+
+def default_subject(ctx: Context, example: str) -> Subject:
+    """The thread's service, or else the only one. `example` is the command, with {} for a service."""
+    topic, names = thread_triage(ctx), services_with_logs(ctx)
+    if topic and topic.service:
+        return subject_of(ctx, topic)
+    if len(names) == 1 and not topic and not thread_incident(ctx):
+        return service_subject(ctx, names[0])
+    why = "I do not keep a pasted or attached log, so I cannot read it again." if topic else "Whose logs?"
+    if not names:
+        raise UsageError(
+            why if topic else "No service has logs yet.", "Add one under [services] in gemma-sre.toml."
+        )
+    raise UsageError(why, f"Name a service, as in `{example.format(names[0])}`. I know {listed(names)}.")
+
+
+def window_of(ctx: Context, since: str | None = None, until: str | None = None) -> Window:
+    """By default the thread's, carried on to now since its trouble may be too; or else the last hour."""
+    now, zone = ctx.request.at, ctx.ui.time_zone() if since or until else None
+    end = parse_time(until, now, zone) if until else now
+    topic = thread_triage(ctx)
+    own = topic.window if topic else None
+    if since:
+        try:
+            start = max(0.0, end - parse_duration(since))
+        except ValueError:
+            start = parse_time(since, now, zone)
+    elif own and own.start < end:
+        start = own.start
+        end = own.end if not until and now - own.end > DAY else end
+    else:
+        start = end - HOUR
+    if start >= end:
+        raise UsageError("--since is not before --until, so there is nothing to read.", "Widen the window.")
+    return Window(start, end)
+
+
+def names_only_files(settings: Settings, names: object) -> bool:
+    """If so the shell uses no Redis: its folder may be an application's, whose .env names that one's."""
+    return isinstance(names, str) and all(_is_file(settings, name.strip()) for name in names.split(","))
+
+
+def _is_file(settings: Settings, name: str) -> bool:
+    # Path's own methods raise on a name that is too long.
+    return name not in settings.services and (name == "-" or os.path.isfile(name))  # noqa: PTH113

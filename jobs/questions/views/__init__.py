@@ -1,0 +1,1 @@
+"""The wording of answers and look-ups."""

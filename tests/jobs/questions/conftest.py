@@ -1,0 +1,73 @@
+"""A team's services, each with a log file, and a thread to talk in. Jobs run in this process."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from handlers.mentions import read_mention
+from infra.core.alert import Alert
+from infra.core.request import SYSTEM, Place, Request
+from jobs.runtime.dispatch import handle_request
+from tests.standins.slack_api import ALERTS, OPERATOR
+from tests.support.bot import SLACK_CONFIG, configure
+from tests.support.job_runner import context_for
+from tests.support.outage import as_text
+
+
+class Team:
+    def __init__(self, slack, store):
+        self.slack, self.store, self._tables = slack, store, {}
+
+    def service(self, name, events, settings=""):
+        self._tables[f"services.{name}"] = f'logs = ["file:{Path(f"{name}.log").resolve()}"]\n{settings}'
+        self.write(name, events)
+        self.configure()
+
+    def configure(self, **tables):
+        self._tables |= tables
+        configure(SLACK_CONFIG + "".join(f"[{name}]\n{keys}\n" for name, keys in self._tables.items()))
+
+    def write(self, name, events):
+        with Path(f"{name}.log").open("a") as log:
+            log.write(as_text(events))
+
+    def alert(self, service, name="HighErrorRate"):
+        """Returns its message, whose thread is the incident's."""
+        message = self.slack.seed(f"{name} {service}")
+        alert = Alert(
+            name=name,
+            service=service,
+            state="firing",
+            text=f"{name} {service}",
+            key=f"{name}/{service}",
+            at=time.time(),
+        )
+        self._run(
+            Request(
+                id=os.urandom(6).hex(),
+                actor=SYSTEM,
+                place=Place(channel=message.channel, thread=message.ts),
+                command="alert",
+                args={"alert": alert.model_dump(mode="json")},
+            )
+        )
+        return message
+
+    def say(self, text, thread=None, user=OPERATOR):
+        """Mention the bot. Returns its newest reply."""
+        message = self.slack.seed(text, user, thread=thread)
+        event = {"user": user, "text": text, "channel": ALERTS, "ts": message.ts}
+        self._run(read_mention(event | ({"thread_ts": thread.ts} if thread else {}), "UBOT"))
+        return self.slack.replies(to=thread or message)[-1]
+
+    def _run(self, request):
+        handle_request(context_for(request))
+
+
+@pytest.fixture
+def team(slack, store, redis_url, monkeypatch):
+    for name, value in (slack.api_env() | {"REDIS_URL": redis_url}).items():
+        monkeypatch.setenv(name, value)
+    return Team(slack, store)
