@@ -101,7 +101,8 @@ def check_result(ctx: Context, triage: Triage, outcomes: Mapping[str, Recheck]) 
 
 def recheck_services(ctx: Context, triage: Triage, since: float, *, after_fix: bool) -> dict[str, Recheck]:
     """The alerted service, and then the one at fault if that is another."""
-    names = dict.fromkeys([triage.subject, triage.evidence.cause_service or triage.subject])
+    at_fault = triage.evidence.cause_service or next((each.service for each in triage.evidence.chain), None)
+    names = dict.fromkeys([triage.subject, at_fault or triage.subject])
     return {name: _recheck(ctx, triage, name, since, after_fix=after_fix) for name in names}
 
 

@@ -5,13 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from agents.health.recovery import recheck
-from agents.sampling.collect import collect_evidence
+from infra.core.errors import UsageError
 from infra.core.records import HOUR
 from infra.logsources.base import Window
 from jobs.incidents.recovery import check_result, check_triage, recheck_services
 from jobs.questions.scope import default_subject, named_subject, names_only_files, thread_triage
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
+from jobs.triage.dependencies import fresh_evidence
 from jobs.triage.incident import latest_incident, service_key
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage
@@ -27,7 +28,7 @@ class CheckArgs(Args):
 def check(ctx: Context, args: CheckArgs, *, record: bool = True) -> Result:
     subject = named_subject(ctx, args.service) if args.service else default_subject(ctx, "check {}")
     topic = thread_triage(ctx)
-    if topic and topic.service == subject.name and (topic.evidence.coverage.lines or topic.operation_id):
+    if topic and topic.service == subject.name and (topic.has_lines or topic.operation_id):
         return check_triage(ctx, topic, record=record)
     if known := _open_trouble(ctx, subject):
         return check_triage(ctx, known, record=False)
@@ -43,13 +44,15 @@ def _open_trouble(ctx: Context, subject: Subject) -> Triage | None:
 
 def _check_afresh(ctx: Context, subject: Subject) -> Result:
     window = Window(ctx.request.at - HOUR, ctx.request.at)
+    if subject.others:
+        raise UsageError("Those logs are of several services.", "Give the log of one, or use `logs`.")
     triage = subject.new_triage(ctx.request, window, alert="")
-    triage.evidence = evidence = collect_evidence(subject.sources, window=window)
+    triage.evidence = evidence = fresh_evidence(ctx, subject, window)
     if subject.is_service:
         outcomes = recheck_services(ctx, triage, since=0, after_fix=False)
     else:
-        outcomes = {subject.name: recheck(subject.sources, evidence, window)}
-    own = outcomes[subject.name]
+        outcomes = {triage.subject: recheck(subject.sources, evidence, window)}
+    own = outcomes[triage.subject]
     if own.verdict == "unseen" and evidence.state == "quiet":
         own.verdict = "quiet"
     elif own.verdict in ("unseen", "recovered") and evidence.state == "failing" and not own.last_error:

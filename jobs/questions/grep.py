@@ -1,6 +1,5 @@
 """`grep`: the events that hold some text, in one service or across several."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -20,6 +19,8 @@ from jobs.questions.scope import (
 from jobs.questions.views.matches import histogram, matches_card
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
+from jobs.triage.commands import means_path
+from jobs.triage.given_logs import files_subject
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.subjects import Subject
 
@@ -31,7 +32,7 @@ class GrepArgs(Args):
     services: Annotated[str | None, Syntax("SERVICE[,…]|all", phrase=True)] = Field(
         None,
         alias="in",
-        description="Where to look. Default: the thread's service. In the shell, also files.",
+        description="Where to look. Default: the thread's service. In the shell, also files or a folder.",
     )
     by: Annotated[str, Syntax("FIELD")] = Field(
         "", max_length=100, description="Count the matches by this field, such as customer, path or service."
@@ -55,7 +56,9 @@ def grep_logs(ctx: Context, args: GrepArgs) -> Result:
     subjects = _subjects(ctx, args.services)
     whole_files = not (args.since or args.until or any(each.is_service for each in subjects))
     window = None if whole_files else window_of(ctx, args.since, args.until)
-    sources = {each.name: each.sources for each in subjects}
+    sources = {
+        name: logs for each in subjects for name, logs in {each.name: each.sources, **each.others}.items()
+    }
     found = grep(sources, window, args.text, limit=args.limit, by=args.by)
     card = matches_card(found, args.text, args.by, window, roomy=ctx.ui.wide)
     return Result(card, _document(found, args.by, window), ok=found.searched)
@@ -67,12 +70,9 @@ def _subjects(ctx: Context, given: str | None) -> list[Subject]:
         return [default_subject(ctx, "grep timeout --in {}` or `--in all")]
     if [name.lower() for name in names] == ["all"]:
         names = services_with_logs(ctx) or [default_subject(ctx, "").name]
-    subjects = {name: named_subject(ctx, name) for name in names}
-    if len({each.name for each in subjects.values() if not each.is_service}) < sum(
-        not each.is_service for each in subjects.values()
-    ):  # files of one name, in different folders
-        return [replace(each, name=name) for name, each in subjects.items()]
-    return list(subjects.values())
+    files = [name for name in names if ctx.ui.is_trusted and means_path(ctx.settings, name)]
+    services = [named_subject(ctx, name) for name in names if name not in files]
+    return [*services, files_subject(ctx, files, alert="")] if files else services
 
 
 def _document(found: Matches, by: str, window: Window | None) -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """Whose logs a look-up reads, and over what time. In an incident's thread, the incident's."""
 
-import os
-from pathlib import Path
-
 from infra.core.errors import UsageError
 from infra.core.records import DAY, HOUR
 from infra.core.suggest import listed
 from infra.core.times import parse_duration, parse_time
-from infra.logsources.base import LogRef, Window
+from infra.logsources.base import Window
 from infra.settings.base import Settings
 from jobs.runtime.context import Context
+from jobs.triage.commands import means_path
+from jobs.triage.given_logs import files_subject
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage, topic_of, triage_in
 from jobs.triage.subjects import Subject, log_refs, service_names, service_subject, subject_of
@@ -33,9 +32,8 @@ def named_subject(ctx: Context, name: str) -> Subject:
     topic = thread_triage(ctx)
     if topic and (topic.service or "").lower() == name.lower():
         return subject_of(ctx, topic)
-    if ctx.ui.is_trusted and _is_file(ctx.settings, name):
-        label = "standard input" if name == "-" else Path(name).name
-        return Subject(label, [ctx.adapters.log(LogRef("file", name))], is_service=False)
+    if ctx.ui.is_trusted and means_path(ctx.settings, name):
+        return files_subject(ctx, [name], alert="")
     return service_subject(ctx, name)
 
 
@@ -77,9 +75,4 @@ def window_of(ctx: Context, since: str | None = None, until: str | None = None) 
 
 def names_only_files(settings: Settings, names: object) -> bool:
     """If so the shell uses no Redis: its folder may be an application's, whose .env names that one's."""
-    return isinstance(names, str) and all(_is_file(settings, name.strip()) for name in names.split(","))
-
-
-def _is_file(settings: Settings, name: str) -> bool:
-    # Path's own methods raise on a name that is too long.
-    return name not in settings.services and (name == "-" or os.path.isfile(name))  # noqa: PTH113
+    return isinstance(names, str) and all(means_path(settings, name.strip()) for name in names.split(","))

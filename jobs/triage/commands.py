@@ -73,11 +73,11 @@ def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
 def _is_file_or_paste(settings: Settings, args: Mapping[str, Any]) -> bool:
     """Its folder may be an application's, whose .env names that application's Redis."""
     name = args.get("service")
-    is_file = isinstance(name, str) and _means_path(settings, name)
+    is_file = isinstance(name, str) and means_path(settings, name)
     return is_file or bool(args.get("files")) or args.get("text") is not None
 
 
-def _means_path(settings: Settings, name: str) -> bool:
+def means_path(settings: Settings, name: str) -> bool:
     """A folder is often called after the service or deployment whose code it holds."""
     if os.path.isdir(name):  # noqa: PTH112 (Path's own raises on a name that is too long)
         return name.lower() not in map(str.lower, [*settings.services, *settings.deployments, BUILT_IN])
@@ -105,7 +105,7 @@ def _subject(ctx: Context, args: LogsArgs) -> Subject:
 
 
 def _files_or_service(ctx: Context, name: str, args: LogsArgs) -> Subject:
-    if args.files or _means_path(ctx.settings, name):
+    if args.files or means_path(ctx.settings, name):
         return files_subject(ctx, [name, *args.files], args.alert)
     known = service_names(ctx)
     if name.lower() in map(str.lower, known):
