@@ -14,6 +14,7 @@ from handlers.alerts.states import (
     RECOVERY_VERBS,
     RESOLVED,
 )
+from infra.core.alert import Grouping
 
 MAX_NAME_CHARS = 150
 
@@ -33,9 +34,19 @@ _LOOSE_NAME_LABELS = (
     "description",
 )
 _SERVICE_LABELS = (
+    "exported_service",
     *("service", "service_name", "app", "application", "app_name", "endpoint_name", "function_name"),
     *("kube_service", "kube_deployment", "deployment", "affected_service", "component", "container_name"),
 )
+_KUBERNETES_LABELS = (
+    *("deployment", "statefulset", "daemonset", "workload", "cronjob", "horizontalpodautoscaler"),
+    *("exported_pod", "pod", "container", "job_name"),
+)
+WORKLOAD_LABELS = _SERVICE_LABELS + _KUBERNETES_LABELS
+# Prometheus labels a series with the service that it scraped, which for these is not what it measures.
+_EXPORTER = re.compile(r"kube-state-metrics|kubelet|cadvisor|pushgateway|blackbox|\w[-_]exporter\b")
+_POD_SUFFIX = re.compile(r"(?:-[b-df-hj-np-tv-z2-9]{6,10}|-\d{8,})?-[b-df-hj-np-tv-z2-9]{5}$|-\d+$")
+_HEARTBEAT = re.compile(r"(?i)watchdog|heartbeat|dead ?man.?s ?s(?:witch|nitch)|always ?firing|infoinhibitor")
 _LOCATION_LABELS = (
     ("env", "environment"),
     ("cluster", "cluster_name"),
@@ -86,6 +97,8 @@ def labels_of(post: ParsedMessage) -> dict[str, str]:
 
 def service_of(labels: dict[str, str]) -> str | None:
     found = _any(labels, _SERVICE_LABELS)
+    if not found or _EXPORTER.search(found):
+        found = _workload(labels) or found
     return re.split(r"[,;(]| \w+[=:]", found)[0].strip(" \"'") or None
 
 
@@ -95,9 +108,29 @@ def query_of(post: ParsedMessage) -> str:
     return unquote_plus(found[1]) if found else ""
 
 
+def is_heartbeat(name: str, labels: dict[str, str]) -> bool:
+    """It fires by design, to show that alerts get through."""
+    return bool(_HEARTBEAT.fullmatch(name)) or labels.get("severity", "").lower() == "none"
+
+
+def grouping_of(post: ParsedMessage, labels: dict[str, str]) -> Grouping | None:
+    title = next(filter(GROUPED.match, post.headings[:3]), None)
+    if title is None:
+        return None
+    grouped_by, _, shared = _PREFIX.sub("", title).partition("(")
+    receiver = re.search(r"[?&]receiver=([^&\s]+)", post.links)
+    told_apart_by = [_any(labels, names) for names in (*_LOCATION_LABELS, ("namespace",), ("alertname",))]
+    firing = re.match(r"(?i)\[firing:\s?(\d{1,6})", title)
+    return Grouping(
+        key=_digest([*sorted(_words(grouped_by)), receiver[1] if receiver else ""]),
+        labels=sorted(_words(" ".join([_ADDRESS.sub("", shared), *told_apart_by]))),
+        firing=int(firing[1]) if firing else 0,
+    )
+
+
 def name_of(post: ParsedMessage, labels: dict[str, str]) -> str:
     name = _any(labels, _NAME_LABELS) or _heading(post) or _any(labels, _LOOSE_NAME_LABELS)
-    if _is_grouped(post) and "alertname" not in labels:
+    if is_grouped(post) and "alertname" not in labels:
         # Alertmanager follows the name with the values of labels, and leaves out their names.
         name = re.sub(r" \([^()]*\)$", "", name)
         name = found[0] if (found := re.match(r"[A-Z]\w*[a-z][A-Z]\w*(?= )", name)) else name
@@ -110,13 +143,28 @@ def key_of(post: ParsedMessage, labels: dict[str, str]) -> str:
     else:
         identity = [*sorted(_subject(post, labels)), service_of(labels) or "", labels.get("sentry_issue", "")]
         identity += [_any(labels, names) for names in _LOCATION_LABELS]
-        identity += [] if _is_grouped(post) else [_any(labels, _RESOURCE_LABELS)]
+        identity += [] if is_grouped(post) else [_any(labels, _RESOURCE_LABELS)]
+        if _EXPORTER.search(_any(labels, _SERVICE_LABELS)):
+            identity += [labels.get("namespace", ""), "" if _workload(labels) else labels.get("instance", "")]
+    return _digest(identity)
+
+
+def _digest(identity: list[str]) -> str:
     return hashlib.sha256(ascii(identity).lower().encode()).hexdigest()[:16]
+
+
+def _workload(labels: dict[str, str]) -> str:
+    for name in _KUBERNETES_LABELS:
+        if name in labels and not _EXPORTER.search(labels[name]):
+            return _POD_SUFFIX.sub("", labels[name]) if name.endswith(("pod", "job_name")) else labels[name]
+    return ""
 
 
 def _subject(post: ParsedMessage, labels: dict[str, str]) -> set[str]:
     named, heading = _any(labels, _NAME_LABELS), _heading(post, whole=True)
-    if _is_grouped(post) and not (named and service_of(labels)):
+    if is_grouped(post) and service_of(labels):
+        return _words(named or heading.partition("(")[0])
+    if is_grouped(post):
         # An instance is named only while it is the group's one alert.
         return _words(f"{named} {_ADDRESS.sub('', heading)}")
     if named or not heading:
@@ -149,7 +197,7 @@ def _words(text: str) -> set[str]:
     return {word for word in words if not _FILLER.fullmatch(word)}
 
 
-def _is_grouped(post: ParsedMessage) -> bool:
+def is_grouped(post: ParsedMessage) -> bool:
     return any(map(GROUPED.match, post.headings[:3]))
 
 

@@ -71,6 +71,10 @@ def strip_markup(line: str) -> str:
     return _DECORATION.sub("", _EMOJI.sub("", line[:MAX_LINE_CHARS])).strip()
 
 
+def labels_in(lines: list[str]) -> dict[str, str]:
+    return _first_of_each(_pairs(lines))
+
+
 def cells(line: str) -> list[str]:
     return _CELLS.split(line)
 

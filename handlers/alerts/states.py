@@ -117,6 +117,8 @@ def state_of(post: ParsedMessage) -> AlertState:
         return "neither"
     if opening == "neither":
         return opening
+    if not declared and _is_green_with_a_check_mark(post):
+        return "resolved"  # many templates change nothing else
     return (
         declared
         or _from_status_line(post)
@@ -125,6 +127,16 @@ def state_of(post: ParsedMessage) -> AlertState:
         or _from_colour(post)
         or _from_error_words(post)
     )
+
+
+def _is_green_with_a_check_mark(post: ParsedMessage) -> bool:
+    colours, emoji = set(map(_colour, post.colours)), set(map(_emoji, post.emoji))
+    return colours - {None} == emoji - {None} == {"resolved"}
+
+
+def is_listed_as_resolved(post: ParsedMessage) -> bool:
+    """For one of the alerts in a group that is still firing."""
+    return post.labels.get("status", "").lower() == "resolved"
 
 
 def _is_routine(post: ParsedMessage, heading: str) -> bool:

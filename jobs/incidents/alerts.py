@@ -7,9 +7,10 @@ from infra.core.alert import Alert
 from infra.core.errors import GemmaError
 from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Window
+from jobs.incidents.groups import TrackedAlert, join_group
 from jobs.incidents.message import show_incident
 from jobs.incidents.mute import is_muted
-from jobs.incidents.tracking import claim_triage, track_firing, track_resolve
+from jobs.incidents.tracking import as_tracked, claim_triage, track_firing, track_resolve
 from jobs.incidents.views.incidents import reminder_card
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
@@ -17,7 +18,7 @@ from jobs.triage.incident import Incident, update_incident
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import Triage, set_topic
 from jobs.triage.stages import TriageRun
-from jobs.triage.subjects import Subject, discovered_subject, service_for, service_subject
+from jobs.triage.subjects import Subject, discovered_subject, service_for, service_named_in, service_subject
 
 _REREADS_A_MINUTE = 3  # a storm must not spend the log service's quota on a source that is down
 
@@ -26,17 +27,55 @@ class AlertArgs(Args):
     alert: Alert
     ours: bool = False  # raised by our own watch, so the alert itself is news
     suspected: str | None = None  # a known failure
+    others: list[Alert] = []  # in the same post, on other services
+    tracked: TrackedAlert | None = None  # set if it is one of those, in a job of its own
 
 
 def on_alert(ctx: Context, args: AlertArgs) -> Result:
-    alert, place = args.alert, ctx.request.place
-    service = service_for(ctx, alert)
-    if alert.state == "resolved":
-        track_resolve(ctx, alert, service)
-        return Result()
+    if args.tracked:
+        return _on_firing(ctx, args, args.tracked)
+    post = [
+        (alert, as_tracked(ctx, alert, service))
+        for alert in (args.alert, *args.others)
+        for service in _services_of(ctx, alert)
+    ]
+    members, resolved_at = join_group(ctx, post)
+    if resolved_at is not None:
+        for member in members:
+            track_resolve(ctx, args.alert, member.key, resolved_at)
+    firing = []
+    for alert, tracked in post:
+        # Its key changes with the labels in the title, but a group has one incident for each service.
+        tracked = next(
+            (each for each in members if each.service and each.service == tracked.service), tracked
+        )
+        if alert.state == "firing":
+            firing.append(args.model_copy(update={"alert": alert, "others": [], "tracked": tracked}))
+        elif resolved_at is None:
+            track_resolve(ctx, alert, tracked.key, alert.at)
+    if len(firing) > 1:  # advice on mapping is worth one reply
+        unmapped = [each for each in firing if each.tracked and not each.tracked.service]
+        firing = [each for each in firing if each not in unmapped[1:]]
+    for number, other in enumerate(firing[1:], 2):
+        ctx.start_job(ALERT.name, other, key=f"{ctx.request.id}-{number}")
+    return on_alert(ctx, firing[0]) if firing else Result()
+
+
+def _services_of(ctx: Context, alert: Alert) -> list[str | None]:
+    """A group's template may have no labels, but a line for each alert that names its service."""
+    title, *lines = alert.text.splitlines() or [""]
+    if alert.group and alert.group.firing > 1 and not (alert.service or service_named_in(ctx, title)):
+        named = list(dict.fromkeys(filter(None, (service_named_in(ctx, line) for line in lines))))
+        if named:
+            return [*named[: alert.group.firing]]
+    return [service_for(ctx, alert)]
+
+
+def _on_firing(ctx: Context, args: AlertArgs, tracked: TrackedAlert) -> Result:
+    alert, service, place = args.alert, tracked.service, ctx.request.place
     if is_muted(ctx, alert, service):
         return Result()
-    firing = track_firing(ctx, alert, service)
+    firing = track_firing(ctx, alert, tracked)
     incident = firing.incident
     set_topic(ctx, place, triage_id=incident.triage_id, incident_id=incident.id)
     if firing.kind == "new":

@@ -1,5 +1,6 @@
 """Which incident an alert belongs to. Each decision is one transaction: in a storm, workers race."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from infra.core.alert import Alert
 from infra.core.records import DAY, MINUTE, short_id
 from infra.store.base import Timer, Transaction
+from jobs.incidents.groups import TrackedAlert
 from jobs.incidents.message import REDRAW
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, IncidentIndex, TimelineEntry, latest_incident, service_key
@@ -17,6 +19,9 @@ _QUIET_SHARES_WITHIN = MINUTE
 _REMINDS_AFTER = 30 * MINUTE
 _REDRAW_INTERVAL = 5
 _MAX_REQUEST_IDS = 20
+_SAYS_RESOLVED = re.compile(
+    r"(?i)\b(?:resolved|recover|closed|cleared|restored|normal|healthy|ok\b|up\b|again)"
+)
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,13 @@ class Firing:
     kind: Literal["new", "repeat", "reminder"]
 
 
-def track_firing(ctx: Context, alert: Alert, service: str | None) -> Firing:
+def as_tracked(ctx: Context, alert: Alert, service: str | None) -> TrackedAlert:
+    return TrackedAlert(key=_key(ctx, alert, service), service=service)
+
+
+def track_firing(ctx: Context, alert: Alert, tracked: TrackedAlert) -> Firing:
     request, keep = ctx.request, retention(ctx)
-    key = _key(ctx, alert, service)
+    key, service = tracked.key, tracked.service
 
     def track(transaction: Transaction) -> Firing:
         if own := transaction.get(Incident, short_id(request.id)):
@@ -47,16 +56,15 @@ def track_firing(ctx: Context, alert: Alert, service: str | None) -> Firing:
     return ctx.store.transact(track)
 
 
-def track_resolve(ctx: Context, alert: Alert, service: str | None) -> None:
-    key = _key(ctx, alert, service)
-    in_thread = topic_of(ctx.store, ctx.request.place).incident_id
+def track_resolve(ctx: Context, alert: Alert, key: str, at: float) -> None:
+    # A bare "Resolved" names no alert, but is posted in its thread. So are other bots' check marks.
+    in_thread = _SAYS_RESOLVED.search(alert.text) and topic_of(ctx.store, ctx.request.place).incident_id
 
     def track(transaction: Transaction) -> None:
-        # A bare "Resolved" names no alert, but is posted in its thread.
         incident = latest_incident(transaction, key) or transaction.get(Incident, in_thread or "")
-        transaction.put(IncidentIndex(id=f"resolved/{key}", at=alert.at), 10 * MINUTE)
-        if incident and incident.resolved_at is None and alert.at >= incident.fired_at:
-            _resolve(incident, alert.at)
+        transaction.put(IncidentIndex(id=f"resolved/{key}", at=at), 10 * MINUTE)
+        if incident and incident.resolved_at is None and at >= incident.fired_at:
+            _resolve(incident, at)
             transaction.put(incident, retention(ctx))
             _redraw_soon(transaction, incident)
 

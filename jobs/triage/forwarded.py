@@ -38,7 +38,7 @@ def triage_message(ctx: Context, args: ForwardedArgs) -> Result:
     posted = min(args.at or now, now)
     window = Window(posted - HOUR, now if now - posted < _STILL_CURRENT else posted + HOUR)
     subject = service_subject(ctx, service)
-    return triage(ctx, TriageRun(subject.new_triage(ctx.request, window, text), subject.sources))
+    return triage(ctx, TriageRun(subject.new_triage(ctx.request, window, text), subject))
 
 
 FORWARDED = Command("forwarded", triage_message, ForwardedArgs, "triage", timeout=TRIAGE_TIMEOUT)

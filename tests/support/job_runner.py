@@ -102,6 +102,12 @@ class JobRunner:
         jobs = rq.Queue(f"{PREFIX}-{queue}", connection=self.redis, serializer=JSONSerializer).jobs
         return [Request.loads(job.args[0]) for job in jobs]
 
+    def work(self, name):
+        """Run what waits on that queue, and what that adds to it."""
+        queue = rq.Queue(f"{PREFIX}-{name}", connection=self.redis, serializer=JSONSerializer)
+        while queue.count:
+            handle_request(context_for(Request.loads(queue.fetch_job(queue.pop_job_id()).args[0])))
+
     def timers(self):
         found = self.redis.zrange(f"{PREFIX}:timers", 0, -1, withscores=True)
         return {Timer(*name.decode().split()): due for name, due in found}

@@ -1,6 +1,5 @@
 """Incidents, where there is no triage to show, and in lists."""
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -22,21 +21,32 @@ from jobs.triage.incident import Incident
 from jobs.triage.views.blocks import known_failure_blocks
 from jobs.triage.views.incident import duration_of, with_incident
 
+_FOR_NOW = "This post names no service that I know. Mention me here with `logs SERVICE`."
+_GROUP_ADVICE = (
+    "For next time, add `service` to the route's `group_by` in Alertmanager or Grafana, or use the template "
+    "in docs/alertmanager.yml, which lists each alert's labels. The service also needs a `[services]` table."
+)
+_LABEL_ADVICE = (
+    "For next time, have the sender add a line such as `service: checkout`. If the post has a word that only "
+    "one service's alerts have, you can list that under the service's `match` instead."
+)
+
 
 def unmapped_card(incident: Incident) -> Card:
-    label = incident.service or incident.labelled
-    name = re.sub(r"[^\w-]+", "-", label or "NAME", flags=re.ASCII)[:60]
-    lines = [f"[services.{name}]", 'logs = ["cloudwatch:/your/log-group"]']
-    if not label:
-        lines.append(f"match = [{json.dumps(incident.name[:80], ensure_ascii=False)}]")
     blocks: list[Block] = [*known_failure_blocks(incident.recognised)]
     if incident.unmapped:
         blocks.append(Paragraph(with_code(incident.unmapped)))
-    blocks += [
-        Paragraph("To map this alert to a service, add this to gemma-sre.toml and restart me:"),
-        Preformatted("\n".join(lines)),
-    ]
-    title = f"I do not know where {name} keeps its logs." if label else "I cannot tell whose logs to read."
+    if label := incident.service or incident.labelled:
+        name = re.sub(r"[^\w-]+", "-", label, flags=re.ASCII)[:60]
+        title = f"I do not know where {name} keeps its logs."
+        blocks += [
+            Paragraph("To map this alert to a service, add this to gemma-sre.toml and restart me:"),
+            Preformatted(f'[services.{name}]\nlogs = ["cloudwatch:/your/log-group"]'),
+        ]
+    else:
+        title = "I cannot tell whose logs to read."
+        advice = _GROUP_ADVICE if incident.alert.upper().startswith("[FIRING") else _LABEL_ADVICE
+        blocks += [Paragraph(with_code(_FOR_NOW)), Note(with_code(advice))]
     return with_incident(Card(title, blocks, "warning"), incident)
 
 

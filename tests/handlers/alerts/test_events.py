@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handlers.alerts.events import read_alert
 from tests.handlers.alerts.senders import ALERTS, NOT_ALERTS, attached, blocks, bot
 from tests.standins.slack import SAMPLE_ALERTS, alert_event
+from tests.support.alerts import read_alert
 
 SAMPLES = {path.stem: json.loads(path.read_text()) for path in sorted(SAMPLE_ALERTS.glob("*.json"))}
 

@@ -4,7 +4,6 @@ from pathlib import Path
 import boto3
 import pytest
 
-from handlers.alerts.events import read_alert
 from infra.core.alert import Alert
 from infra.core.environment import Environment
 from infra.core.errors import Refused, SourceMissing
@@ -16,6 +15,7 @@ from infra.settings.base import DiscoverySettings
 from tests.standins.alarms import Alarms
 from tests.standins.cloud_logging import CloudLogging
 from tests.standins.wire import Reply, Standin
+from tests.support.alerts import read_alert
 
 REGION = "eu-west-1"
 ANYWHERE = DiscoverySettings(log_groups=("*",), projects=("example-inference",))
