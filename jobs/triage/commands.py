@@ -17,7 +17,7 @@ from infra.platforms.registry import BUILT_IN
 from infra.settings.base import Settings
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
-from jobs.triage.given_logs import files_subject, is_path, subject_from
+from jobs.triage.given_logs import files_subject, is_path, subject_from, uploads_subject
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import triage_in
 from jobs.triage.stages import TriageRun
@@ -64,8 +64,7 @@ def logs(ctx: Context, args: LogsArgs) -> Result:
 
 
 def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
-    sources = [ctx.adapters.pasted_log(upload.name, ctx.ui.chat.download(upload)) for upload in args.uploads]
-    subject = subject_from(", ".join(upload.name for upload in args.uploads), sources, args.alert)
+    subject = uploads_subject(ctx, args.uploads, args.alert)
     record = subject.new_triage(ctx.request, None, args.alert)
     return triage(ctx, TriageRun(record, subject, use_model=not args.no_model))
 

@@ -102,7 +102,7 @@ def _read_all(subject: Subject, window: Window | None, alert: str, grep: str) ->
         return bool(own.coverage.start), _GRAVITY.index(own.state), len(chain), onset, own.coverage.lines
 
     alerted = max(everyone, key=likelihood)
-    note = f"I took {alerted.name} for the alerted service. For another, give its name in --alert."
+    note = f"I took {alerted.name} for the alerted service. To choose, add --alert NAME."
     return SystemReading(subject, window, alert, grep, alerted, besides(alerted), notes=[note])
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from agents.parsing.combined import Rewindable, split_by_service
 from agents.parsing.reader import events
 from agents.parsing.rotation import join_rotated
-from infra.core.errors import SourceDenied, SourceError, UsageError
+from infra.chat.base import Upload
+from infra.core.errors import Refused, SourceDenied, SourceError, UsageError
 from infra.core.redaction import redact
 from infra.core.suggest import listed
 from infra.logsources.base import LogRef, LogSource, StreamedLog
@@ -40,6 +41,20 @@ def files_subject(ctx: Context, names: Sequence[str], alert: str) -> Subject:
     title = "Standard input" if paths[0] == "-" else Path(paths[0]).name
     logs_given = [_open(ctx, path) for path in paths]
     return subject_from(title, logs_given, alert, first_is_alerted=paths[0] == names[0], notes=notes)
+
+
+def uploads_subject(ctx: Context, uploads: Sequence[Upload], alert: str) -> Subject:
+    """One that is refused costs a line, unless none is left."""
+    logs, refusals = [], []
+    for upload in uploads:
+        try:
+            logs.append(ctx.adapters.pasted_log(upload.name, ctx.ui.chat.download(upload)))
+        except (Refused, SourceError) as refusal:
+            refusals.append(refusal)
+    if not logs:
+        raise refusals[0]
+    title = ", ".join(log.name for log in logs)
+    return subject_from(title, logs, alert, notes=[str(refusal) for refusal in refusals])
 
 
 def subject_from(

@@ -80,7 +80,7 @@ class Triage(Record):
 
     # Added with no model
     shared: SharedAnalysis | None = None
-    owner: str | None = None  # of the service at fault, or else of the alerted one
+    owner: str | None = None  # of the service at fault, or of the alerted one if none is
     suggestion: str = ""  # the lines of configuration that name the dependencies which its errors led to
     recognised: FailureMatch | None = None
     precedent: PastIncident | None = None

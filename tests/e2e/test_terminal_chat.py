@@ -17,6 +17,7 @@ def test_it_opens_with_a_sample_fakes_no_answer_and_leaves_nothing_running(own_h
     assert (done.returncode, done.stderr) == (0, "")
     in_order = [
         "SAMPLE ALERT",
+        "At fault: sample-orders",
         "E1",
         "db.pool_size",
         "Set VLLM_BASE_URL",

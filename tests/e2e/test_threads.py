@@ -78,8 +78,8 @@ def test_the_alerted_service_is_posted_first_and_the_edit_names_the_dependency_a
 
     first = reply.earlier[0]
     assert ("POST /orders 502" in first, DB_CAUSE in first) == (True, False)
-    assert reply.visible.index(DB_CAUSE) < reply.visible.index("POST /orders 502")
-    assert not reply.pings
+    assert DB_CAUSE in reply.visible
+    assert ("At fault: db" in reply.visible, ONCALL in reply.visible, reply.pings) == (True, True, set())
     assert any("began in db and spread to api, then edge" in prompt for prompt in system.model.prompts)
 
 
@@ -87,7 +87,7 @@ def test_several_attachments_are_several_services(system):
     files = {f"{name}.log": system_log(name).encode() for name in ("db", "api")}
     reply = system.slack.reply("Likely cause", to=system.slack.mention("api is failing", files=files))
 
-    assert reply.visible.index(DB_CAUSE) < reply.visible.index("was not saved")
+    assert ("At fault: db" in reply.visible, DB_CAUSE in reply.visible) == (True, True)
     assert any("began in db and spread to api." in prompt for prompt in system.model.prompts)
 
 

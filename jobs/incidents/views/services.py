@@ -48,7 +48,7 @@ def _line(row: ServiceRow, now: float, in_full: bool) -> list[Span]:
     if row.depends_on:
         line.append(f" · depends on {', '.join(row.depends_on)}")
     if row.owner:
-        line += [" · owner ", row.owner]
+        line += [" · owner ", Code(row.owner)]
     if last := row.last_incident:
         name = Link(last.link, last.id) if last.link and in_full else Code(last.id)
         state = ", still open" if last.state == "open" else ""

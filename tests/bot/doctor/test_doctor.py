@@ -146,6 +146,14 @@ def test_a_machine_whose_time_is_wrong_fails(examine, redis_url, monkeypatch):
     assert "ahead of Redis" in examine(REDIS_URL=redis_url)[1]["Time"]
 
 
+def test_the_logs_that_a_default_gives_each_service_are_read(examine):
+    Path("api.log").write_text("started\n")
+    configure('[service_defaults]\nlogs = ["file:{service}.log"]\n[services.api]\n[services.db]')
+    checks = examine()[1]
+
+    assert (checks["Log file:api.log"].startswith("ok"), failed(checks)) == (True, {"Log file:db.log"})
+
+
 @pytest.mark.slow
 def test_each_log_source_is_read(examine):
     Path("here.log").write_text("started\n")

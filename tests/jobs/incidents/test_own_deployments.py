@@ -1,6 +1,7 @@
 """Incidents on our own model server, on the EC2 stand-in. Jobs run in this process, so no wait is slept."""
 
 import time
+from datetime import datetime
 
 import pytest
 import rq
@@ -21,6 +22,7 @@ from tests.standins.slack_api import ALERTS, OPERATOR, Message
 from tests.support.job_runner import JobRunner
 from tests.support.outage import firing, outage
 from tests.support.rigs.rig import rig_for
+from tests.support.system import system_config, system_log
 
 pytestmark = pytest.mark.slow
 
@@ -63,9 +65,9 @@ def work(runner):
         handle_request(Wiring(load_settings()).context(Request.loads(job.args[0])))
 
 
-def alerted(runner, events):
+def alerted(runner, events, service="prod"):
     runner.logs.add(GROUP, events)
-    alert = Message(ALERTS, firing("prod") | {"ts": runner.slack.new_ts(), "channel": ALERTS})
+    alert = Message(ALERTS, firing(service) | {"ts": runner.slack.new_ts(), "channel": ALERTS})
     runner.slack.history.append(alert)
     submit(runner.context().jobs, read_channel_message(alert.body, ()))
     work(runner)
@@ -166,6 +168,19 @@ def test_a_failed_first_deploy_is_stopped_and_its_fix_still_works(runner):
     work(runner)
     runner.click(runner.slack.reply(button="Approve"), "Approve")
     assert (runner.settle().state, runner.latest().change.overrides) == ("succeeded", {"context": 4096})
+
+
+def test_an_alert_on_a_caller_gets_the_known_failure_and_the_fix_of_the_deployment_at_fault(runner, own_home):
+    with (own_home / "gemma-sre.toml").open("a") as config:
+        config.write(system_config(own_home, chat=["prod"]))
+    (own_home / "chat.log").write_text(system_log("chat", "ERROR completion failed: prod answered 500"))
+    lines = system_log("db", f"ERROR {TOO_LONG}").splitlines()
+    events = [(datetime.fromisoformat(line.split()[0]).timestamp() - 1, line[28:]) for line in lines]
+    reply = alerted(runner, events, "chat")
+
+    assert all(part in reply.visible for part in ("At fault: prod", "Known failure"))
+    runner.click(reply, "Redeploy with context 4,096")
+    assert (runner.latest().change.deployment, runner.latest().state) == ("prod", "proposed")
 
 
 def test_a_lost_spot_instance_is_explained_and_can_be_replaced_from_a_button(runner):

@@ -6,8 +6,9 @@ import time
 import pytest
 
 from handlers.alerts.events import read_channel_message
+from infra.core.request import Place
 from infra.logsources.base import Window
-from jobs.runtime.dispatch import handle_request
+from jobs.runtime.dispatch import handle_request, run_command
 from jobs.triage import dependencies
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
@@ -219,6 +220,19 @@ def test_alerts_with_different_faults_get_an_analysis_each(runner, system, own_h
     fire(runner, "cache")
 
     assert len(runner.queued("model")) == 2
+
+
+def test_an_attachment_that_is_too_large_costs_a_line(runner):
+    files = [
+        runner.slack.stored_file(f"{name}.log", system_log(name).encode()) for name in ("api", "db", "edge")
+    ]
+    uploads = [{"name": each["name"], "url": each["url_private"], "size": each["size"]} for each in files]
+    uploads[2]["size"] = 10**9
+    ctx = runner.context("uploads", {"uploads": uploads, "alert": "api"}, place=Place(channel=ALERTS))
+    document = run_command(ctx).data
+
+    (note,) = document["notes"]
+    assert (document["cause_service"], note.startswith("edge.log is")) == ("db", True)
 
 
 def test_fresh_evidence_is_across_services_and_posts_nothing(runner, system):
