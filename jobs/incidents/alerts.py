@@ -10,6 +10,7 @@ from infra.logsources.base import Window
 from jobs.incidents.groups import TrackedAlert, join_group
 from jobs.incidents.message import show_incident
 from jobs.incidents.mute import is_muted
+from jobs.incidents.refiring import triage_again
 from jobs.incidents.tracking import as_tracked, claim_triage, track_firing, track_resolve
 from jobs.incidents.views.incidents import reminder_card
 from jobs.runtime.command import Args, Command, Result
@@ -82,12 +83,16 @@ def _on_firing(ctx: Context, args: AlertArgs, tracked: TrackedAlert) -> Result:
         _investigate(ctx, incident, args, service)
     elif unread := _still_unread(ctx, incident):
         _investigate(ctx, unread, args, service)
+    elif news := triage_again(ctx, incident, alert.text, args.suspected, reopened=firing.kind == "reopening"):
+        return news
     reminds = firing.kind == "reminder" and not place.is_same(incident.place)
     return Result(reminder_card(incident) if reminds else None)
 
 
 def _still_unread(ctx: Context, incident: Incident) -> Incident | None:
     """The incident whose analysis this one shows, if that got no log lines and is worth another try."""
+    if incident.retriage:
+        return None
     owner = ctx.store.get(Incident, incident.triage_id or incident.id) or incident
     if record := ctx.store.get(Triage, owner.id):
         unfinished = record.diagnosing or bool(record.following)

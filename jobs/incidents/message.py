@@ -15,6 +15,7 @@ from jobs.runtime.context import Context
 from jobs.runtime.lease import Lease, LeaseLost
 from jobs.triage.incident import Incident
 from jobs.triage.message import show_latest, show_triage
+from jobs.triage.views.incident import retriaged_title, with_incident
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,8 @@ _RETRY_SECONDS = 10
 def show_incident(ctx: Context, incident_id: str) -> None:
     if not show_triage(ctx, incident_id):
         show_latest(ctx, incident_id, partial(_without_triage, ctx.store, incident_id))
+    if (incident := ctx.store.get(Incident, incident_id)) and incident.retriage:
+        show_triage(ctx, incident.triage_id or "")
 
 
 def redraw(ctx: Context, args: IdArgs) -> Result:
@@ -61,6 +64,8 @@ def _redraw(ctx: Context, timer: Timer) -> None:
 def _without_triage(store: Store, incident_id: str) -> tuple[Card, Place] | None:
     if (incident := store.get(Incident, incident_id)) is None:
         return None
+    if incident.retriage:
+        return with_incident(Card(retriaged_title(incident.retriage)), incident), incident.place
     if incident.unmapped is not None:
         return unmapped_card(incident), incident.place
     if incident.triage_id and incident.triage_id != incident.id:

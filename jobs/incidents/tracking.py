@@ -28,7 +28,7 @@ _SAYS_RESOLVED = re.compile(
 class Firing:
     incident: Incident
     # `reminder`: a repeat so long after the last reply that it deserves a link to the incident's thread
-    kind: Literal["new", "repeat", "reminder"]
+    kind: Literal["new", "repeat", "reminder", "reopening"]
 
 
 def as_tracked(ctx: Context, alert: Alert, service: str | None) -> TrackedAlert:
@@ -141,6 +141,8 @@ def _count_repeat(transaction: Transaction, incident: Incident, alert: Alert, re
         if alert.at - incident.spoke_at > _REMINDS_AFTER:
             incident.spoke_at = alert.at
         _redraw_soon(transaction, incident)
+    if any(entry.id == request_id for entry in incident.timeline):
+        return Firing(incident, "reopening")
     return Firing(incident, "reminder" if incident.spoke_at == alert.at else "repeat")
 
 

@@ -45,6 +45,13 @@ class PersonsAction(BaseModel):
     note: str = ""
 
 
+class Retriage(BaseModel):
+    """It fired again, and its logs showed something else."""
+
+    replaces: str  # the triage before
+    link: str | None  # to the thread of the new one
+
+
 class Incident(Record):
     """`id` is also the key of its message, and the id of its own triage if it has one."""
 
@@ -66,6 +73,7 @@ class Incident(Record):
     counted: list[str] = []  # the latest requests, so that a repeated job counts once
 
     triage_id: str | None = None  # another incident's, if they share an analysis
+    retriage: Retriage | None = None  # the latest, which `triage_id` then names
     unmapped: str | None = None  # set if there are no logs to read: why not, if there is more to say
     recognised: FailureMatch | None = None  # in the alert itself, where there are no logs
     cause: str = ""

@@ -19,7 +19,8 @@ def show_triage(ctx: Context, triage_id: str) -> Place | None:
             return None
         if triage.following and not triage.place.can_edit:  # the answer may yet be another service
             return None
-        incident = ctx.ui.store.get(Incident, triage_id)
+        is_retriage = triage.earlier_cause is not None
+        incident = ctx.ui.store.get(Incident, (is_retriage and triage.incident_id) or triage_id)
         return triage_card(triage, incident) if ctx.ui.buttons else shell_card(triage), triage.place
 
     return show_latest(ctx, triage_id, render)

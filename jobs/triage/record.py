@@ -73,6 +73,9 @@ class Triage(Record):
     evidence: Evidence = Evidence(state="unknown", findings=[], coverage=Coverage(lines=0, complete=False))
     incident_id: str | None = None
     operation_id: str | None = None  # a failed one, whose own message shows the findings
+    earlier_cause: str | None = (
+        None  # set if it replaces its incident's earlier triage, which may have had none
+    )
 
     following: list[str] = []  # the services that are still to be read, after the alerted one
     only_dependencies: bool = False  # had lines; the alerted service's own logs gave none

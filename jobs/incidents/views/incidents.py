@@ -17,7 +17,9 @@ from infra.core.card import (
 )
 from infra.core.times import utc_datetime
 from jobs.runtime.views.text import counted, with_code
+from jobs.triage.history import cause_of
 from jobs.triage.incident import Incident
+from jobs.triage.record import Triage
 from jobs.triage.views.blocks import known_failure_blocks
 from jobs.triage.views.incident import duration_of, with_incident
 
@@ -65,6 +67,20 @@ def reminder_card(incident: Incident) -> Card:
     return Card(
         title, [Paragraph(["It is still the incident in the thread of ", _named(incident), "."])], "warning"
     )
+
+
+def same_cause_card(incident: Incident, triage: Triage) -> Card:
+    link = incident.retriage.link if incident.retriage else incident.link
+    where: list[Span] = [
+        "The analysis is in ",
+        Link(link, "the earlier thread") if link else "the earlier thread",
+        ".",
+    ]
+    if triage.evidence.state == "failing" and (cause := cause_of(triage)):
+        title, first = "Fired again, with the same cause.", [Preformatted(cause)]
+    else:
+        title, first = "Fired again. The logs still do not show why.", []
+    return Card(title, [*first, Paragraph(where)], "warning")
 
 
 def own_alert_card(name: str, detail: str) -> Card:

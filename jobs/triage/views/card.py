@@ -27,7 +27,14 @@ from jobs.runtime.views.text import with_code
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.views import blocks, services
-from jobs.triage.views.incident import footer, incident_buttons, people_blocks, resolved_title, resolved_tone
+from jobs.triage.views.incident import (
+    footer,
+    incident_buttons,
+    people_blocks,
+    resolved_title,
+    resolved_tone,
+    retriaged_title,
+)
 
 MAX_CHARS = 1499  # with the title and the buttons
 CAUSE_CHARS = 499  # the cause is within so many
@@ -43,14 +50,20 @@ def triage_card(triage: Triage, incident: Incident | None = None) -> Card:
     if incident and incident.resolved_at is not None:
         earlier = [Note(["At the time: ", *title])]
         title, tone = list(spans(resolved_title(incident))), resolved_tone(incident)
+    elif incident and incident.retriage and incident.triage_id != triage.id:
+        earlier = [Note(["At the time: ", *title])]
+        title, tone = retriaged_title(incident.retriage), "plain"
+    elif triage.earlier_cause and triage.evidence.state == "failing":
+        earlier = [Paragraph([Bold("Different cause this time."), f" Before: {triage.earlier_cause}"])]
     title = clipped_line(title, _TITLE_CHARS)
     used = line_length(title) + len("⚠️ ")
     room = CAUSE_CHARS - used - (_DIAGNOSIS_OPENING if triage.diagnosis else 0)
-    cause = fit([Portion(earlier, 0, 0, 110), *_cause(triage)], room)
+    least = 40 if triage.earlier_cause else 0
+    cause = fit([Portion(earlier, least, least, 110), *_cause(triage)], room)
     ending = [*_buttons(triage, incident), *fit([Portion(footer(incident), 90, 90, 90)], 90)]
     rest = [*_explanation(triage), *_circumstances(triage), *_advice(triage, incident), *_small_print(triage)]
     shown = [*cause, *fit(rest, MAX_CHARS - used - length(cause) - length(ending)), *ending]
-    return Card(title[0] if earlier and isinstance(title[0], str) else title, shown, tone)
+    return Card(title[0] if earlier and len(title) == 1 and isinstance(title[0], str) else title, shown, tone)
 
 
 def _cause(triage: Triage) -> list[Portion]:

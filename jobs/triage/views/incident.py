@@ -1,10 +1,10 @@
 """How an incident stands now, which may overrule what its card found at the time."""
 
-from infra.core.card import Bold, Button, Buttons, Card, Code, Note, Paragraph, Span, Time, Tone, spans
+from infra.core.card import Bold, Button, Buttons, Card, Code, Link, Note, Paragraph, Span, Time, Tone, spans
 from infra.core.times import format_duration, utc_datetime
 from jobs.runtime.views.fitting import Fittable, shortened
 from jobs.runtime.views.text import counted, who
-from jobs.triage.incident import Incident
+from jobs.triage.incident import Incident, Retriage
 
 
 def with_incident(card: Card, incident: Incident | None) -> Card:
@@ -25,6 +25,11 @@ def with_incident(card: Card, incident: Incident | None) -> Card:
 def resolved_title(incident: Incident) -> str:
     by_hand = ", by hand" if incident.resolution else ""
     return f"Resolved after {duration_of(incident)}{by_hand}: {shortened(incident.name, 48)}"
+
+
+def retriaged_title(retriage: Retriage) -> list[Span]:
+    newer = "the newer analysis"
+    return ["Out of date: it fired again. See ", Link(retriage.link, newer) if retriage.link else newer, "."]
 
 
 def resolved_tone(incident: Incident) -> Tone:

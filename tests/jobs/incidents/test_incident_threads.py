@@ -104,7 +104,7 @@ def test_flapping_reopens_the_incident_and_a_much_later_repeat_links_to_it(syste
         system.settle()
     assert system.slack.reply("1 time after resolving", to=alert) is reply
     assert "failing" in reply.visible.splitlines()[0]
-    assert not system.slack.replies(to=flap)
+    assert "same cause" in system.slack.reply(to=flap).visible
 
     reminder = system.slack.reply("Fired 3 times", to=later(system, firing(service), 3600))
     assert alert.ts.replace(".", "") in "".join(reminder.links.values())
