@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from agents.parsing.patterns import Pattern, pattern_of
 from agents.parsing.sample import LogSample
 from agents.parsing.structured import readable
+from agents.ranking.affected import affected
 from agents.ranking.alert import AlertText
 from agents.ranking.detect.crash_loop import crash_loop
 from agents.ranking.detect.errors import new_error, risen_errors, steady_errors
@@ -91,6 +92,7 @@ def analyse_service(
         onset=moment(onset) if group is timed else None,
         chronic=chronic(group, candidates, onset),
         timeline=timeline(timed, candidates) if timed else None,
+        affected=affected(assessment.episode),
         cause_service=name if name and assessment.state == "failing" else None,
     )
     signals = [signal for _, each in detected for signal in each]

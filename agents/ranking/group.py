@@ -12,6 +12,7 @@ from agents.parsing.patterns import Pattern, PatternTable
 from agents.parsing.reader import stamp_near
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
+from agents.ranking.line_sample import LineSample
 from agents.ranking.weights import Threshold
 
 _MOST_TIMES = 2048  # for each pattern
@@ -53,6 +54,7 @@ class Grouper:
         self.total = 0
         self._table = PatternTable()
         self.timed = False
+        self.sample = LineSample()
         self._kept: dict[int, LogLine] = {}
         self._kept_bytes = 0
         self._recent: deque[_Matched] = deque(maxlen=4)  # a line's neighbours may be in another batch
@@ -66,6 +68,7 @@ class Grouper:
         batch = matched.batch
         self._recent.append(matched)
         self.total += len(batch.lines)
+        self.sample.add(batch, matched.patterns, matched.indexes)
         self._keep_neighbours()
         for pattern, indexes in matched.indexes.items():
             for index in _unusual(pattern, indexes, matched):
@@ -79,6 +82,7 @@ class Grouper:
 
     def finish(self) -> tuple[list[Pattern], list[LogLine]]:
         """The patterns, and the lines that were kept, in the log's order."""
+        self.sample.finish()
         variants = self._table.early_variants()
         for variant, pattern in variants.items():
             _count(pattern, range(len(variant.times)), variant.times)

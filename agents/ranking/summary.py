@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, chain, repeat
 
@@ -16,6 +16,7 @@ from agents.parsing.reader import LogReader
 from agents.parsing.sample import LogSample
 from agents.parsing.tracebacks import Part
 from agents.ranking.group import Grouper, LogLine
+from agents.ranking.line_sample import LineSample
 from agents.ranking.weights import Threshold
 from infra.core.errors import SourceDenied, SourceError, SourceMissing
 from infra.core.evidence import SourceCoverage
@@ -33,6 +34,7 @@ class LogSummary:
     patterns: list[Pattern]
     lines: list[LogLine]  # the unusual ones with their neighbours, and the last ones
     watched_until: float | None = None  # a line written by then would have been read
+    sample: LineSample = field(default_factory=LineSample)
 
     @property
     def start(self) -> float:
@@ -157,6 +159,7 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
         if collecting:
             gc.enable()
     patterns, lines = grouper.finish()
+    sample = LineSample() if grep else grouper.sample  # lines that were searched for are not the traffic
     whole = Window(min((p.first for p in patterns), default=0), max((p.last for p in patterns), default=0))
     if isinstance(log, LogSample):
         spans = [Window(start, min(end, whole.end)) for start, end in log.spans if start <= whole.end]
@@ -164,7 +167,7 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
         until = max((end for start, end in log.spans if start <= whole.end), default=whole.end)
         watched_until = None if grep else until - Threshold.DELIVERY_SECONDS
         spans = spans or [Window(whole.end, whole.end)]
-        return LogSummary(log.coverage, True, spans, grouper.total, patterns, lines, watched_until)
+        return LogSummary(log.coverage, True, spans, grouper.total, patterns, lines, watched_until, sample)
     coverage = _coverage(log.name, read, failure)
     coverage.note = coverage.note or _caveat(
         reader, read, window, any(p.words for p in patterns) or bool(grep)
@@ -172,7 +175,7 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
     watched_until = (
         min(window.end, time.time()) if window and reader.timed and not (grep or failure) else None
     )
-    return LogSummary(coverage, reader.timed, [whole], grouper.total, patterns, lines, watched_until)
+    return LogSummary(coverage, reader.timed, [whole], grouper.total, patterns, lines, watched_until, sample)
 
 
 def _coverage(name: str, lines: int, failure: SourceError | None) -> SourceCoverage:

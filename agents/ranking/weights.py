@@ -106,3 +106,12 @@ class Threshold:
     CAUSE_POINTS = 2.0  # for a rare line to be shown
     BLIP_POINTS = 6.0  # more, since something odd can be found near any passing blip
     RUNNER_UP_POINTS = 6.0  # behind the best
+
+    # Who is affected: a field's value, among failing events and among the rest.
+    AFFECTED_EVENTS = 15  # with the field, of each kind; a handful can share a value by chance
+    AFFECTED_CARRIERS = 0.3  # of failing events have the field; a failure may log other lines without it
+    AFFECTED_GAP = 0.15  # between its share of the failing events and of all
+    AFFECTED_ODDS = 6.0  # times as likely to fail; less is a difference, but no place to look
+    AFFECTED_DEVIATIONS = 4.5  # standard ones, since hundreds of values are tried
+    AFFECTED_TOGETHER = 0.7  # of the failures, for a field's values that stand out
+    AFFECTED_ALIKE = 1.25  # times the traffic of the best value, for another to be as telling
