@@ -6,7 +6,7 @@ Adapters are imported where they are made, because their SDKs take seconds to lo
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,8 @@ from agents.known_failures.entries import known_failures
 from bot.slack.ui import SlackUi
 from bot.terminal.ui import TerminalUi
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
-from infra.changes.base import ChangeFeed
+from infra.changes import registry as changes
+from infra.changes.base import ChangeFeed, FeedContext, TrackedService
 from infra.charts.base import Chart, TimeChart
 from infra.chat.base import Chat
 from infra.chat.console import SilentChat
@@ -124,8 +125,21 @@ class Wiring(Adapters):
 
         return logs_for_alert(alert, self.settings.discovery)
 
-    def change_feeds(self, refs: Sequence[LogRef]) -> list[ChangeFeed]:
-        return log_sources.change_feeds(refs, self._source_context())
+    def change_feeds(self, logs: Mapping[str, Sequence[LogRef]]) -> list[ChangeFeed]:
+        from handlers.alerts.events import read_alert
+
+        services = self.settings.services
+        context = FeedContext(
+            self.settings.env,
+            lambda: self.store,
+            self._source_context().shared_limit,
+            names=dict.fromkeys([*self.settings.deployments, *logs], ())
+            | {name: service.match for name, service in services.items()},
+            repos={name: service.repo for name, service in services.items()},
+            alert_channels=self.settings.slack.alert_channels,
+            is_alert=read_alert,
+        )
+        return changes.change_feeds(_tracked(self.settings, logs), context)
 
     def metric(self, ref: MetricRef) -> MetricSource:
         return metric_sources.open_metric(ref, self.settings.env)
@@ -196,6 +210,14 @@ class ListenerWiring(Wiring):
         return SlackChat(self.settings.env, MemoryStore(), self.settings.slack.alert_channels)
 
 
+def _tracked(settings: Settings, logs: Mapping[str, Sequence[LogRef]]) -> list[TrackedService]:
+    repos = {name: service.repo for name, service in settings.services.items()}
+    return [
+        TrackedService(name, refs, repos.get(name), settings.slack.change_channels)
+        for name, refs in logs.items()
+    ]
+
+
 def redis_url(settings: Settings) -> str:
     if settings.env.redis_url is None:
         raise ConfigError("REDIS_URL is not set.", "Set it to the Redis that every process shares.")
@@ -212,11 +234,14 @@ def preload(settings: Settings) -> None:
     wiring = Wiring(settings)
     refs = [ref for service in settings.services.values() for ref in service.log_refs()]
     own_logs = (wiring.platform(each.platform).log_source(each) for each in settings.deployments.values())
-    log_sources.preload([*refs, *filter(None, own_logs)])
+    refs += filter(None, own_logs)
+    log_sources.preload(refs)
+    changes.preload(_tracked(settings, dict.fromkeys([*settings.services, *settings.deployments], refs)))
     metric_sources.preload(ref for service in settings.services.values() for ref in service.metric_refs())
     platforms = {deployment.platform for deployment in settings.deployments.values()}
     names = [platform_config(name).ADAPTER for name in {*platforms, BUILT_IN}]
     names += [
+        "handlers.alerts.events",
         "infra.core.redaction.personal",
         "infra.core.redaction.secrets",
         "infra.logsources.discovery",

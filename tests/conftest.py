@@ -11,6 +11,7 @@ from tests.support.processes import RedisServer
 
 OURS = ("AWS_", "GEMMA_SRE_", "GOOGLE_", "KUBE", "SLACK_", "VLLM_", "LANGCHAIN_", "LANGSMITH_", "OPENAI_")
 ALSO_OURS = {
+    "GITHUB_TOKEN",
     "REDIS_URL",
     "PORT",
     "MODEL_NAME",
@@ -35,6 +36,7 @@ os.environ.update(
     AWS_ENDPOINT_URL=NOBODY_LISTENS,
     AWS_ENDPOINT_URL_SERVICE_QUOTAS=NOBODY_LISTENS,  # every plan asks, whatever stand-in a test has
     GEMMA_SRE_GCP_ENDPOINT=NOBODY_LISTENS,
+    GITHUB_API_URL=NOBODY_LISTENS,
     KUBECONFIG=os.devnull,
     NO_GCE_CHECK="true",
     TZ="UTC",  # which is the zone of a file's times, where they name none

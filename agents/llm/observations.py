@@ -86,11 +86,11 @@ def _names(names: Sequence[str], between: str = ", ") -> str:
 
 
 def _of_change(change: Change, onset: datetime | None, clock: bool) -> Observation:
-    about = ["to this service" if change.related else "not to this service"]
+    about = [f"to {change.service or 'this service'}" if change.related else "not to this service"]
     if onset:
         lead = (onset - change.at).total_seconds()
         about.append(f"{format_duration(abs(lead))} {'before' if lead >= 0 else 'after'} the errors began")
     if clock:
         about.append(f"at {utc_clock(change.at)}")
-    text = f"{change.what}, by {change.who_in_words}" if change.who else change.what
+    text = change.in_words(commits=4) + f", by {change.who_in_words}" * bool(change.who)
     return Observation(change.id, f"Change {change.id} ({'; '.join(about)}):", text)

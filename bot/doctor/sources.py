@@ -1,13 +1,12 @@
 """Each log source and metric, and the records of change that go with them, read as a triage would."""
 
 import time
-from collections.abc import Sequence
 from functools import partial
 
 from agents.metrics.reading import Metric
 from bot.doctor.probes import Probe, ProbeResult
-from infra.changes.base import ChangeFeed, IncompleteRead
-from infra.core.errors import SourceError
+from infra.changes.base import ChangeFeed, CheckedFeed, IncompleteRead
+from infra.core.errors import GemmaError
 from infra.core.records import HOUR, MINUTE
 from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
 from infra.logsources.registry import describe
@@ -21,7 +20,8 @@ def source_probes(ctx: Context) -> list[Probe]:
     if not configured:
         fix = "To triage a service's alerts, add it under [services] in gemma-sre.toml."
         return [
-            Probe("Logs", lambda: ProbeResult("skipped", "No service is configured; that is optional.", fix))
+            Probe("Logs", lambda: ProbeResult("skipped", "No service is configured; that is optional.", fix)),
+            *_feed_probes(ctx),
         ]
     refs = list(dict.fromkeys(ref for service in configured.values() for ref in service.log_refs()))
     without_logs = [
@@ -36,7 +36,7 @@ def source_probes(ctx: Context) -> list[Probe]:
         for name, service in configured.items()
         for ref in service.metric_refs()
     ]
-    return [*without_logs, *(log_probe(ctx, ref) for ref in refs), *metrics, *_feed_probes(ctx, refs)]
+    return [*without_logs, *(log_probe(ctx, ref) for ref in refs), *metrics, *_feed_probes(ctx)]
 
 
 def log_probe(ctx: Context, ref: LogRef) -> Probe:
@@ -73,16 +73,22 @@ def _no_logs(name: str) -> ProbeResult:
     )
 
 
-def _feed_probes(ctx: Context, refs: Sequence[LogRef]) -> list[Probe]:
-    return [Probe(f"Changes in {feed.name}", partial(_ask, feed)) for feed in ctx.adapters.change_feeds(refs)]
+def _feed_probes(ctx: Context) -> list[Probe]:
+    logs = {name: service.log_refs() for name, service in ctx.settings.services.items()}
+    feeds = ctx.adapters.change_feeds({name: [] for name in ctx.settings.deployments} | logs)
+    return [Probe(f"Changes in {feed.name}", partial(_ask, feed)) for feed in feeds]
 
 
 def _ask(feed: ChangeFeed) -> ProbeResult:
     now = time.time()
     try:
-        feed.between(Window(now - MINUTE, now), [])
+        if isinstance(feed, CheckedFeed):
+            feed.check()
+        else:
+            feed.between(Window(now - MINUTE, now))
     except IncompleteRead:
         pass  # busy, but readable
-    except SourceError as error:
-        return ProbeResult("warning", error.cause, "A triage works without it. See docs/permissions.md.")
+    except GemmaError as error:
+        fix = f"{error.fix} A triage works without it. See docs/changes.md."
+        return ProbeResult("warning", error.cause, fix.strip())
     return ProbeResult("ok", "They can be read.")

@@ -11,10 +11,20 @@ from urllib.parse import quote
 
 from botocore.exceptions import ClientError
 
-from infra.changes.base import Change, IncompleteRead, feed_errors, mentions, most_relevant
+from infra.changes.base import (
+    Change,
+    ChangeFeed,
+    FeedContext,
+    IncompleteRead,
+    TrackedService,
+    feed_errors,
+    grouped,
+    most_relevant,
+    service_in,
+)
 from infra.clouds.aws import THROTTLED, aws_client, aws_errors, error_code
 from infra.core.errors import GemmaError, SourceError, SourceThrottled, SourceUnreadable
-from infra.logsources.base import Budget, SharedRateLimit, Window
+from infra.logsources.base import Budget, LogRef, SharedRateLimit, Window
 from infra.logsources.rate_limit import RateLimiter
 
 PAGES, SECONDS = 4, 8
@@ -49,15 +59,28 @@ _API_VERSION = re.compile(r"20\d\d_?\d\d_?\d\d(?:v\d)?$")  # as in UpdateFunctio
 _MAX_RESOURCES = 2
 
 
+def open_feeds(services: Sequence[TrackedService], context: FeedContext) -> list[ChangeFeed]:
+    """One for each account and region."""
+    accounts = grouped(
+        services, lambda each: [(_region(ref), ref.role_arn) for ref in each.logs_in("cloudwatch")]
+    )
+    return [CloudTrailFeed(*account, sharing, context.shared_limit) for account, sharing in accounts.items()]
+
+
 class CloudTrailFeed:
     name = "CloudTrail"
 
     def __init__(
-        self, region: str | None, role_arn: str | None, shared_limit: SharedRateLimit | None
+        self,
+        region: str | None,
+        role_arn: str | None,
+        services: Sequence[TrackedService],
+        shared_limit: SharedRateLimit | None,
     ) -> None:
         self._region, self._role_arn, self._shared_limit = region, role_arn, shared_limit
+        self._services = services
 
-    def between(self, window: Window, names: Sequence[str]) -> list[Change]:
+    def between(self, window: Window) -> list[Change]:
         budget = Budget(PAGES + len(_DEPLOYS), 2 * SECONDS)
         with feed_errors(self.name, "cloudtrail:LookupEvents"):
             events, is_whole = self._writes(window, budget.part(PAGES, share_of_time=0.5))
@@ -66,7 +89,7 @@ class CloudTrailFeed:
         )
         if not is_whole:
             events += self._deploys(Window(window.start, back_to), budget)
-        changes = most_relevant(filter(None, (self._change(event, names) for event in events)))
+        changes = most_relevant(filter(None, map(self._change, events)))
         if not is_whole:
             raise IncompleteRead(self.name, back_to, changes)
         return changes
@@ -119,14 +142,14 @@ class CloudTrailFeed:
                     ) from error
                 raise
 
-    def _change(self, event: Mapping[str, Any], names: Sequence[str]) -> Change | None:
+    def _change(self, event: Mapping[str, Any]) -> Change | None:
         record = _record(event)
         action = _API_VERSION.sub("", event.get("EventName", ""))
         is_write = event.get("ReadOnly") != "true" and not record.get("errorCode")
         if not (action and is_write and "EventTime" in event) or _ROUTINE.fullmatch(action):
             return None
         resources = [each["ResourceName"] for each in event.get("Resources", []) if each.get("ResourceName")]
-        resources.sort(key=lambda resource: not mentions(resource, names))
+        resources.sort(key=lambda resource: not service_in(resource, self._services))
         shown = list(dict.fromkeys(map(_short, resources)))[:_MAX_RESOURCES]
         service = event.get("EventSource", "").partition(".")[0]
         region = self._client.meta.region_name
@@ -137,8 +160,13 @@ class CloudTrailFeed:
             source=self.name,
             link=_link(region, event.get("EventId")),
             # Parameters are searched, and never shown: they can hold a function's variables.
-            related=mentions(json.dumps([resources, record.get("requestParameters")]), names),
+            service=service_in(json.dumps([resources, record.get("requestParameters")]), self._services),
         )
+
+
+def _region(ref: LogRef) -> str | None:
+    arn = ref.target.split(":")
+    return arn[3] if arn[0] == "arn" and len(arn) > 6 else ref.region
 
 
 def _record(event: Mapping[str, Any]) -> dict[str, Any]:

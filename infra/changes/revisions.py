@@ -1,5 +1,6 @@
 """The revisions of one Cloud Run service. Only the Admin API is asked, so nothing is woken."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -8,21 +9,48 @@ from urllib.parse import quote
 from google.api_core import exceptions as api
 from google.cloud import run_v2
 
-from infra.changes.base import Change, feed_errors, most_relevant
+from infra.changes.base import (
+    Change,
+    ChangeFeed,
+    FeedContext,
+    TrackedService,
+    feed_errors,
+    grouped,
+    most_relevant,
+)
 from infra.clouds.gcp import gcp_client, gcp_errors, gcp_project
 from infra.core.environment import Environment
-from infra.logsources.base import Window
+from infra.logsources.base import LogRef, Window
 
 PAGE_REVISIONS, SECONDS = 50, 8
+
+_SERVICE = re.compile(r'resource\.labels\.service_name ?= ?"?([a-z][a-z0-9-]{0,62})(?![\w.-])')
+_LOCATION = re.compile(r'resource\.labels\.location ?= ?"?([\w-]+)')
+_REGION = re.compile(r"[a-z]+-[a-z]+\d{1,2}")
+
+
+def open_feeds(services: Sequence[TrackedService], context: FeedContext) -> list[ChangeFeed]:
+    hosted = grouped(services, lambda service: filter(None, map(_run_service, service.logs_in("gcp"))))
+    return [RevisionFeed(*place, sharing[0].name, context.env) for place, sharing in hosted.items()]
+
+
+def _run_service(ref: LogRef) -> tuple[str | None, str, str] | None:
+    """Revisions are listed by region. Where that is unknown, the audit log still shows each deploy."""
+    service, location = _SERVICE.search(ref.target), _LOCATION.search(ref.target)
+    region = location[1] if location else ref.region or ""
+    return (ref.project, region, service[1]) if service and _REGION.fullmatch(region) else None
 
 
 class RevisionFeed:
     name = "Cloud Run revisions"
 
-    def __init__(self, project: str | None, region: str, service: str, env: Environment) -> None:
+    def __init__(
+        self, project: str | None, region: str, service: str, known_as: str, env: Environment
+    ) -> None:
         self._project, self._region, self._service, self._env = project, region, service, env
+        self._known_as = known_as  # in the configuration
 
-    def between(self, window: Window, names: Sequence[str]) -> list[Change]:
+    def between(self, window: Window) -> list[Change]:
         with feed_errors(self.name, "run.revisions.list (roles/run.viewer)"):
             project = gcp_project(self._project, self._env)
             revisions = self._latest(project)
@@ -34,7 +62,7 @@ class RevisionFeed:
                 what=_described(revision, earlier),
                 source=self.name,
                 link=f"{page}?project={quote(project, safe='')}",
-                related=True,
+                service=self._known_as,
             )
             for earlier, revision in zip([None, *revisions], revisions, strict=False)
             if window.start <= _created(revision) <= window.end

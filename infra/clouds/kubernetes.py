@@ -33,6 +33,7 @@ RBAC_FIX = "Grant the role in docs/kubernetes.md to the account that I use."
 _SESSION_SECONDS = 600  # a long-lived process then reads the kubeconfig again
 _SIGN_IN = "Set KUBECONFIG to a file that works with kubectl, or run me in a pod with a service account."
 _COLLECTIONS = {
+    "ControllerRevision": "/apis/apps/v1/namespaces/{}/controllerrevisions",
     "DaemonSet": "/apis/apps/v1/namespaces/{}/daemonsets",
     "Deployment": "/apis/apps/v1/namespaces/{}/deployments",
     "EC2NodeClass": "/apis/karpenter.k8s.aws/v1/ec2nodeclasses",

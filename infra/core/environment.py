@@ -21,6 +21,12 @@ class Environment(Section):
     gemma_sre_metrics_host: str = "127.0.0.1"
     gemma_sre_metrics_port: int | None = Field(default=None, ge=1, le=65_535)
     gemma_sre_pseudonym_key: SecretStr | None = Field(default=None, min_length=32)
+    github_api_url: str = Field(
+        "https://api.github.com", description="For GitHub Enterprise: https://HOST/api/v3."
+    )
+    github_token: SecretStr | None = Field(
+        None, description="Reads the deployments and commits of each service's repo."
+    )
     google_cloud_project: str | None = None
     hf_token: SecretStr | None = None
     model_name: str | None = None

@@ -82,7 +82,7 @@ class LogRef:
 
 @dataclass(frozen=True)
 class SourceContext:
-    """What a log source or a change feed may need from the process that it runs in."""
+    """What a log source may need from the process that it runs in."""
 
     env: Environment
     shared_limit: SharedRateLimit | None = None

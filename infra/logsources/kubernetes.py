@@ -85,7 +85,7 @@ class KubernetesLog:
 
 
 def _read(workload: Workload, window: Window, budget: Budget) -> _Snapshot:
-    snapshot, pods = _Snapshot(window), workload.pods()
+    snapshot, pods = _Snapshot(window), workload.find().pods
     _add_logs(snapshot, workload.cluster, pods, budget)
     snapshot.events += [each for pod in pods for each in terminations(pod)]
     try:

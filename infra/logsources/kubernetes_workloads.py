@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.errors import SourceMissing
@@ -23,6 +24,12 @@ _LONG_RUNNING = ("Deployment", "StatefulSet", "DaemonSet")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of the suffixes that controllers add
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+
+
+class Found(NamedTuple):
+    manifest: Json | None  # of the workload, if the address names one
+    selector: str
+    pods: list[Json]  # empty only for a workload that exists and has none
 
 
 @dataclass(frozen=True)
@@ -49,21 +56,24 @@ class Workload:
             "Write it like k8s:shop/deployment/checkout or k8s:shop/app=checkout.",
         )
 
-    def pods(self) -> list[Json]:
-        """Empty only for a workload that exists and has none."""
+    def find(self) -> Found:
         if self.selector:
-            return self.cluster.find("Pod", self.selector) or self._missing(f"pod with {self.selector}")
+            if pods := self.cluster.find("Pod", self.selector):
+                return Found(None, self.selector, pods)
+            raise self._missing(f"pod with {self.selector}")
         if self.kinds == ("Pod",):
-            found = self.cluster.find("Pod", fields=f"metadata.name={self.name}")
-            return found or self._missing(f"Pod {self.name}")
+            if pods := self.cluster.find("Pod", fields=f"metadata.name={self.name}"):
+                return Found(None, "", pods)
+            raise self._missing(f"Pod {self.name}")
         for kind in self.kinds:
-            if workload := self.cluster.get(kind, self.name):
-                return self.cluster.find("Pod", _as_text(field(workload, "spec.selector", {})))
-        return self._missing(f"{' or '.join(self.kinds)} {self.name}")
+            if manifest := self.cluster.get(kind, self.name):
+                selector = _as_text(field(manifest, "spec.selector", {}))
+                return Found(manifest, selector, self.cluster.find("Pod", selector))
+        raise self._missing(f"{' or '.join(self.kinds)} {self.name}")
 
     def events(self, pods: list[Json]) -> Iterator[LogEvent]:
         """Also those of its controllers and of pods that are gone, which only their names connect."""
-        owners = {self.name, *map(_owner, pods)} - {""}
+        owners = {self.name, *map(_workload_of, pods)} - {""}
         suffixes = rf"(-{_GENERATED}{{6,10}})?(-{_GENERATED}{{5}}|-\d+)?"
         related = re.compile("|".join(re.escape(owner) + suffixes for owner in sorted(owners)))
         names = set(map(name_of, pods))
@@ -72,11 +82,11 @@ class Workload:
             if subject in names or (subject and self.kinds != ("Pod",) and related.fullmatch(subject)):
                 yield from _as_lines(event)
 
-    def _missing(self, what: str) -> list[Json]:
+    def _missing(self, what: str) -> SourceMissing:
         namespace = self.cluster.namespace
         if self.cluster.lacks_namespace():
-            raise SourceMissing(f"There is no namespace {namespace}.", "Check its name, and the context.")
-        raise SourceMissing(
+            return SourceMissing(f"There is no namespace {namespace}.", "Check its name, and the context.")
+        return SourceMissing(
             f"{namespace} has no {what}.", f"See: kubectl -n {namespace} get pods --show-labels"
         )
 
@@ -88,8 +98,12 @@ def _as_text(selector: Json) -> str:
     return ",".join(terms)
 
 
-def _owner(pod: Json) -> str:
-    owner = field(next(iter(field(pod, "metadata.ownerReferences", [])), None), "name", "")
+def owner_of(manifest: Json) -> Json:
+    return next(iter(field(manifest, "metadata.ownerReferences", [])), {})
+
+
+def _workload_of(pod: Json) -> str:
+    owner = owner_of(pod).get("name", "")
     return str(owner).removesuffix(f"-{field(pod, 'metadata.labels.pod-template-hash')}")
 
 

@@ -3,12 +3,11 @@
 Modules are named here and imported on first use, because their SDKs take seconds to load.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Literal
 
-from infra.changes.base import ChangeFeed
 from infra.core.errors import ConfigError
 from infra.logsources.base import LogRef, LogSource, SourceContext
 
@@ -17,12 +16,11 @@ from infra.logsources.base import LogRef, LogSource, SourceContext
 class Scheme:
     module: str  # has `open_log(ref, context)`, and `preload()` if importing it leaves an SDK unloaded
     located_by: Literal["region", "project"] | None = None  # tells apart two logs of one name
-    change_feeds: str | None = None  # a function of (refs, context)
 
 
 SCHEMES = {
-    "cloudwatch": Scheme("infra.logsources.cloudwatch", "region", "infra.changes.feeds:aws_feeds"),
-    "gcp": Scheme("infra.logsources.cloud_logging", "project", "infra.changes.feeds:gcp_feeds"),
+    "cloudwatch": Scheme("infra.logsources.cloudwatch", "region"),
+    "gcp": Scheme("infra.logsources.cloud_logging", "project"),
     "k8s": Scheme("infra.logsources.kubernetes"),
     "file": Scheme("infra.logsources.files"),
 }
@@ -42,16 +40,6 @@ def open_log(ref: LogRef, context: SourceContext) -> LogSource:
     return source
 
 
-def change_feeds(refs: Sequence[LogRef], context: SourceContext) -> list[ChangeFeed]:
-    feeds: list[ChangeFeed] = []
-    for scheme in dict.fromkeys(map(_scheme, refs)):
-        if scheme.change_feeds:
-            feeds += resolve_name(scheme.change_feeds)(
-                [ref for ref in refs if _scheme(ref) == scheme], context
-            )
-    return feeds
-
-
 def describe(ref: LogRef) -> str:
     """Its address, and where it is if the address does not say."""
     field = _scheme(ref).located_by
@@ -63,8 +51,6 @@ def preload(refs: Iterable[LogRef]) -> None:
     for scheme in set(map(_scheme, refs)):
         if load_sdk := getattr(resolve_name(scheme.module), "preload", None):
             load_sdk()
-        if scheme.change_feeds:
-            resolve_name(scheme.change_feeds)
 
 
 def _scheme(ref: LogRef) -> Scheme:

@@ -91,7 +91,9 @@ class _Logs:
             self.ctx, self.service, refs, Window(self.window.end - DAY, self.window.end)
         )
         lines = [
-            f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.what}, by {each.who_in_words} ({each.source})"
+            f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.in_words(commits=4)}"
+            + f", by {each.who_in_words}" * bool(each.who)
+            + f" ({each.source})"
             for each in found
         ]
         return "\n".join([*(lines or ["No change was found in the last 24 hours."]), *missed])

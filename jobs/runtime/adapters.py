@@ -1,7 +1,7 @@
 """The outside world, as jobs see it. `bot.wiring` makes each adapter when it is first asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
 from infra.changes.base import ChangeFeed
@@ -44,7 +44,8 @@ class Adapters(ABC):
         """Those that the alert's own cloud says it is about, within the allow-list."""
 
     @abstractmethod
-    def change_feeds(self, refs: Sequence[LogRef]) -> list[ChangeFeed]: ...
+    def change_feeds(self, logs: Mapping[str, Sequence[LogRef]]) -> list[ChangeFeed]:
+        """The records of change of these services, each given with its logs."""
 
     @abstractmethod
     def metric(self, ref: MetricRef) -> MetricSource: ...

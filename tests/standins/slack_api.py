@@ -344,7 +344,8 @@ class SlackWebApi(Standin):
     def _readable(self, args):
         self._channel(args.get("channel"), "history")
         here = (m for m in self.history if m.channel == args["channel"] and not m.only_for)
-        return [m for m in here if float(m.ts) > float(args.get("oldest") or 0)]
+        oldest, latest = float(args.get("oldest") or 0), float(args.get("latest") or "inf")
+        return [m for m in here if oldest < float(m.ts) <= latest]
 
     def _conversations_history(self, args):
         return self._page("messages", [m.body for m in self._readable(args) if not m.thread][::-1], args)

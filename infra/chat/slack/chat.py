@@ -107,7 +107,7 @@ class SlackChat:
         else:
             return []
         texts = (
-            ThreadMessage(redact(message_text(message)), self._is_ours(message), uploads_in(message))
+            ThreadMessage(redact(message_text(message)), self.is_ours(message), uploads_in(message))
             for message in messages
         )
         return [each for each in texts if each.text or each.uploads]
@@ -125,7 +125,7 @@ class SlackChat:
         return frozenset(self._cached(f"group:{group}", ACCESS_TTL, ask)["users"])
 
     def may_post(self, channel: str) -> bool:
-        return not self._is_shared(channel) or self._is_alert_channel(channel)
+        return not self._is_shared(channel) or self.is_alert_channel(channel)
 
     def channel_id(self, name: str) -> str:
         if re.fullmatch(r"[CGD][A-Z0-9]+", name):
@@ -150,7 +150,7 @@ class SlackChat:
         except SlackRefused as error:  # where it cannot see, it cannot post; any other doubt counts as shared
             return error.code != "channel_not_found"
 
-    def _is_alert_channel(self, channel: str) -> bool:
+    def is_alert_channel(self, channel: str) -> bool:
         for name in self._alert_channels:
             with suppress(Refused):  # renamed or archived
                 if self.channel_id(name) == channel:
@@ -186,7 +186,7 @@ class SlackChat:
             "zone": person.get("tz"),
         }
 
-    def _is_ours(self, message: Json) -> bool:
+    def is_ours(self, message: Json) -> bool:
         us = self._own_identity()
         return bool(
             {message.get("user"), message.get("bot_id")} & {us.get("user_id"), us.get("bot_id")} - {None}

@@ -1,6 +1,6 @@
 # Roles for the account that gemma-sre uses. They grant nothing until they are bound: see docs/kubernetes.md.
 ---
-# To read `k8s:` logs. Bind it in each service's namespace.
+# To read `k8s:` logs, pods' state and rollouts. Bind it in each service's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: gemma-sre-logs}
@@ -8,6 +8,7 @@ rules:
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log, namespaces], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
 ---
 # To run a model server, and read its logs. Bind it in that namespace alone.

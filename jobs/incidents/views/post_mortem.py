@@ -51,7 +51,12 @@ def _timeline(incident: Incident, triage: Triage | None) -> str:
         rows.append((incident.fired_at, f"The last of {incident.firings:,} firings"))
     if triage:
         rows += [
-            (each.at.timestamp(), f"Change {each.id}: {each.what}, by {each.who} ({each.source})")
+            (
+                each.at.timestamp(),
+                f"Change {each.id}: {each.in_words(commits=5)}"
+                + f", by {each.who}" * bool(each.who)
+                + f" ({each.source})",
+            )
             for each in triage.changes
         ]
         rows += [

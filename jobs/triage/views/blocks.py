@@ -16,6 +16,8 @@ from jobs.triage.record import Triage
 NAME_CHARS = 48
 _CLAIM_CHARS = 280
 
+_CHANGE_CHARS = 112  # so that two changes fit on a card, with their links
+
 
 def headline(triage: Triage) -> tuple[list[Span], Tone]:
     """The state, and since when."""
@@ -102,25 +104,34 @@ def metric_blocks(triage: Triage) -> list[Fittable]:
     return [Bullets(lines)] if lines else []
 
 
-def change_blocks(changes: Sequence[Change]) -> list[Fittable]:
+def change_blocks(changes: Sequence[Change], *, brief: bool = False) -> list[Fittable]:
     listed: list[Fittable] = [
         Paragraph([Bold("Changed shortly before:")]),
-        Bullets(list(map(_change, changes))),
+        Bullets([_change(each, brief) for each in changes]),
     ]
     return listed if changes else []
 
 
-def _change(change: Change) -> list[Span]:
-    source = Link(change.link, change.source) if change.link else change.source
+def leading_changes(triage: Triage) -> list[Change]:
+    """For a card that has room for few: the newest to the service at fault, then to the alerted one."""
+    newest = sorted(
+        triage.changes, key=lambda each: (each.related, bool(each.commits), each.at), reverse=True
+    )
+    services = dict.fromkeys(filter(None, [triage.evidence.cause_service, triage.service]))
+    first = [each for name in services for each in [c for c in newest if c.service == name][:1]]
+    return first + [each for each in newest if each not in first]
+
+
+def _change(change: Change, brief: bool) -> list[Span]:
+    words = "(not on this service) " * (not change.related) + change.in_words(commits=2 if brief else 10)
+    words += f", by {change.who}" if change.who else ""
+    source = shortened(change.source, 24)
     return [
         Bold(change.id),
         " ",
         Time(change.at),
-        "" if change.related else " (not on this service)",
-        f" {change.what}",
-        f", by {change.who}" if change.who else "",
-        " · ",
-        source,
+        f" {shortened(words, _CHANGE_CHARS - len(source)) if brief else words} · ",
+        Link(change.link, source) if change.link else source,
     ]
 
 

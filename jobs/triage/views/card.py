@@ -134,7 +134,7 @@ def _circumstances(triage: Triage) -> list[Portion]:
         return []
     return [
         Portion(blocks.affected_blocks(triage.evidence), 80, 130, 250),
-        Portion(blocks.change_blocks(triage.changes), 70, 150, 320),
+        Portion(blocks.change_blocks(blocks.leading_changes(triage), brief=True), 70, 175, 330),
         Portion(blocks.metric_blocks(triage), 35, 120, 240),
     ]
 

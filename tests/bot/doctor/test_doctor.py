@@ -11,6 +11,7 @@ from bot.doctor.probes import Probe, ProbeResult, run_all
 from bot.slack import manifest
 from tests.standins.cloud_logging import CloudLogging
 from tests.standins.cloudwatch import CloudWatch
+from tests.standins.github import REPO, GitHub
 from tests.standins.iam import Iam
 from tests.standins.slack_api import ALERTS, BOT_TOKEN, HIDDEN, ONCALL, OPERATOR
 from tests.standins.vllm import Vllm
@@ -231,3 +232,18 @@ def test_a_check_that_hangs_or_crashes_costs_only_itself():
 
     assert [verdict.status for _, verdict in checks] == ["failed", "failed", "ok"]
     assert "no answer" in checks[0].verdict.detail
+
+
+def test_each_change_channel_and_repository_is_read(examine, slack):
+    configure(
+        f'[slack]\nchange_channels = ["{ALERTS}", "{HIDDEN}"]\n'
+        f'[services.checkout]\nrepo = "{REPO}"\n[services.cart]\nrepo = "acme/crat"\n'
+    )
+    with GitHub() as github:
+        github.deploy(time.time() - 9000, github.commit("Begin"))
+        _, checks = examine(**slack.api_env(), **github.env())
+
+    assert checks[f"Changes in Slack channel {ALERTS}"].startswith("ok")
+    assert "/invite" in checks[f"Changes in Slack channel {HIDDEN}"]
+    assert checks[f"Changes in GitHub {REPO}"].startswith("ok")
+    assert checks["Changes in GitHub acme/crat"].startswith("warning: There is no repository acme/crat")

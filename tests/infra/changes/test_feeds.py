@@ -4,18 +4,17 @@ from pathlib import Path
 import pytest
 from google.cloud import run_v2
 
-from infra.changes.base import MAX_CHANGES, IncompleteRead, mentions
+from infra.changes.base import MAX_CHANGES, FeedContext, IncompleteRead, TrackedService, mentions
+from infra.changes.registry import change_feeds
 from infra.core.environment import Environment
 from infra.core.errors import SourceDenied, SourceError, SourceThrottled
-from infra.logsources.base import LogRef, SourceContext, Window
-from infra.logsources.registry import change_feeds
+from infra.logsources.base import LogRef, Window
 from tests.standins.cloud_logging import CloudLogging
 from tests.standins.cloud_run import CloudRun, Hosted, ready_condition
 from tests.standins.cloudtrail import CloudTrail
 
 ONSET = 1_796_000_000
 WINDOW = Window(ONSET - 1800, ONSET)
-NAMES = ["checkout", "/ecs/checkout"]
 ON_AWS = LogRef("cloudwatch", "/ecs/checkout", "eu-west-1")
 ON_RUN = LogRef(
     "gcp",
@@ -36,10 +35,12 @@ def environment(url=None):
 def read(name, ref=ON_AWS, url=None, shared_limit=no_waiting):
     (feed,) = [
         feed
-        for feed in change_feeds([ref], SourceContext(environment(url), shared_limit))
+        for feed in change_feeds(
+            [TrackedService("checkout", [ref])], FeedContext(environment(url), None, shared_limit)
+        )
         if feed.name == name
     ]
-    return feed.between(WINDOW, NAMES)
+    return feed.between(WINDOW)
 
 
 @pytest.fixture
@@ -250,6 +251,18 @@ def test_the_audit_log_names_the_missing_permission(logging):
         read("Cloud Audit Logs", ON_RUN, logging.url)
 
 
+def test_one_reading_of_an_account_says_which_service_each_change_is_to(trail):
+    for ago, resource in enumerate(["orders", "orders-db", "cart"]):
+        trail.add(ONSET - ago, "ecs:UpdateService", resources=[resource])
+    services = [
+        TrackedService(name, [LogRef("cloudwatch", f"/ecs/{name}")]) for name in ("orders", "orders-db")
+    ]
+
+    (feed,) = change_feeds(services, FeedContext(environment(), None, no_waiting))
+
+    assert [change.service for change in feed.between(WINDOW)] == ["orders", "orders-db", ""]
+
+
 def test_logs_in_one_place_share_a_feed():
     refs = [
         ON_AWS,
@@ -259,7 +272,8 @@ def test_logs_in_one_place_share_a_feed():
         ON_RUN,
         LogRef("file", "/var/log/checkout.log"),
     ]
-    names = [feed.name for feed in change_feeds(refs, SourceContext(environment()))]
+    services = [TrackedService("checkout", refs), TrackedService("cart", refs[1:])]
+    names = [feed.name for feed in change_feeds(services, FeedContext(environment(), None))]
     assert names == ["CloudTrail", "CloudTrail", "Cloud Run revisions", "Cloud Audit Logs"]
 
 

@@ -12,7 +12,7 @@ from infra.logsources.kubernetes import KubernetesLog
 from tests.standins.kubelet import OUT_OF_MEMORY, stamp
 from tests.support.bot import configure, shell_json
 from tests.support.driver import attempt
-from tests.support.rigs.kubernetes import workload
+from tests.support.rigs.kubernetes import log_reader, run
 from tests.support.rigs.rig import rig_for
 
 slow = pytest.mark.slow
@@ -21,18 +21,8 @@ CAUSE = "config reloaded: DB_POOL_SIZE=2 (was 50)"
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    with rig_for("kubernetes", tmp_path) as rig:
-        monkeypatch.setenv(
-            "KUBECONFIG", rig.plane.kubeconfig(rig.plane.account(rig.namespace, "gemma-sre-logs"))
-        )
+    with log_reader(tmp_path, monkeypatch) as rig:
         yield rig
-
-
-def run(rig, *arguments, replicas=1, **options):
-    """The pods of a new workload, in order."""
-    manifest = workload(*arguments, replicas=replicas, **options)
-    rig.plane.post(f"{rig.apps}/{manifest['kind'].lower()}s", manifest)
-    return rig.kubelet.started(rig.namespace, replicas)
 
 
 def write(rig, pod, lines, container="app", previous=False):

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -29,19 +28,14 @@ def preload():
     preloaded.append(True)
 
 
-def toy_feeds(refs, context):
-    return [SimpleNamespace(name=f"history of {ref.target}", between=lambda *_: []) for ref in refs]
-
-
 @pytest.fixture
 def toy(monkeypatch):
-    monkeypatch.setitem(registry.SCHEMES, "toy", registry.Scheme(__name__, "region", f"{__name__}:toy_feeds"))
+    monkeypatch.setitem(registry.SCHEMES, "toy", registry.Scheme(__name__, "region"))
 
 
-def test_one_registration_gives_a_source_its_settings_label_feeds_and_preloading(toy):
+def test_one_registration_gives_a_source_its_settings_label_and_preloading(toy):
     refs = ServiceSettings(logs=("toy:box", "file:app.log"), region="attic").log_refs()
     assert [registry.describe(ref) for ref in refs] == ["toy:box in attic", "file:app.log"]
-    assert [feed.name for feed in registry.change_feeds(refs, None)] == ["history of box"]
     preloaded.clear()
     registry.preload(refs)
     assert preloaded == [True]
@@ -63,18 +57,16 @@ def test_an_unknown_scheme_in_the_configuration_is_named_with_the_known_ones():
     assert "'toy:box' is not a log source; start it with one of cloudwatch:, gcp:, k8s:, file:" in done.stderr
 
 
-@pytest.mark.parametrize(
-    "use", [lambda: registry.open_log(UNKNOWN, None), lambda: registry.change_feeds([UNKNOWN], None)]
-)
-def test_an_unknown_scheme_is_an_error_and_not_some_other_source(use):
+def test_an_unknown_scheme_is_an_error_and_not_some_other_source():
     with pytest.raises(ConfigError, match=r"I cannot read loki:.* knows only .*cloudwatch:"):
-        use()
+        registry.open_log(UNKNOWN, None)
 
 
 def test_the_registry_and_a_file_load_no_sdk():
     program = (
         "import sys, infra.logsources.discovery; from infra.logsources.registry import *;"
-        "refs = [LogRef('file', 'x')]; preload(refs); feeds = change_feeds(refs, None);"
+        "refs = [LogRef('file', 'x')]; preload(refs); from infra.changes.registry import *;"
+        "feeds = change_feeds([TrackedService('x', refs)], None);"
         "print(feeds, {'botocore', 'google.auth', 'kubernetes', 'httpx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "[] set()\n"

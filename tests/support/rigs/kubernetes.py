@@ -3,6 +3,7 @@
 The product signs in as an account that has only the documented role.
 """
 
+from contextlib import contextmanager
 from typing import ClassVar
 
 from infra.platforms.deployment import Deployment
@@ -10,7 +11,7 @@ from infra.platforms.kubernetes.platform import KubernetesPlatform
 from tests.standins.kubelet import Kubelet
 from tests.standins.vllm import Vllm
 from tests.support.control_plane import control_plane
-from tests.support.rigs.rig import Rig
+from tests.support.rigs.rig import Rig, rig_for
 
 
 def workload(name, replicas=1, containers=("app",), kind="Deployment"):
@@ -29,6 +30,22 @@ def workload(name, replicas=1, containers=("app",), kind="Deployment"):
             "template": {"metadata": {"labels": labels}, "spec": spec},
         },
     }
+
+
+@contextmanager
+def log_reader(folder, monkeypatch):
+    """A rig in which the product has only the role for reading logs."""
+    with rig_for("kubernetes", folder) as rig:
+        token = rig.plane.account(rig.namespace, "gemma-sre-logs")
+        monkeypatch.setenv("KUBECONFIG", rig.plane.kubeconfig(token))
+        yield rig
+
+
+def run(rig, *arguments, replicas=1, **options):
+    """The pods of a new workload, in order."""
+    manifest = workload(*arguments, replicas=replicas, **options)
+    rig.plane.post(f"{rig.apps}/{manifest['kind'].lower()}s", manifest)
+    return rig.kubelet.started(rig.namespace, replicas)
 
 
 class KubernetesRig(Rig):
