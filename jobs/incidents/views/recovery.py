@@ -69,7 +69,7 @@ def _facts(outcome: Recheck) -> list[tuple[str, Line]]:
         rows.append(("Last line", _when(outcome.last_line)))
     if outcome.verdict != "unreadable" or outcome.after.lines:
         rows.append(("Now", _rate(outcome.after)))
-    if outcome.before.errors:
+    if outcome.before.lines and outcome.verdict != "quiet":
         rows.append(("Before", _rate(outcome.before)))
     return rows
 

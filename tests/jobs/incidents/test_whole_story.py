@@ -77,7 +77,7 @@ def test_a_failed_deploy_is_explained_fixed_from_a_button_verified_and_later_rec
     assert "4352" in instance.user_data
 
     verified = runner.slack.reply("prod: recovered", to=failed)
-    assert all(text in verified.visible for text in ("Before", "After", "answers a real completion"))
+    assert all(text in verified.visible for text in ("Before", "Now", "answers a real completion"))
     wait_for(lambda: "Resolved after" in explanation.visible, "the incident to be resolved")
 
     _, recalled = deploy_that_fails(runner, "deploy prod --reset")
