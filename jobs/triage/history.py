@@ -21,7 +21,8 @@ _ONE_FAULT = 5 * MINUTE  # between the onsets in two services that trace back to
 def claim_fault(ctx: Context, triage: Triage) -> SharedAnalysis | None:
     """The first incident to trace its trouble to a service has the analysis, and others link to it."""
     at_fault, onset = triage.evidence.cause_service, triage.evidence.onset
-    if not (at_fault and onset) or triage.id != triage.incident_id or triage.operation_id:
+    is_of_alert = triage.id == triage.incident_id or triage.earlier_cause is not None
+    if not (at_fault and onset and is_of_alert) or triage.operation_id:
         return None
     key = fault_key(at_fault)
 
@@ -30,8 +31,9 @@ def claim_fault(ctx: Context, triage: Triage) -> SharedAnalysis | None:
         # Whether two alerts on one service share is settled when they arrive.
         is_other = first and first.state == "open" and first.service != triage.service
         if index and first and is_other and abs(index.at - onset.timestamp()) < _ONE_FAULT:
-            return SharedAnalysis(incident_id=first.id, service=first.service, link=first.link)
-        transaction.put(IncidentIndex(id=key, incident_id=triage.id, at=onset.timestamp()), DAY)
+            link = first.retriage.link if first.retriage else first.link
+            return SharedAnalysis(incident_id=first.id, service=first.service, link=link)
+        transaction.put(IncidentIndex(id=key, incident_id=triage.incident_id, at=onset.timestamp()), DAY)
         return None
 
     return ctx.store.transact(claim)

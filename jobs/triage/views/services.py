@@ -58,7 +58,8 @@ def dependency_blocks(evidence: Evidence) -> list[Fittable]:
 
 
 def dependency_notes(evidence: Evidence) -> list[Fittable]:
-    noted = (each for each in evidence.dependencies if each.note)
+    said = {"", *(source.note for source in evidence.coverage.sources)}  # with what was read
+    noted = (each for each in evidence.dependencies if each.note not in said)
     return [
         Note(f"{each.service}: {each.note}")
         for each in sorted(noted, key=lambda each: each.state != "unreadable")

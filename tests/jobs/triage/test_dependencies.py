@@ -6,6 +6,7 @@ import time
 import pytest
 
 from handlers.alerts.events import read_channel_message
+from infra.chat.text import TextRenderer
 from infra.core.request import Place
 from infra.logsources.base import Window
 from jobs.runtime.dispatch import handle_request, run_command
@@ -13,6 +14,7 @@ from jobs.triage import dependencies
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.subjects import service_subject
+from jobs.triage.views.full import shell_card
 from tests.standins.slack_api import ALERTS, Message
 from tests.standins.vllm import Vllm
 from tests.support.bot import SLACK_CONFIG, configure
@@ -115,6 +117,14 @@ def test_a_dependency_with_no_logs_or_a_missing_file_is_unreadable_and_what_is_b
 
     assert states(document) == {"mesh": "unreadable", "cache": "unreadable", "db": "failing"}
     assert all(each["note"] for each in document["dependencies"] if each["state"] == "unreadable")
+
+
+def test_why_a_dependency_could_not_be_read_is_said_once(runner, system, own_home):
+    (own_home / "cache.log").unlink()
+    fire(runner, "api")
+    printed = "\n".join(TextRenderer(colour=False).parts(shell_card(latest_triage(runner))))
+
+    assert (printed.count("There is no file"), "Looked normal" in printed) == (1, False)
 
 
 def test_only_the_nearest_are_read_and_the_rest_are_named(runner, system, monkeypatch):
