@@ -126,7 +126,7 @@ class Wiring(Adapters):
         return logs_for_alert(alert, self.settings.discovery)
 
     def change_feeds(self, logs: Mapping[str, Sequence[LogRef]]) -> list[ChangeFeed]:
-        from handlers.alerts.events import read_alert
+        from handlers.alerts.events import read_alerts
 
         services = self.settings.services
         context = FeedContext(
@@ -137,7 +137,7 @@ class Wiring(Adapters):
             | {name: service.match for name, service in services.items()},
             repos={name: service.repo for name, service in services.items()},
             alert_channels=self.settings.slack.alert_channels,
-            is_alert=read_alert,
+            is_alert=read_alerts,
         )
         return changes.change_feeds(_tracked(self.settings, logs), context)
 
