@@ -91,7 +91,8 @@ def _serve_mcp(line: _CommandLine, options: list[str]) -> int:
         from bot.mcp.server import serve_mcp
     except ImportError as error:
         raise ConfigError(
-            f"The MCP SDK is missing or too old ({error}).", "Install gemma-sre[mcp], or gemma-sre[all]."
+            f"The MCP SDK is missing or too old ({error}).",
+            "In gemma-sre's folder, run: pipx install --force '.[all]'",
         ) from error
     return serve_mcp(line.config)
 
@@ -114,7 +115,7 @@ def _run(line: _CommandLine) -> int:
         case ["init", *options]:
             from bot.cli.init import init
 
-            return init(line.config, options, as_json=line.json)
+            return init(line.config, options, as_json=line.json, yes=line.yes)
         case ["doctor", *options]:
             _refuse_options("doctor", options)
             from bot.doctor.command import doctor

@@ -4,7 +4,7 @@ from infra.core.card import Card, Preformatted
 
 # Commands that set up or start a process, and so exist only in the shell.
 PROCESSES = {
-    "init": ("init [--http URL]", "Write gemma-sre.toml, and print the link that makes the Slack app."),
+    "init": ("init [--http URL]", "Choose your services, write gemma-sre.toml and make the Slack app."),
     "doctor": ("doctor", "Show the settings, and check Slack, Redis, the workers, the logs and the model."),
     "serve": ("serve [--no-workers]", "Run the bot in Slack, or as a chat here if no Slack variable is set."),
     "mcp": ("mcp", "Serve these commands to an MCP client, on standard input and output."),

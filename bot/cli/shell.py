@@ -70,14 +70,14 @@ class ShellUi(InlineUi):
         if self._options.yes:
             return True
         print(f"\n{question} [y/N] ", end="", file=sys.stderr, flush=True)
-        answer = _read_answer()
+        answer = read_answer()
         if not (answer and sys.stdin.isatty()):
             print(file=sys.stderr)
         return answer.strip().lower() in ("y", "yes", "approve") if answer else None
 
     def ask_secret(self, purpose: str) -> SecretStr:
         if not (sys.stdin and sys.stdin.isatty()):
-            return SecretStr(_read_answer())
+            return SecretStr(read_answer())
         with suppress(EOFError):
             return SecretStr(getpass.getpass(f"{purpose}\nToken (it is not shown): ", sys.stderr))
         return SecretStr("")
@@ -102,7 +102,7 @@ def run_in_shell(settings: Settings, command: Command, args: dict[str, Any], opt
     return 0 if result.ok else 1
 
 
-def _read_answer() -> str:
+def read_answer() -> str:
     with suppress(OSError, ValueError):
         if sys.stdin and (sys.stdin.isatty() or select.select([sys.stdin], [], [], _PIPE_SECONDS)[0]):
             return sys.stdin.readline()

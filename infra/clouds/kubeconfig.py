@@ -19,13 +19,15 @@ from infra.core.redaction import redact
 _TOKEN_SECONDS = 14 * 60  # an EKS token lasts 15 minutes, and Google's an hour
 
 
-def load_kubeconfig(paths: str, context: str | None, settings: Any, folder: str) -> None:
-    """`folder` takes the keys that the client can only read from a file."""
+def load_kubeconfig(paths: str, context: str | None, settings: Any, folder: str) -> str:
+    """Gives the context's namespace. `folder` takes the keys that the client can only read from a file."""
     merged = KubeConfigMerger(paths).config
     if merged is None:
         raise ConfigException("Invalid kube-config file. No configuration found.")
     loader: Any = _Loader  # the client has no types
-    loader(merged, context, config_base_path=None, temp_file_path=folder).load_and_set(settings)
+    loaded = loader(merged, context, config_base_path=None, temp_file_path=folder)
+    loaded.load_and_set(settings)
+    return str(loaded.current_context["context"].get("namespace") or "default")
 
 
 class _Loader(KubeConfigLoader):

@@ -27,6 +27,7 @@ from infra.core.redaction import redact
 limit_replies()
 
 MANAGER = "gemma-sre"
+EVERY_NAMESPACE = "all namespaces"  # no real one has a space
 CONNECT_SECONDS, READ_SECONDS, SIGN_IN_SECONDS = 5, 20, 30
 RBAC_FIX = "Grant the role in docs/kubernetes.md to the account that I use."
 
@@ -47,6 +48,7 @@ _COLLECTIONS = {
     "Service": "/api/v1/namespaces/{}/services",
     "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
 }
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PAGE_ITEMS, _MAX_PAGES = 500, 10
 _signing_in = threading.Lock()  # the client shares its temporary files between threads
 
@@ -73,6 +75,8 @@ class Cluster:
             return _session(os.environ.get("KUBECONFIG"), self._context, (os.getpid(), age))
 
     def path(self, kind: str, name: str = "") -> str:
+        if self.namespace == EVERY_NAMESPACE:
+            return _COLLECTIONS[kind].replace("/namespaces/{}", "")
         collection = _COLLECTIONS[kind].format(quote(self.namespace, safe=""))
         return f"{collection}/{quote(name, safe='')}" if name else collection
 
@@ -167,8 +171,9 @@ class Session:
         with tempfile.TemporaryDirectory() as folder:
             if self.in_cluster:
                 config.load_incluster_config(self.settings)
+                self.namespace = _OWN_NAMESPACE.read_text() if _OWN_NAMESPACE.exists() else "default"
             else:
-                load_kubeconfig(paths or "", context, self.settings, folder)
+                self.namespace = load_kubeconfig(paths or "", context, self.settings, folder)
             self.tls = _tls(self.settings)
         self.settings.ssl_ca_cert = self.settings.cert_file = self.settings.key_file = None
         self.settings.retries = False
@@ -252,7 +257,8 @@ def _session(paths: str | None, context: str | None, _valid_for: object) -> Sess
         import_module("kubernetes")
     except ImportError as error:
         raise ConfigError(
-            "The Kubernetes client is not installed.", "Run: pip install 'gemma-sre[kubernetes]'"
+            "The Kubernetes client is not installed.",
+            "In gemma-sre's folder, run: pipx install --force '.[all]'",
         ) from error
     try:
         return _in_background(lambda: Session(paths, context)).result(SIGN_IN_SECONDS)

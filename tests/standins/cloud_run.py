@@ -145,6 +145,8 @@ class CloudRun(Standin):
         return hosted
 
     def answer(self, call):
+        if every := re.fullmatch(r"/apis/serving.knative.dev/v1/namespaces/([^/]+)/services", call.path):
+            return Reply(self._list_every_region(every[1]))
         if not (path := PATH.fullmatch(call.path)):
             return self.others(call) if self.others else Rejected("NOT_FOUND", "No such method.").reply
         assert "Authorization" not in call.headers, "credentials were sent to a loopback endpoint"
@@ -153,6 +155,14 @@ class CloudRun(Standin):
                 return Reply(self._route(call, path))
             except Rejected as rejection:
                 return rejection.reply
+
+    def _list_every_region(self, project):
+        names = (name.split("/") for name in self.hosted if name.startswith(f"projects/{project}/"))
+        items = [
+            {"metadata": {"name": name[5], "labels": {"cloud.googleapis.com/location": name[3]}}}
+            for name in names
+        ]
+        return {"kind": "ServiceList"} | ({"items": items} if items else {})
 
     def _route(self, call, path):
         if self._rejections and self._rejections[0][0] == call.method:

@@ -70,6 +70,7 @@ class CloudWatch(LogService):
     def answer(self, call):
         operation = call.headers.get("X-Amz-Target", "").partition(".")[2]
         operations = {
+            "DescribeLogGroups": self._describe,
             "FilterLogEvents": self._filter,
             "StartQuery": self._start,
             "GetQueryResults": self._results,
@@ -96,6 +97,11 @@ class CloudWatch(LogService):
         if group := self.groups.get(name or identifier.rpartition(":log-group:")[2]):
             return group
         raise Rejected("ResourceNotFoundException", "The specified log group does not exist.")
+
+    def _describe(self, asked):
+        start, names = int(asked.get("nextToken", 0)), sorted(self.groups)
+        page = {"logGroups": [{"logGroupName": name} for name in names[start : start + 50]]}
+        return page | ({"nextToken": str(start + 50)} if names[start + 50 :] else {})
 
     def _filter(self, asked):
         group = self._group(asked.get("logGroupName"), asked.get("logGroupIdentifier"))

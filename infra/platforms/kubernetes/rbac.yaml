@@ -7,8 +7,8 @@ metadata: {name: gemma-sre-logs}
 rules:
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log, namespaces], verbs: [get]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
 ---
 # To run a model server, and read its logs. Bind it in that namespace alone.

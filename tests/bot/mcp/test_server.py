@@ -186,5 +186,5 @@ def test_a_missing_sdk_or_a_wrong_file_is_reported_at_the_start():
     wrong = shell("mcp")
 
     assert (missing.returncode, missing.stdout, wrong.returncode, wrong.stdout) == (2, "", 2, "")
-    assert "gemma-sre[mcp]" in missing.stderr
+    assert "'.[all]'" in missing.stderr
     assert "slak" in wrong.stderr

@@ -220,5 +220,5 @@ def test_without_the_client_config_works_and_the_rest_says_what_to_install():
     )
 
     assert "kind: Deployment" in config.stdout
-    assert "gemma-sre[kubernetes]" in logs.stdout + logs.stderr
+    assert "'.[all]'" in logs.stdout + logs.stderr
     assert logs.returncode
