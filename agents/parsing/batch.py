@@ -16,6 +16,8 @@ LONGEST_LINE = 16_384
 _COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\a\x1b\n]{0,500}(?:\a|\x1b\\)|\([A-Z])?")
 _SPELT_OUT_COLOUR = re.compile(rb"\^\[\[[0-9;]{0,40}[mK]")
 _CRI_PART = re.compile(rb"(\S{20,40} std(?:out|err) )([FP]) ?")
+_HEADER = re.compile(rb"(?<!\S)(?:trce|dbug|info|warn|fail|crit): \S+\[\d+\]$")
+_HEADER_SEARCH = 100  # lines at the start of a batch
 # What kubectl, Compose, Docker, a container runtime or a CI runner puts before the program's own line.
 _CARRIER = re.compile(
     rb"(?:\[(pod/[^\] ]{1,300})\] |([a-z][\w.-]{0,80}[-_]\d{1,3}) {1,40}\| )?"
@@ -75,6 +77,17 @@ class Batch:
             return LogEvent(at, text, fields.stream_of(record), fields.level_of(record))
         return LogEvent(at, text, (carrier[1] or carrier[2] or b"").decode(errors="replace"))
 
+    def with_headers_joined(self) -> "Batch":
+        """.NET's console puts an entry's level on one line, and its message on the next."""
+        if not any(map(_is_header, self.lines[:_HEADER_SEARCH])):
+            return self
+        wanted = [True] * len(self.lines)
+        for index, (line, following) in enumerate(pairwise(self.lines)):
+            if _is_header(line) and (text := own_text(following)).startswith(" " * 6):
+                self.lines[index] = line + text[5:].encode()
+                wanted[index + 1] = False
+        return self.only(wanted)
+
     def containing(self, folded: str) -> "Batch":
         """The lines that hold the text, in any case, and those indented under them."""
         wanted, text = [False], SearchText(folded)
@@ -87,6 +100,10 @@ class Batch:
         return Batch(
             list(compress(self.lines, wanted)), self.timestamps, records, list(compress(self.times, wanted))
         )
+
+
+def _is_header(line: bytes) -> bool:
+    return line.endswith(b"]") and bool(_HEADER.search(line))
 
 
 def own_text(line: bytes) -> str:
@@ -129,13 +146,14 @@ def _without_middle(line: bytes) -> bytes:
 
 
 def whole_entries(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Holds back the parts of a split line that end a chunk, for the chunk that has the rest."""
+    """Holds back a header or a split line that ends a chunk, for the chunk that has the rest."""
     held = b""
     for chunk in chunks:
         chunk = held + chunk
         end = len(chunk)
-        while (part := _CRI_PART.match(chunk, start := chunk.rfind(b"\n", 0, end - 1) + 1)) and start:
-            if part[2] != b"P":
+        while start := chunk.rfind(b"\n", 0, end - 1) + 1:
+            part = _CRI_PART.match(chunk, start)
+            if not (part and part[2] == b"P") and not _is_header(chunk[start:end].rstrip()):
                 break
             end = start
         yield chunk[:end]

@@ -25,6 +25,7 @@ _FIELD = re.compile(
       \\?"?\ ?[:=]\ ?\\?"?$""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ACCESS_COLUMNS = re.compile(r'" [1-5]\d\d [\d-]+ (?:"[^"]*" ){0,3}$')
 _MOST = 3  # in one line
 
 
@@ -64,6 +65,11 @@ def _unit(text: str, match: re.Match[str]) -> str | None:
     if before.rstrip(' \\"').endswith((":", "=")) and not before[-2:-1].isdigit():
         field = _FIELD.search(text, max(start - 30, 0), start)
         return _UNITS.get((field["unit"] or field["end"] or "").lower(), "") if field else None
-    # An access line may end in its seconds, with no name.
-    last_column = match.end() == len(text) and len(match["number"].partition(".")[2]) >= 3
-    return "" if last_column and '" ' in text else None
+    return _last_column(text[:start], match["number"]) if match.end() == len(text) else None
+
+
+def _last_column(before: str, number: str) -> str | None:
+    """An access line may end in a duration with no name: nginx's seconds, or Apache's microseconds."""
+    if "." in number:
+        return "" if '" ' in before and len(number.partition(".")[2]) >= 3 else None
+    return "us" if len(number) >= 3 and _ACCESS_COLUMNS.search(before) else None

@@ -70,7 +70,7 @@ class LogReader:
                     {"message": text, "timestamp": at, "logStreamName": stream, "severity": level}
                     for at, text, stream, level in self._log.events[start : start + 4096]
                 ]
-                yield Batch.of_records(records, self.timestamps)
+                yield Batch.of_records(records, self.timestamps).with_headers_joined()
             return
         groups, chunks = unwrapped(self._log.chunks())
         for entries in filter(None, groups):
@@ -81,6 +81,7 @@ class LogReader:
             yield self._learnt(Batch.of_text(chunk, self.timestamps))
 
     def _learnt(self, batch: Batch) -> Batch:
+        batch = batch.with_headers_joined()
         if not batch.records or stamp_of(batch.records[0]) is None:
             self.timestamps.learn([batch.lines[index] for index in _probes(batch, 12 if self.timed else 200)])
         return batch

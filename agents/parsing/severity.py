@@ -15,14 +15,16 @@ class Severity(IntEnum):
 
 
 _LEVELS = {
-    **dict.fromkeys(("trace", "debug", "dbg", "info", "inf", "information", "notice"), Severity.NONE),
+    **dict.fromkeys(
+        ("trace", "trce", "debug", "dbug", "dbg", "info", "inf", "information", "notice"), Severity.NONE
+    ),
     **dict.fromkeys(("note", "log", "normal", "v", "d", "i", "10", "20", "30"), Severity.NONE),
     **dict.fromkeys(("warn", "warning", "wrn", "w", "40"), Severity.WARNING),
-    **dict.fromkeys(("error", "err", "eror", "severe", "e", "50"), Severity.ERROR),
+    **dict.fromkeys(("error", "err", "eror", "severe", "fail", "e", "50"), Severity.ERROR),
     **dict.fromkeys(("fatal", "ftl", "critical", "crit", "panic", "alert", "f", "60"), Severity.FATAL),
     **dict.fromkeys(("emerg", "emergency"), Severity.FATAL),
 }
-_NAMES = "|".join(name for name in _LEVELS if name.isalpha() and len(name) > 1)
+_NAMES = "|".join(name for name in _LEVELS if name.isalpha() and len(name) > 1 and name != "fail")
 _LEVEL_FIELD = re.compile(
     r"""(?-i:(?<![A-Z]_))(?:level(?:name)?|severity|lvl|@l|"s(?="))["']? ?[:=] ?["']?(\w+)""", re.IGNORECASE
 )
@@ -33,6 +35,7 @@ _LEVEL_WORD = re.compile(
     r"|:\d\d[\d.,Z+:\]-]{0,16}[ |]{1,3}(?:\d{1,7} {1,5}){0,2}"
     r"((?i:info|debug|warn|error)(?=[ :] )|info|[VDIWEF])[ :/]"
     rf"|\] [\w-]{{1,40}}\.({_NAMES.upper()}): "  # Monolog's channel and level
+    r"|(?<!\S)(trce|dbug|info|warn|fail|crit): \S+\[\d+\]"  # .NET's console
     r"|:\d{1,5}: [A-Za-z]{0,40}(Warning): "  # Python's warnings module
 )
 _STATUS = re.compile(
@@ -55,9 +58,10 @@ _PHRASE = re.compile(
     r"(?P<error>could not|out of memory|no such |no space|timed out|core dumped|command not found"
     r"|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
     r"|[✕✗✘✖×❌]|^not ok "
-    r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor)"
-    r"|\bnot (?:found|set|ready|available|allowed|responding|supported)|too (?:many|large|long)"
-    r"|does not exist|\bwarning:"
+    r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"
+    r"|undefined reference|nothing provides|no match for argument|return code(?: was)?:? [1-9])"
+    r"|\bnot (?:found|set|ready|available|allowed|responding|supported|provided|configured|defined)"
+    r"|too (?:many|large|long)|does not exist|\bwarning:"
 )
 # "0 failed", "errors=0", "error: null", "no errors", "timeout=30", "fail-fast: true": mentions, not reports.
 _ALL_CLEAR = re.compile(

@@ -24,7 +24,8 @@ _ZONES = (
 )
 _ZONE_HOURS = {name: float(hours) for name, hours in re.findall(rb"(\w+)=(\S+)", _ZONES.encode())}
 _TIME_OF_DAY = re.compile(
-    rb"(\d(?<!\d\d)(?:(?<=[0-2])\d)?):([0-5]\d):([0-6]\d)(?:(?:[.,]|:(?=\d{3}\b))(\d{1,9}))?"
+    rb"(\d(?<!\d\d)(?:(?<=[0-2])\d)?)(?::|\.(?=\d\d\.\d\d))([0-5]\d)"
+    rb"(?:[:.]([0-6]\d)(?:(?:[.,]|:(?=\d{3}\b))(\d{1,9}))?|(?![\d.]|:\d))"
     rb"(?: ?([APap][Mm])\b)?"
     rb"(?: ?(?:UTC|GMT)?([+-](?:[01]\d:?[0-5]\d|(?<=\d.)[01]\d|0\d(?= |$)|1[0-4](?= \[|$)))\b| ?(%b)\b)?"
     rb"(?: (20\d\d)(?=[\]:]| [A-Z\[]|$))?" % b"|".join(_ZONE_HOURS)
@@ -36,6 +37,8 @@ _TIME_FIELD = re.compile(
     re.IGNORECASE,
 )
 _PART_OF_MORE = re.compile(rb'(?:[\w:]|(?<!\d)(?:20\d\d|\d\d?)[ ,.;"-]+|[\x80-\xff] ?)$')
+# HDFS's `081109 203615`, and its like.
+_COMPACT = re.compile(rb"(?:20)?(\d\d)(0\d|1[0-2])([0-3]\d)[ T_-]([0-2]\d):?([0-5]\d):?([0-6]\d)\s")
 # Alone, or after what Compose or kubectl puts first.
 _EPOCH = re.compile(rb"(?:\S{1,80}+ {1,40}+\| |\[pod/\S{1,300} )?[\[\"]?([12]\d{9})(?:\.?(\d{1,9}))?\b")
 
@@ -162,7 +165,7 @@ class TimestampParser:
     def _resolve(self, stamp: _Stamp) -> float | None:
         hour, minute, second, fraction, half, offset, zone, late_year = stamp.time_of_day.groups()
         hours = int(hour) % 12 + 12 * (half.upper() == b"PM") if half else int(hour)
-        seconds = hours * 3600 + int(minute) * 60 + float(second + b"." + (fraction or b"0"))
+        seconds = hours * 3600 + int(minute) * 60 + float((second or b"0") + b"." + (fraction or b"0"))
         near = self._latest or self._now
         if stamp.date is None:
             midnight: float | None = near // DAY * DAY
@@ -192,6 +195,8 @@ class TimestampParser:
 
 def _find(line: bytes) -> _Stamp | float | None:
     """The line's time: its time field's if it is structured, or else the first."""
+    if compact := _COMPACT.match(line):
+        line = b"20%b-%b-%b %b:%b:%b " % compact.groups()
     brace = line.find(b'{"', 0, _HEADER)
     stamp = _find_from(line, 0, brace if brace >= 0 else _HEADER)
     if (stamp is None and (brace >= 0 or b"=" in line[:_HEADER])) or b"=" in line[:16] or line[:1] == b"{":
@@ -213,6 +218,8 @@ def _find_from(line: bytes, start: int, end: int) -> _Stamp | float | None:
         before = before[: len(before) - date.length] if date else before
         if date and (before.endswith((b".", b"_", b"-", b"/")) or line.startswith(b".log", found.end())):
             continue  # part of a file's name, as grep puts before each line
+        if not date and found[0].count(b":", 0, 6) < 2:
+            continue  # with dots or with no seconds, it takes a date to make it a time
         if not date and (len(before) > 24 or _PART_OF_MORE.search(before)):
             return None  # a duration, an address, or a date in an unknown form
         words = 0 if before[:1].isspace() else len(before.split())

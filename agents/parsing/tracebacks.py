@@ -1,4 +1,4 @@
-"""The parts of a line, and its place in a Python, Java, Go, Node or Rust traceback."""
+"""The parts of a line, and its place in a Python, Java, Go, Node, Ruby or Rust traceback."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _PREFIX = re.compile(
     r"|(?<=\d )\d+\.\d+ )?"
 )
 _FRAME = re.compile(
-    r"""\s+(?:File ["<]|at \S|\.\.\. \d+ |from \S+:\d+|\d+: \S|\S+\.(?:go|rs|s):\d+)"""
+    r"""\s+(?:File ["<]|at \S|\.\.\. \d+ |from \S+:\d+|\d+: \S|\S+\.(?:go|rs|s|rb|ru):\d+)"""
     r"""|[\w./*()\[\]-]{1,200}\((?:0x[^)]{0,200}|\.\.\.|\{.{0,200})?\)$|created by \S+|#\d+ +[/0]"""
 )
 # Whatever comes before such a frame is a header, and the lines around it have the same one.

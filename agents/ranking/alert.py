@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from agents.parsing.durations import durations
 from agents.parsing.words import stems
 
 _ERRORS = stems("error errors fail failing failure exception 5xx 4xx success availability unavailable burn")
@@ -41,6 +42,11 @@ class AlertText:
     def about_a_rate(self) -> bool:
         """One failure cannot have set it off."""
         return bool(self.words & _RATE) or "%" in self.text
+
+    @property
+    def seconds(self) -> float | None:
+        """0.5 for "p95 above 500 ms". An alert that gives both names its limit lower than its value."""
+        return min((each.seconds for each in durations(self.text) if each.unit), default=None)
 
     @property
     def share(self) -> float | None:

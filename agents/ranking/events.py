@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from agents.parsing.severity import declared_level, severity_of_words
+from agents.parsing.severity import Severity, declared_level, severity_of_words
 from agents.parsing.tracebacks import Part, body, opens_traceback, root_exception
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
@@ -55,9 +55,12 @@ def with_its_traceback(log: LogSummary, line: LogLine) -> list[LogLine]:
 
 def key_line(lines: list[LogLine]) -> LogLine:
     """The one that stands for them all: the root exception, or else the first of the gravest."""
-    root = root_exception([line.text for line in lines], [line.pattern.part for line in lines])
-    if root is not None and "SystemExit" not in lines[root].text:
-        return lines[root]
+    raised = [line for line in lines if line.pattern.part is Part.RAISED]
+    # One that was logged as a warning was caught, and the program went on.
+    raised = [line for line in raised if line.pattern.severity >= Severity.ERROR] or raised
+    root = root_exception([line.text for line in raised], [Part.RAISED] * len(raised))
+    if root is not None and "SystemExit" not in raised[root].text:
+        return raised[root]
     messages = [line for line in lines if line.pattern.part is Part.MESSAGE] or lines
     worst = max(line.pattern.severity for line in messages)
     gravest = [line for line in messages if line.pattern.severity is worst]

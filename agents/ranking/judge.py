@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from agents.parsing.severity import Severity
+from agents.parsing.tracebacks import Part
 from agents.ranking.alert import AlertText
 from agents.ranking.detect.signal import Signal
 from agents.ranking.summary import LogSummary
@@ -28,15 +29,22 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
             each for each in trouble if each.conclusive and each.kind == "errors" and each not in episode
         ]
         return Assessment("failing", episode, earlier)
+    unread = bool(logs) and max(logs, key=lambda log: log.end).cut_short
     if over := [signal for signal in over if signal.conclusive and signal.kind != "steady_errors"]:
         episode = _latest_episode(over, signals)
-        return Assessment("unknown" if any(map(_ended_the_work, episode)) else "recovered", episode)
-    fewest = Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES
-    worded = sum(pattern.count for log in logs for pattern in log.patterns if pattern.words)
+        return Assessment("unknown" if unread or any(map(_ended_the_work, episode)) else "recovered", episode)
+    return Assessment("quiet" if not unread and _can_show_calm(logs, alert) else "unknown")
+
+
+def _can_show_calm(logs: list[LogSummary], alert: AlertText) -> bool:
+    patterns = [pattern for log in logs for pattern in log.patterns if pattern.words]
+    frames = sum(pattern.count for pattern in patterns if pattern.part is Part.FRAME)
+    messages = sum(pattern.count for pattern in patterns if pattern.part is Part.MESSAGE)
+    worded = messages if frames else sum(pattern.count for pattern in patterns)
     # A log that gives no durations cannot show that the service is fast.
-    timed = sum(pattern.count for log in logs for pattern in log.patterns if pattern.has_durations)
+    timed = sum(pattern.count for pattern in patterns if pattern.has_durations)
     blind = alert.about_latency and timed < Threshold.SLIGHT_SHARE * worded
-    return Assessment("quiet" if worded >= fewest and not blind else "unknown")
+    return worded >= (Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES) and not blind
 
 
 def _ended_the_work(signal: Signal) -> bool:
@@ -57,7 +65,12 @@ def _bears_out(signal: Signal, alert: AlertText) -> bool:
     match signal.kind:
         case "steady_errors":
             requests = _failed_requests(signal.log) >= (alert.share or Threshold.FAILED_REQUESTS)
-            return alert.about_errors and (requests or signal.share >= Threshold.STEADY_ERRORS)
+            about = alert.about_errors or alert.about_restarts
+            mostly = bool(alert) and signal.share >= Threshold.MOSTLY_ERRORS
+            return mostly or (about and (requests or signal.share >= Threshold.STEADY_ERRORS))
+        case "steady_slowness":
+            assert signal.step
+            return alert.about_latency and signal.step[1].seconds >= (alert.seconds or Threshold.SURE_SECONDS)
         case "new_error":
             return bool(alert) and not alert.about_a_rate
         case "slowness":

@@ -18,7 +18,7 @@ from agents.parsing.tracebacks import Part
 from agents.ranking.group import Grouper, LogLine
 from agents.ranking.line_sample import LineSample
 from agents.ranking.weights import Threshold
-from infra.core.errors import SourceDenied, SourceError, SourceMissing
+from infra.core.errors import OlderFileUnreadable, SourceDenied, SourceError, SourceMissing
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import StreamedLog, Window
 
@@ -35,6 +35,7 @@ class LogSummary:
     lines: list[LogLine]  # the unusual ones with their neighbours, and the last ones
     watched_until: float | None = None  # a line written by then would have been read
     sample: LineSample = field(default_factory=LineSample)
+    cut_short: bool = False  # its latest lines were not read
 
     @property
     def start(self) -> float:
@@ -167,15 +168,22 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
         until = max((end for start, end in log.spans if start <= whole.end), default=whole.end)
         watched_until = None if grep else until - Threshold.DELIVERY_SECONDS
         spans = spans or [Window(whole.end, whole.end)]
-        return LogSummary(log.coverage, True, spans, grouper.total, patterns, lines, watched_until, sample)
+        stopped = log.coverage.status not in ("complete", "sampled")
+        cut_short = bool(stopped and window and until < window.end - Threshold.NEW_ERROR_SECONDS)
+        return LogSummary(
+            log.coverage, True, spans, grouper.total, patterns, lines, watched_until, sample, cut_short
+        )
     coverage = _coverage(log.name, read, failure)
     coverage.note = coverage.note or _caveat(
         reader, read, window, any(p.words for p in patterns) or bool(grep)
     )
+    cut_short = failure is not None and not isinstance(failure, OlderFileUnreadable)
     watched_until = (
-        min(window.end, time.time()) if window and reader.timed and not (grep or failure) else None
+        min(window.end, time.time()) if window and reader.timed and not (grep or cut_short) else None
     )
-    return LogSummary(coverage, reader.timed, [whole], grouper.total, patterns, lines, watched_until, sample)
+    return LogSummary(
+        coverage, reader.timed, [whole], grouper.total, patterns, lines, watched_until, sample, cut_short
+    )
 
 
 def _coverage(name: str, lines: int, failure: SourceError | None) -> SourceCoverage:

@@ -61,6 +61,7 @@ class Threshold:
     LONGEST_PAUSE = 900.0  # seconds between errors that still count as going on
     MOSTLY_ERRORS = 0.4  # a share of lines that is an outage, however long it has lasted
     STEADY_ERRORS = 0.1  # one that bears out an alert about errors
+    NO_OTHER_WORK = 0.8  # of the last lines, for retries or warnings to show that the program is stuck
     FAILED_REQUESTS = 0.05  # as does this share of requests, if the alert names no other
     NEW_ERROR_SECONDS = 300.0  # an alert takes up to this long to fire,
     NEW_ERROR_LINES = 150  # and after this much normal traffic, one error is behind us

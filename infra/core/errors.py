@@ -72,6 +72,10 @@ class SourceUnreadable(SourceError):
     """Unreachable, binary, corrupt or past a size limit."""
 
 
+class OlderFileUnreadable(SourceUnreadable):
+    """One file of several could not be read, but the newest was."""
+
+
 class QueryRejected(SourceError):
     """The service did not accept the query. A plainer one may work."""
 

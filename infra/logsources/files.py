@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 from xopen import xopen
 
-from infra.core.errors import SourceDenied, SourceError, SourceMissing, SourceUnreadable
+from infra.core.errors import OlderFileUnreadable, SourceDenied, SourceError, SourceMissing, SourceUnreadable
 from infra.logsources.base import LogRef, ProgressCallback, SourceContext
 
 MIB = 1 << 20
@@ -58,8 +58,10 @@ class FileLog:
     def _files(self) -> Iterator[bytes]:
         """A file that cannot be read is reported last, so that it never keeps the others from being read."""
         sizes = self._matches()
-        done, total, failure = 0, sum(sizes.values()), None
+        done, total = 0, sum(sizes.values())
+        failure: SourceError | None = None
         for path, size in sizes.items():
+            failure = failure and OlderFileUnreadable(str(failure))
             try:
                 # Given no name, xopen goes by the content: a browser unpacks a .gz and keeps its name.
                 with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:

@@ -91,7 +91,7 @@ def test_a_broken_service_gets_evidence_then_a_diagnosis_then_resolved(system, d
     reply = slack.reply("E1", to=alert)
     evidence = reply.visible
     assert "checkout: failing" in evidence.splitlines()[0]
-    assert ERROR in evidence
+    assert ERROR in evidence.partition("E1")[2].partition("E2")[0]
     assert "Likely cause" not in evidence
 
     system.model.release.set()

@@ -1,11 +1,12 @@
 """A program that keeps starting and never gets to its work, whatever its last words are."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from agents.parsing.severity import Severity
+from agents.parsing.severity import Severity, severity_of_words
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import START_WORDS, SUCCESS_WORDS, words_of
 from agents.ranking.detect.exits import is_deadly
@@ -14,6 +15,12 @@ from agents.ranking.events import key_line
 from agents.ranking.group import TAIL, LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
+
+_DONE = SUCCESS_WORDS | {"nothing", "idle"}
+_QUITS = r"(?:exiting|aborting|quitting|terminating|stopping|shutting down)"
+_QUITS_OVER = re.compile(
+    rf"(?i)[a-z\d)]\w?[,;.] (?:so )?{_QUITS}\W*$|[,;] {_QUITS}\"|{_QUITS}(?:: \w| because| due to)"
+)
 
 
 def crash_loop(log: LogSummary) -> Iterator[Signal]:
@@ -36,7 +43,7 @@ def crash_loop(log: LogSummary) -> Iterator[Signal]:
         return
     last_words = [_last_words(run, following[0]) for run, following in pairwise(runs)]
     line = last_words[-1]
-    finished = words_of(line.text) & SUCCESS_WORDS and line.pattern.severity < Severity.ERROR
+    finished = words_of(line.text) & _DONE and line.pattern.severity < Severity.ERROR
     # Or else it starts requests or jobs, and only some of them fail.
     harmless_starts = max(
         banner.between(-math.inf, line.pattern.first), banner.count - 2 * line.pattern.count
@@ -46,8 +53,9 @@ def crash_loop(log: LogSummary) -> Iterator[Signal]:
         return
     # A job on a timer also starts again and again, so a loop is certain only if it reports some trouble.
     banners = len({each.pattern for each in announced if counts[each.pattern] <= len(starts) + 1})
-    conclusive = line.pattern.severity > Severity.NONE
-    if banners > 1 or is_deadly(log, line):
+    quits = _QUITS_OVER.search(line.head)
+    conclusive = bool(line.pattern.severity or quits or severity_of_words(line.head))
+    if banners > 1 or quits or is_deadly(log, line):
         start, end = line.pattern.first, line.pattern.last
         yield Signal(
             "crash_loop", log, start, end, Threshold.CERTAIN, True, conclusive, count=banner.count, line=line
@@ -61,8 +69,10 @@ def _did_work(run: list[LogLine]) -> bool:
 
 
 def _last_words(run: list[LogLine], next_start: LogLine) -> LogLine:
-    """Its error, or else the line before the supervisor's pause."""
+    """Its error, its reason for stopping, or else the line before the supervisor's pause."""
     if (key := key_line(run)).pattern.severity >= Severity.ERROR:
         return key
+    if reason := next((line for line in run if _QUITS_OVER.search(line.head)), None):
+        return reason
     pauses = reversed(list(pairwise([*run, next_start])))
     return max(pauses, key=lambda pair: pair[1].at - pair[0].at)[0]

@@ -10,6 +10,7 @@ from statistics import median
 from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity, declared_level, severity_of_words
 from agents.parsing.tracebacks import Part
+from agents.parsing.words import word_set, words_of
 from agents.ranking.detect.rates import longest_pause, steepest_fall, steepest_rise, surprise
 from agents.ranking.detect.signal import Signal
 from agents.ranking.summary import LogSummary
@@ -17,6 +18,7 @@ from agents.ranking.weights import Threshold
 
 _MOST_POINTS = 2048  # of one series
 _MOST_BURSTS = 4
+_RETRY_WORDS = word_set("retry retries attempt backoff reconnect connect connection connecting unreachable")
 _RECENT = 0.2  # of the log, in which steady errors are measured
 
 
@@ -26,26 +28,51 @@ def risen_errors(log: LogSummary) -> Iterator[Signal]:
 
 
 def steady_errors(log: LogSummary) -> Iterator[Signal]:
-    """They may be older than the log, so no rise shows."""
+    """They may be older than the log, so no rise shows. Warnings count only where they fill it."""
     errors = [pattern for pattern in log.routine if pattern.severity >= Severity.ERROR]
-    since = (1 - _RECENT) * log.traffic
+    if log.has_baseline and (signal := _steady(log, errors, (1 - _RECENT) * log.traffic)):
+        yield replace(signal, conclusive=signal.share >= Threshold.MOSTLY_ERRORS)
+        if signal.share >= Threshold.MOSTLY_ERRORS:
+            return
+    repeated = [each for each in log.messages if each.count >= Threshold.FEWEST_ERRORS and each.status < 300]
+    retries = [pattern for pattern in repeated if _is_a_retry(pattern)]
+    complaints = [pattern for pattern in repeated if pattern in retries or _complains(log, pattern)]
+    signal = _steady(log, complaints, max(log.traffic - Threshold.LAST_LINES, 0) if retries else 0)
+    if signal and signal.share >= Threshold.NO_OTHER_WORK:
+        stuck = signal.end - signal.start >= Threshold.SHORTEST_SILENCE * log.second
+        yield replace(
+            signal, conclusive=stuck and any(each.severity for each in signal.patterns if each in retries)
+        )
+
+
+def _steady(log: LogSummary, errors: list[Pattern], since: float) -> Signal | None:
+    """Their share of the messages after the first `since`."""
     recent = [(at, lines) for at, lines in log.occurrences(errors) if log.traffic_until(at) > since]
     count = sum(lines for _, lines in recent)
-    if log.has_baseline and count >= Threshold.FEWEST_ERRORS:
-        share = min(count / (log.traffic - since), 1)
-        after = log.traffic - log.traffic_until(recent[-1][0])
-        yield Signal(
-            "steady_errors",
-            log,
-            min(pattern.first for pattern in errors),
-            recent[-1][0],
-            strength=count * share,
-            ongoing=after * share < 2 * Threshold.STOPPED_EVIDENCE,
-            conclusive=share >= Threshold.MOSTLY_ERRORS,
-            patterns=tuple(sorted(errors, key=lambda pattern: (pattern.first, pattern.words))),
-            count=sum(pattern.count for pattern in errors),
-            share=share,
-        )
+    if count < Threshold.FEWEST_ERRORS:
+        return None
+    share = min(count / (log.traffic - since), 1)
+    after = log.traffic - log.traffic_until(recent[-1][0])
+    errors = [pattern for pattern in errors if pattern.last >= recent[0][0]]
+    return Signal(
+        "steady_errors",
+        log,
+        min(pattern.first for pattern in errors),
+        recent[-1][0],
+        strength=count * share,
+        ongoing=after * share < 2 * Threshold.STOPPED_EVIDENCE,
+        conclusive=False,
+        patterns=tuple(sorted(errors, key=lambda pattern: (pattern.first, pattern.words))),
+        count=sum(pattern.count for pattern in errors),
+        share=share,
+    )
+
+
+def _is_a_retry(pattern: Pattern) -> bool:
+    """Of a request or a connection, which a program may report at any level."""
+    words = words_of(b" ".join(pattern.words).decode())
+    waits = "waiting" in words and not words.isdisjoint(("attempt", "ready", "available"))
+    return waits or bool(words & {"retrying", "reconnecting"} or (pattern.severity and words & _RETRY_WORDS))
 
 
 def new_error(log: LogSummary) -> Iterator[Signal]:

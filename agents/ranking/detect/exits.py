@@ -16,9 +16,21 @@ from agents.ranking.weights import Threshold
 _RUN_FAILED = re.compile(
     r'(?P<runner>^##\[error\]|^::error[ :]|(?:"|failed and|Your build) exited with [1-9]|^Finished: FAILURE'
     r"|^No output has been received|^The job exceeded the maximum)"
+    r"|Bad exit status from|^RPM build errors:|^ERROR: Exception\(.*\) Config\("
     r"|(?i:\b(?:build|job) (?:has )?(?:fail(?:ed|ure)|errored)\b)|\*\*\* .{0,200}Error \d"
 )
-_VERDICT_HINTS = ("build", "job", "exited with", "***", "##[", "::error", "finished:", "no output")
+_VERDICT_HINTS = (
+    "build",
+    "job",
+    "exited with",
+    "***",
+    "##[",
+    "::error",
+    "finished:",
+    "no output",
+    "exit status",
+    "config(",
+)
 _GAVE_UP = re.compile(
     r"(?i)exit(?:ed|ing)?(?: with)?(?: exit| error)? ?(?:code|status|(?<=ed )|(?<=with))"
     r"[ :=(]{0,3}-?[1-9]\d{0,9}\b"
@@ -197,4 +209,10 @@ def _ends_on(log: LogSummary, errors: list[LogLine]) -> bool:
         line for line in errors if line.position > routine_ended and line.pattern.part is Part.MESSAGE
     ]
     busy = sum(pattern.count for pattern in log.routine) >= Threshold.BUSY_LINES
-    return len(trailing) >= Threshold.LINES_TO_CARRY_ON if busy else last.position > routine_ended
+    # A command prints this as it exits; a server's stray error has a time or a level like its other lines.
+    parting = last is log.lines[-1] and last.text.lower().startswith(("error: ", "fatal: "))
+    return (
+        len(trailing) >= Threshold.LINES_TO_CARRY_ON
+        if busy and not parting
+        else last.position > routine_ended
+    )

@@ -8,7 +8,9 @@ from agents.parsing.patterns import Pattern
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 
-SignalKind = Literal["errors", "steady_errors", "new_error", "slowness", "silence", "crash_loop", "exit"]
+SignalKind = Literal[
+    "errors", "steady_errors", "new_error", "slowness", "steady_slowness", "silence", "crash_loop", "exit"
+]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,38 @@ def slowness(log: LogSummary) -> Iterator[Signal]:
             columns = range(median_low(len(found) for _, found in pattern.durations))
             if steps := [step for column in columns if (step := _step(log, pattern, column))]:
                 yield max(steps, key=lambda step: step.strength)
+            elif signal := _steady(log, pattern):
+                yield signal
+
+
+def _steady(log: LogSummary, pattern: Pattern) -> Signal | None:
+    """How long the log's work takes of late. It may have been slow from the start, so that no step shows."""
+    recent = [(at, found[0]) for at, found in pattern.durations[-Threshold.ROUTINE_LINES :]]
+    typical, lines = _median([each for _, each in recent]), log.lines_of.get(pattern, [])
+    work = pattern in log.routine and pattern.count >= Threshold.CHATTER_SHARE * log.traffic
+    measured = len({each for _, each in recent}) > len(recent) / 2 and not _only_grows(recent)  # no setting
+    current = log.traffic - log.traffic_until(pattern.last) < Threshold.NEW_ERROR_LINES
+    if not (work and measured and current and lines) or typical.seconds < Threshold.NOTICEABLE_SECONDS:
+        return None
+    line = min(lines[-len(recent) :], key=lambda line: abs(_seconds(line.text, 0) - typical.seconds))
+    return Signal(
+        "steady_slowness",
+        log,
+        pattern.first,
+        pattern.last,
+        strength=typical.seconds,
+        ongoing=True,
+        conclusive=False,
+        patterns=(pattern,),
+        count=pattern.count,
+        line=line,
+        step=(typical, typical),
+    )
+
+
+def _seconds(text: str, column: int) -> float:
+    found = durations(text)
+    return found[column].seconds if column < len(found) else 0
 
 
 def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
@@ -47,8 +79,7 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
     slow_lines = [
         line
         for line in log.lines_of.get(pattern, [])
-        if start - log.second <= line.at
-        and any(each.seconds > limit for each in durations(line.text)[column:][:1])
+        if start - log.second <= line.at and _seconds(line.text, column) > limit
     ]
     if not slow_lines:
         return None
@@ -65,7 +96,7 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
         patterns=(pattern,),
         count=max(round(pattern.between(start, end) * inside / count), inside),
         rise=rise,
-        line=min(slow_lines, key=lambda line: abs(durations(line.text)[column].seconds - after.seconds)),
+        line=min(slow_lines, key=lambda line: abs(_seconds(line.text, column) - after.seconds)),
         step=(before, after),
     )
 

@@ -18,6 +18,7 @@ from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold, Weight
 
+_RELOADS = {"hup", "sighup", "reload", "reloading", "reloaded", "reconfiguring"}
 _MOST_LINES = 40  # of one event, that are scored
 _FARTHEST = 7  # e-folds of time from the onset
 
@@ -48,6 +49,7 @@ class _Ties(NamedTuple):
     severity: Severity
     change: bool
     restart: bool  # a stop, a start or a reload, which does not say what is different now
+    bare_reload: bool  # one that names no new configuration
     limit: bool
 
 
@@ -111,11 +113,14 @@ def _suspect(
         declared_level(key.text) is Severity.NONE
     )  # in a routine line, one is chance
     grave = ties.severity is Severity.FATAL or (ties.restart and key.pattern.severity is Severity.ERROR)
-    close = ties.change or ties.limit or shares or grave or not onset.explained
+    # A reload that breaks something does so at once.
+    outlived = ties.bare_reload and _e_folds(log, said, onset) > 1
+    close = ties.change or ties.limit or shares or grave or not (onset.explained or outlived)
     in_time = not _is_late(log, said, onset) or key.pattern.severity >= Severity.ERROR
     candidate = Candidate(log, lines, key, _why(log, key, onset), "other")
     # A broken connection or a failed request is the first of the symptoms.
-    symptom = is_passed_on(candidate) and not (ties.limit or ties.change or ties.restart or len(said) > 2)
+    varied = len({line.pattern for line in said}) > 2
+    symptom = is_passed_on(candidate) and not (ties.limit or ties.change or ties.restart or varied)
     tied = close and in_time and not symptom and not is_access_line(candidate)
     return Suspect(_points(log, said, key, onset, ties), candidate, tied)
 
@@ -160,6 +165,7 @@ def _ties(lines: list[LogLine], own_words: set[str], onset: Onset) -> _Ties:
         severity=max(max(line.pattern.severity, severity_of_words(line.head)) for line in lines),
         change=bool(words & CHANGE_WORDS),
         restart=bool(words & (STOP_WORDS | RELOAD_WORDS)),
+        bare_reload=bool(words & _RELOADS) and words.isdisjoint(("config", "configuration")),
         limit=bool(words & LIMIT_WORDS),
     )
 

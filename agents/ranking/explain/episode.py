@@ -37,7 +37,8 @@ def explain(
     errors = of("errors") or of("new_error") or of("steady_errors")
     builds = [signal for signal in of("exit") if signal.line and ended_the_run(signal.line)]
     ending = max(builds or of("crash_loop") or of("exit"), key=lambda signal: signal.end, default=None)
-    slow, silent = [_slow(signal) for signal in _strongest(of("slowness"))], list(map(_silent, of("silence")))
+    slow = [_slow(signal) for signal in _strongest(of("slowness") or of("steady_slowness"))]
+    silent = list(map(_silent, of("silence")))
     if ending and _outranks(ending, of("errors")):
         found = _ended(ending)
         return [*found[:3], *silent, *found[3:]], min(found[0].key.at, ending.start)
@@ -48,7 +49,8 @@ def explain(
             found, slow = slow + found, []
         others = [replace(each, role="other") for each in crash] + _earlier(assessment.earlier, alert)
         return [*found[:2], *silent, *slow[:1], *others, *found[2:]], onset
-    signals = of("slowness", "silence")
+    if not (signals := of("slowness", "silence")):
+        return slow, min(each.start for each in of("steady_slowness"))
     start, name = min(each.start for each in signals), "it slowed down" if slow else "the usual lines stopped"
     until = math.inf if assessment.state == "failing" else max(each.end for each in signals)
     pace = logs[0].elapsed(start) / max(logs[0].traffic_until(start), 1)
@@ -172,6 +174,9 @@ def _slow(signal: Signal) -> Candidate:
     assert signal.line
     assert signal.step
     log, line, (before, after) = signal.log, signal.line, signal.step
+    if signal.kind == "steady_slowness":
+        why = f"slow from the start, with a median of {after}, so the cause may be earlier"
+        return Candidate(log, [line], line, why, "symptom", signal.count, slower_than=after.seconds / 2)
     until = "and still so" if signal.ongoing else f"for {distance(log, signal.end - signal.start)}"
     why = f"slower: from a median of {before} to {after}, {until}"
     between = math.sqrt(before.seconds * after.seconds) or after.seconds / Threshold.SLOWDOWN

@@ -8,6 +8,7 @@ from agents.parsing.tracebacks import (
     body,
     is_library_frame,
     opens_traceback,
+    part_of,
     parts_of,
     root_exception,
     speaker,
@@ -72,7 +73,8 @@ def _stating_the_cause(texts: list[str], index: int) -> int:
     """An exception may have no message, and an error may only announce the next line."""
     said = texts[index].rstrip()
     if (said.endswith(":") and not opens_traceback(said)) or " validation error" in said:
-        return index + 1 if texts[index + 1 :] and body(texts[index + 1]).strip() else index
+        following = "".join(texts[index + 1 : index + 2])
+        return index + 1 if body(following).strip() and part_of(following) is not Part.FRAME else index
     bare = index and f"raise {said.rpartition(' ')[2]}" in texts[index - 1]
     return index - 1 if bare else index
 

@@ -60,7 +60,7 @@ def failures(log: LogSummary, final: LogLine) -> list[Candidate]:
 
 def _outlived(log: LogSummary, line: LogLine, final: LogLine) -> bool:
     """An error that a service has long lived with, or went on working after, did not end it."""
-    chronic = line.pattern.between(-math.inf, final.pattern.first) >= Threshold.ROUTINE_COUNT
+    chronic = line.pattern.between(-math.inf, final.pattern.first - log.second) >= Threshold.ROUTINE_COUNT
     return chronic or log.traffic_until(final.at) - log.traffic_until(line.at) > Threshold.BUSY_LINES
 
 

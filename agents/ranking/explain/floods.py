@@ -120,6 +120,8 @@ def is_passed_on(candidate: Candidate) -> bool:
 
 def _why(signal: Signal) -> str:
     if signal.kind == "steady_errors":
+        if all(each.severity < Severity.ERROR for each in signal.patterns):
+            return "repeated up to the end, with hardly any other work in between"
         return f"errors are {signal.share:.0%} of the lines from the start, so the cause may be earlier"
     if signal.kind == "new_error":
         return "a new error, just before the alert"

@@ -22,7 +22,7 @@ from agents.ranking.engine import analyse
 from infra.logsources import files
 from infra.logsources.base import LogEvent, Window
 from infra.logsources.files import BytesLog, FileLog
-from tests.support.logs import CAUSE, START, as_text, iso, outage, triage
+from tests.support.logs import CAUSE, FLOOD, START, as_text, iso, outage, shop, stream, triage
 
 LOG = outage()
 TEXT = as_text(LOG)
@@ -286,6 +286,18 @@ def test_a_truncated_file_is_read_as_far_as_it_goes_and_says_so(whole):
     coverage = triage(whole[: len(whole) * 9 // 10]).coverage
     assert (coverage.complete, coverage.sources[0].status) == (False, "cut_short")
     assert coverage.lines > len(LOG) * 0.8
+
+
+@pytest.mark.parametrize("passed", [[], list(stream(FLOOD, start=600, end=900))], ids=["calm", "recovered"])
+def test_a_file_whose_end_is_missing_is_never_called_healthy(passed):
+    packed = gzip.compress(as_text(shop(*passed)).encode())
+    assert triage(packed[: len(packed) * 3 // 4]).state == "unknown"
+
+
+def test_a_damaged_old_archive_leaves_a_calm_live_log_quiet(tmp_path):
+    (tmp_path / "shop.log").write_text(as_text(shop()))
+    (tmp_path / "shop.log.1.gz").write_bytes(b"\x1f\x8b not gzip")
+    assert analyse([FileLog(tmp_path / "shop.log*")]).state == "quiet"
 
 
 def test_the_size_limit_counts_decompressed_bytes(monkeypatch):

@@ -180,3 +180,20 @@ def test_a_date_may_be_in_another_language(form):
 
 def test_a_date_that_is_not_understood_is_not_taken_for_today():
     assert {event.at for event in events(log_of(written("maalis 09 %T")))} == {None}
+
+
+@pytest.mark.parametrize(
+    "form", ["%y%m%d %H%M%S 148 INFO", "%Y%m%d-%H%M%S", "- 1117838570 R02-M1 %Y-%m-%d-%H.%M.%S.%f RAS"]
+)
+def test_a_time_may_be_written_with_dots_or_with_nothing_between_its_parts(form):
+    assert times(log_of(written(form))) == MOMENTS
+
+
+@pytest.mark.parametrize("form", ["%F %H:%M", "%FT%H:%MZ", "[%d %b %Y %I:%M %p]"])
+def test_a_stamp_needs_no_seconds(form):
+    assert times(log_of(written(form))) == [at // 60 * 60 for at in MOMENTS]
+
+
+@pytest.mark.parametrize("text", ["peer 10.12.14.16 joined", "version 2.10.11 ready", "score 12:30 so far"])
+def test_numbers_that_look_like_such_times_need_a_date(text):
+    assert {event.at for event in events(log_of([text] * 9))} == {None}

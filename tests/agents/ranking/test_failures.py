@@ -170,3 +170,48 @@ def test_a_build_that_names_no_error_shows_what_came_before_the_runners_verdict(
 def test_errors_in_a_build_that_passed_are_no_failure():
     tests = ["ERROR could not connect, as the test expects"] * 9
     assert triage("\n".join([*["compiling"] * 400, *tests, "Finished: SUCCESS"])).state == "quiet"
+
+
+@pytest.mark.parametrize("frames", [LIBRARY, JAVA.split("\n")[1:40]], ids=["python", "java"])
+def test_frames_with_no_exception_are_not_quiet(frames):
+    assert triage("\n".join(frames)).state == "unknown"
+
+
+@pytest.mark.parametrize("prefix", ["", "cart-1  | "])
+def test_dotnets_level_and_message_are_one_line(prefix):
+    served = "info: Shop.Cart[0]", "      Added item {n}"
+    locked = "crit: Shop.Stock[7]", "      Warehouse {n} is locked"
+    rows = (row.format(n=n) for n in range(400) for row in (locked if n > 300 and n % 2 else served))
+    evidence = triage("".join(f"{prefix}{row}\n" for row in rows))
+    assert (evidence.state, evidence.findings[0].count) == ("failing", 50)
+    assert evidence.findings[0].headline.startswith("crit: Shop.Stock[7] Warehouse")
+
+
+def test_a_build_tools_wrapper_is_not_the_cause():
+    build = [
+        *[f"compiling module {n}" for n in range(100)],
+        "error: Bad file: /build/SOURCES/tray.patch: No such file or directory",
+        "RPM build errors:",
+        *[f"unmounting /build/mount{n}" for n in range(22)],
+        "ERROR: Exception(/results/tray-1.2.src.rpm) Config(fedora-41-x86_64) 0 minutes 42 seconds",
+    ]
+    assert "tray.patch" in triage("\n".join(build)).findings[0].headline
+
+
+def test_an_exception_logged_as_a_warning_is_not_why_the_start_failed():
+    frames = 'Traceback (most recent call last):\n  File "/app/load.py", line 7, in load\n    probe()\n'
+    log = "".join(
+        f"{level} 03-09 13:40:00 [core.py:1] {row}\n"
+        for level, raised in (("WARNING", "AssertionError"), ("ERROR", "RuntimeError: no nvcc was found"))
+        for row in (frames + raised).split("\n")
+    )
+    assert triage(log).findings[0].headline.endswith("no nvcc was found")
+
+
+def test_a_ruby_frame_is_not_the_headline():
+    error = "Errno::ENOENT - No such file or directory:\n\tconfig.ru:11:in `read'\n\t/app/shop.rb:4:in `call'"
+    assert "ENOENT" in triage(shop(*stream(error, start=3000, every=5))).findings[0].headline
+
+
+def test_a_busy_command_that_ends_on_its_error_is_failing():
+    assert triage("Handling connection for 3000\n" * 300 + "error: lost connection to pod").state == "failing"

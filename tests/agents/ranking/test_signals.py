@@ -238,3 +238,76 @@ def test_a_json_message_can_give_the_reason_for_exiting():
     lines += [(n, *each) for n in range(1200, 1800, 30) for each in run]
     log = (json.dumps({"level": level, "msg": text, "time": iso(START + n)}) for n, level, text in lines)
     assert triage("\n".join(log)).state == "failing"
+
+
+def test_a_log_that_is_slow_throughout_bears_out_an_alert_about_latency():
+    log = timed("INFO lookup took {ms} ms", slow_from=0)
+    alerts = ("", "HighLatency", "p95 latency above 1.5s", "p95 latency above 20 s")
+    assert [triage(log, alert=alert).state for alert in alerts] == ["quiet", "failing", "failing", "quiet"]
+    assert triage(log, alert="HighLatency").findings[0].why.startswith("slow from the start")
+
+
+def test_a_setting_in_every_line_is_no_slowness():
+    assert triage(at(*stream("INFO job {n} queued timeout=30s")), alert="HighLatency").state != "failing"
+
+
+@pytest.mark.parametrize("middle", ["", ' "-" "curl/8.5"'])
+def test_apaches_microseconds_step_up(middle):
+    evidence = triage(timed(f'"GET /cart HTTP/1.1" 200 512{middle} {{ms}}000'))
+    assert evidence.state == "failing"
+    assert 0.06 < evidence.findings[0].slower_than < 2
+
+
+def test_a_response_that_grows_is_no_slowness():
+    assert triage(timed('"GET /cart HTTP/1.1" 200 {ms}000')).state == "quiet"
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "no leader was elected; stopping",
+        "shutting down because the lease is held by pod-2",
+        "no token, exiting",
+    ],
+)
+@pytest.mark.parametrize("served", [0, 1200])
+def test_a_crash_loop_may_give_its_reason_at_info(reason, served):
+    run = ["INFO Starting shop v2.1", f"INFO {reason}", "INFO goodbye"]
+    loop = [(1210 + 20 * n + i / 10, text) for n in range(9) for i, text in enumerate(run)]
+    evidence = triage(at(*stream(ROUTINE, end=served), *loop))
+    assert evidence.state == "failing"
+    assert evidence.findings[0].headline.endswith(reason)
+
+
+@pytest.mark.parametrize("ending", ["nothing to do, exiting", "done, exiting", "Worker exiting (pid: 7)"])
+def test_a_program_that_stops_when_its_work_is_done_is_no_crash_loop(ending):
+    run = ["INFO Starting sync v2.1", f"INFO {ending}"]
+    assert triage(at(*((60 * n + i, text) for n in range(20) for i, text in enumerate(run)))).state == "quiet"
+
+
+@pytest.mark.parametrize(
+    ("line", "with_no_alert"),
+    [
+        ("WARN Retrying request to broker {n}", "failing"),
+        ("WARN Connection to node {n} could not be established", "failing"),
+        ("INFO waiting for the database, attempt {n}", "quiet"),
+        ("WARN sample {n} was rejected", "quiet"),
+    ],
+)
+def test_a_log_of_nothing_but_retries_or_warnings_bears_out_an_alert(line, with_no_alert):
+    log = at(*stream(line, end=600, every=5))
+    assert [triage(log, alert=alert).state for alert in ("", "service down")] == [with_no_alert, "failing"]
+
+
+@pytest.mark.parametrize("line", ["WARN Retrying request {n}", "INFO job {n} done attempt=1 retries=0"])
+def test_retries_among_normal_work_are_no_outage(line):
+    assert (
+        triage(shop(*stream(line, every=1 if "INFO" in line else 9)), alert="service down").state == "quiet"
+    )
+
+
+@pytest.mark.parametrize(("lead", "first"), [(1, "hup"), (25, "timed out")])
+def test_a_reload_goes_above_timeouts_only_if_they_began_at_once(lead, first):
+    timeouts = stream("ERROR charge {n} failed: read timed out", start=3000, every=1)
+    log = shop((3000 - lead, "INFO Handling signal: hup, booting fresh workers"), *timeouts)
+    assert first in triage(log).findings[0].headline
