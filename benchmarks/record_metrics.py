@@ -1,10 +1,11 @@
 """Records faults that log nothing, and healthy controls, as a real Prometheus sees them.
 
-    python -m benchmarks.record_metrics tests/data/metrics/NAME.json SEED
+    python -m benchmarks.record_metrics tests/data/metrics/NAME.json.gz SEED
 
 It takes five minutes. Each second of it stands for 15 s in the tests, so that a recording fills an hour.
 """
 
+import gzip
 import json
 import sys
 import tempfile
@@ -64,4 +65,4 @@ def _read(port: int, query: str, start: int) -> list[float | None]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(json.dumps(record(sys.argv[2]), separators=(",", ":")) + "\n")
+    Path(sys.argv[1]).write_bytes(gzip.compress(json.dumps(record(sys.argv[2])).encode()))

@@ -37,6 +37,7 @@ from jobs.questions.thread import QUESTION
 from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
+from jobs.triage.chart import CHART
 from jobs.triage.commands import LOGS, UPLOADS
 from jobs.triage.details import ALL_FINDINGS, LOOK_BACK, MORE_LINES
 from jobs.triage.feedback import HELPFUL, WRONG
@@ -90,6 +91,7 @@ _ROWS = (
     MORE_LINES,
     ALL_FINDINGS,
     LOOK_BACK,
+    CHART,
     HELPFUL,
     WRONG,
     MONITOR,

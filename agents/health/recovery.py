@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from agents.metrics.recheck import MetricRecheck
 from agents.parsing.durations import durations
 from agents.parsing.patterns import pattern_of
 from agents.parsing.severity import Severity, reports_trouble, severity_of
@@ -30,7 +31,16 @@ _HEALTH_CHECK = re.compile(r"(?i)health|heartbeat|kube-probe|/(?:ready|live|ping
 _WORDS = re.compile(r"[A-Za-z][A-Za-z ]{8,78}[A-Za-z]")
 
 RecoveryVerdict = Literal[
-    "recovered", "quiet", "better", "unchanged", "worse", "silent", "too_soon", "unseen", "unreadable"
+    "recovered",
+    "quiet",
+    "better",
+    "unchanged",
+    "worse",
+    "silent",
+    "too_soon",
+    "unseen",
+    "unreadable",
+    "no_metric",
 ]
 STILL_FAILING = ("better", "unchanged", "worse")
 
@@ -55,7 +65,9 @@ class Recheck(BaseModel):
     after: Rate = Rate()  # since it stopped, if it has; or else of late
     last_error: float | None = None
     last_line: float | None = None
-    note: str = ""  # why a log could not be read
+    note: str = ""  # why a log or a metric could not be read
+    metrics: list[MetricRecheck] = []
+    has_logs: bool = True
 
 
 class _Line(NamedTuple):

@@ -93,7 +93,7 @@ def _letters(text: str) -> str:
 
 
 def _holds_figures(source: str, claim: str) -> bool:
-    source = re.sub(r"\b(?:\dxx|[ECR]\d)\b", " ", _without_times(source))  # names, not figures
+    source = re.sub(r"\b(?:\dxx|[EMCR]\d)\b", " ", _without_times(source))  # names, not figures
     held = {_value(number) for pattern in (_NUMBER, r"\d+") for number in re.findall(pattern, source)}
     return all(_is_held(figure, held) for figure in _FIGURE.finditer(_without_times(claim)))
 

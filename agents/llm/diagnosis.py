@@ -72,7 +72,7 @@ def diagnose(
     """
     actions = actions or {}
     name = model.describe().model
-    if not evidence.findings:
+    if not evidence.has_something_to_explain:
         return Diagnosis(happening=None, cause=None, steps=[], model=name)
     try:
         reply = _Reply.model_validate(

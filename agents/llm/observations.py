@@ -1,4 +1,4 @@
-"""All that the model may cite is an Observation with an id: a finding, a change or a look-up's result."""
+"""All that the model may cite is an Observation with an id, such as a finding, a metric or a change."""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from agents.llm.quoting import one_line
+from agents.metrics.units import describe_change
 from infra.changes.base import Change
-from infra.core.evidence import Evidence, Finding
+from infra.core.evidence import Evidence, Finding, MetricChange
 from infra.core.times import format_duration
 
 OBSERVATION_ID = re.compile(r"\b(?:[EMCR]\d{1,2}|CHAIN)\b")  # finding, metric, change, result, chain
 
+_MOST_METRICS = 4
 _ROLES = {"cause": "possible cause; ", "symptom": "symptom; ", "other": ""}
 _DEPENDENCY_STATES = {
     "failing": "Also in trouble",
@@ -35,9 +37,10 @@ class Observation:
 
 
 def observations(evidence: Evidence, changes: Sequence[Change], *, clock: bool = True) -> list[Observation]:
-    """Findings by rank, then changes. Given times on the clock, a small model recites them as a cause."""
+    """Findings, metrics, then changes. Given times on the clock, a small model recites them as a cause."""
     return [
         *(_of_finding(finding, clock, bool(evidence.dependencies)) for finding in evidence.findings),
+        *(of_metric(metric, clock) for metric in evidence.metrics[:_MOST_METRICS]),
         *([_of_chain(evidence)] if evidence.dependencies else []),
         *(_of_change(change, evidence.onset, clock) for change in changes),
     ]
@@ -48,6 +51,14 @@ def of_lookup(number: int, name: str, argument: str, result: str, *, failed: boo
     return Observation(
         f"R{number}", f'R{number}. Your look-up {name} "{one_line(argument, 200)}" {outcome}:', result
     )
+
+
+def of_metric(metric: MetricChange, clock: bool = False) -> Observation:
+    about = [
+        _ROLES["symptom" if metric.is_symptom else "cause"] if metric.is_trouble else "no sign of trouble; "
+    ]
+    about += ["it is over" if metric.ended else "it goes on", f"; began at {utc_clock(metric.at)}" * clock]
+    return Observation(metric.id, f"Metric {metric.id} ({''.join(about)}):", describe_change(metric))
 
 
 def utc_clock(at: datetime) -> str:

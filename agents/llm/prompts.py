@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from agents.llm.observations import Observation, utc_clock
+from agents.llm.observations import Observation, of_metric, utc_clock
 from agents.llm.quoting import TIMESTAMP, quoted, share
 from infra.core.evidence import Diagnosis, Evidence
 
@@ -69,6 +69,8 @@ def observations_section(observed: Sequence[Observation], room: int) -> str:
 
 
 def suspect_section(evidence: Evidence, room: int) -> str:
+    if metric := evidence.leading_metric:
+        return SUSPECT.format(id=metric.id, line=quoted(of_metric(metric).text, room))
     first = evidence.findings[0]
     if first.role != "cause" or len(evidence.findings) == 1:
         return ""

@@ -44,7 +44,7 @@ _NOTICEABLE_ERRORS = 0.005
 _SEVERE_ERRORS = 0.02
 # In their own units
 _NOTICEABLE_SECONDS = 0.01
-_SEVERE_SECONDS = 0.1
+_SEVERE_SECONDS = 0.2
 _NOTICEABLE_COUNT = 5  # of connections, or of items that wait
 
 
@@ -67,7 +67,7 @@ def unit_of(name: str, query: str, kind: MetricKind, values: Sequence[float]) ->
     words = set(_words(f"{name} {bare}").split())
     divides = bool(re.search(r"/\s*[a-z(]", bare))
     rescaled = bool(re.search(r"[*/]\s*\(?\d|\d\s*\*", bare))
-    if _TIMES_100.search(bare) or (words & {"percent", "percentage", "pct"} and 1 < top <= 100):
+    if _TIMES_100.search(bare) or (words & {"percent", "percentage", "pct"} and top > _ONE):
         return "percent"
     if kind == "cpu" and "seconds" in words and not rescaled:
         return "ratio"  # of one core, as `top` shows it
@@ -89,7 +89,7 @@ def is_noticeable(shift: Shift, kind: MetricKind, unit: MetricUnit) -> bool:
         if kind == "errors" or (kind == "headroom" and _was_whole(shift, unit)):
             return share >= _NOTICEABLE_ERRORS and (kind != "errors" or shift.factor >= _NOTICEABLE)
         return share >= _NOTICEABLE_USE and (
-            shift.factor >= _NOTICEABLE_GROWTH or _is_full(shift, kind, unit)
+            shift.factor >= _NOTICEABLE_GROWTH or _is_full(shift.after, kind, unit)
         )
     if unit in _IN_SECONDS and distance * _IN_SECONDS[unit] < _NOTICEABLE_SECONDS:
         return False
@@ -122,16 +122,16 @@ def is_severe(shift: Shift, kind: MetricKind, unit: MetricUnit) -> bool:
             return shift.factor >= (_SEVERE_GROWTH if shift.gradual else _SEVERE)
         case "traffic":
             return shift.after <= 0
-    return _is_full(shift, kind, unit) if share is not None else shift.rose and shift.factor >= _SEVERE
+    return _is_full(shift.after, kind, unit) if share is not None else shift.rose and shift.factor >= _SEVERE
 
 
-def is_saturated(shift: Shift, kind: MetricKind, unit: MetricUnit) -> bool:
-    """More traffic does not excuse this."""
-    return _is_full(shift, kind, unit) and (_share(shift.after, unit) or 0) <= _ONE  # or it has more cores
+def is_saturated(value: float, kind: MetricKind, unit: MetricUnit) -> bool:
+    """Neither more traffic nor having been so all along excuses this. Past the whole, it has more cores."""
+    return _is_full(value, kind, unit) and (_share(value, unit) or 0) <= _ONE
 
 
-def _is_full(shift: Shift, kind: MetricKind, unit: MetricUnit) -> bool:
-    share = _share(shift.after, unit)
+def _is_full(value: float, kind: MetricKind, unit: MetricUnit) -> bool:
+    share = _share(value, unit)
     return share is not None and (1 - share if kind == "headroom" else share) >= _FULL
 
 

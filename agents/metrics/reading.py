@@ -27,7 +27,7 @@ from infra.metrics.base import MetricData, MetricRef, MetricSource, TimeSeries
 MAX_SERIES = 200  # of one query
 
 _HISTORY = 3 * HOUR  # before the window: enough to see an hourly job twice
-_LATE = 5 * MINUTE  # a value may take this long to be published
+LATE = 5 * MINUTE  # a value may take this long to be published
 _BLIP = 1 / 12  # of the window: what was over this soon is no outage by itself
 _DRAWN_POINTS = 60
 
@@ -72,7 +72,8 @@ def read_metric(metric: Metric, window: Window, budget: Budget) -> MetricReading
     ]
     moved = _without_routine(metric, moved, window, budget)
     if not moved:
-        return MetricReading(kind=kind, note=note)
+        full = any(is_saturated(each.points[-1][1], kind, unit) for each in series if each.points)
+        return MetricReading(kind=kind, saturated=full, note=note)
 
     def gravity(found: tuple[TimeSeries, Shift]) -> tuple[bool, bool, bool, float]:
         each, shift = found
@@ -90,33 +91,7 @@ def read_metric(metric: Metric, window: Window, budget: Budget) -> MetricReading
     change.is_symptom = kind in ("errors", "latency", "traffic")
     is_blip = shift.ended is not None and shift.ended - shift.at < (window.end - window.start) * _BLIP
     severe = change.is_trouble and is_severe(shift, kind, unit) and not is_blip
-    return MetricReading(change, kind, severe, is_saturated(shift, kind, unit), note)
-
-
-def current_value(metric: Metric, change: MetricChange, now: float, budget: Budget) -> float:
-    """Of the series that moved or, if its pod is gone, of the worst one. Raises GemmaError."""
-    window = Window(now - 4 * _LATE, now)
-    _, series = metric.read(window, budget)
-    live = [each for each in series if not _has_stopped(each.points, window)]
-    if not live:
-        raise SourceMissing("It has no recent value.")
-    same = [each for each in live if change.series and label_of(each, series) == change.series]
-    worst = max if change.after > change.before else min
-    # The worse of the last value and the last minute's, so that one good sample proves nothing.
-    return worst(
-        worst(
-            each.points[-1][1], median(value for at, value in each.points if at > each.points[-1][0] - MINUTE)
-        )
-        for each in same or live
-    )
-
-
-def is_back(change: MetricChange, value: float) -> bool:
-    """A large rise is not over merely because most of it is: 40 times slower is still slow at 10 times."""
-    allowed = abs(change.after - change.before) / 3
-    if change.after > change.before > 0:
-        return value <= change.before + min(allowed, max(change.before, allowed / 10))
-    return (value - change.before) * (1 if change.after > change.before else -1) <= allowed
+    return MetricReading(change, kind, severe, is_saturated(shift.after, kind, unit), note)
 
 
 def _read_closely(metric: Metric, window: Window, budget: Budget) -> tuple[MetricData, list[TimeSeries]]:
@@ -165,21 +140,21 @@ def _change(
 
 
 def _ended(series: TimeSeries, shift: Shift, window: Window) -> float | None:
-    return shift.ended or (series.points[-1][0] if _has_stopped(series.points, window) else None)
+    return shift.ended or (series.points[-1][0] if has_stopped(series.points, window) else None)
 
 
-def _has_stopped(points: Points, window: Window) -> bool:
-    return not points or window.end - points[-1][0] > _LATE + 2 * spacing(points)
+def has_stopped(points: Points, window: Window) -> bool:
+    return not points or window.end - points[-1][0] > LATE + 2 * spacing(points)
 
 
 def _shortfall(data: MetricData, series: list[TimeSeries], window: Window) -> str:
     times = sorted({at for each in series for at, _ in each.points})
     gap = max(b - a for a, b in pairwise(times))
-    if all(_has_stopped(each.points, window) for each in series):
+    if all(has_stopped(each.points, window) for each in series):
         return f"It has no value for the last {_in_minutes(window.end - times[-1])}."
     if len(series) > MAX_SERIES:
         return f"Only {MAX_SERIES} of its {len(series):,} series were judged. Aggregate them in the query."
-    if gap > max(2 * _LATE, (window.end - window.start) / 6):
+    if gap > max(2 * LATE, (window.end - window.start) / 6):
         return f"It has a gap of {_in_minutes(gap)}."
     return f"{data.warning}." if data.warning else ""
 

@@ -6,8 +6,6 @@ from datetime import timedelta
 from agents.metrics.reading import MetricReading
 from infra.core.evidence import Evidence, MetricChange
 
-MAX_CHANGES = 8
-
 _NEAR = timedelta(minutes=10)
 _OUTGROWS_TRAFFIC = 2  # use that rose no more than this many times as much as traffic is explained by it
 
@@ -25,12 +23,6 @@ def relevant_changes(
         counts = change.is_trouble and unexplained and (reading.severe or (suspicious and not change.ended))
         changes.append(change.model_copy(update={"is_trouble": counts}))
     return sorted(changes, key=lambda each: (not each.is_trouble, bool(each.ended), each.is_symptom, each.at))
-
-
-def numbered_changes(changes: Sequence[MetricChange], first: str | None) -> list[MetricChange]:
-    """The trouble of the service named `first` leads."""
-    ordered = sorted(changes, key=lambda each: not (each.is_trouble and each.service == first))
-    return [each.model_copy(update={"id": f"M{n}"}) for n, each in enumerate(ordered[:MAX_CHANGES], 1)]
 
 
 def _is_near(change: MetricChange, logs: Evidence) -> bool:

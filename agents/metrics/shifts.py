@@ -1,5 +1,6 @@
 """Whether a series left its usual level, judged by its shape alone. docs/metrics.md has the method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -33,7 +34,7 @@ class Shift:
     def factor(self) -> float:
         """The larger level over the smaller."""
         low, high = sorted((abs(self.before), abs(self.after)))
-        return high / low if low and self.before * self.after > 0 else float("inf")
+        return high / low if low and self.before * self.after > 0 else math.inf
 
 
 def find_shifts(points: Points) -> list[Shift]:
@@ -59,6 +60,14 @@ def is_routine(shift: Shift, points: Points, history: Points) -> bool:
     return sum(length >= _MINOR * longest for length in lengths(history)) >= 2
 
 
+def is_back(before: float, after: float, value: float) -> bool:
+    """A large rise is not over merely because most of it is: 40 times slower is still slow at 10 times."""
+    allowed = abs(after - before) / 3
+    if after > before >= 0:
+        allowed = min(allowed, max(before, allowed / 10))
+    return (value - before if after > before else before - value) <= allowed
+
+
 def spacing(points: Points) -> float:
     """The usual seconds from one value to the next."""
     return median(b[0] - a[0] for a, b in pairwise(points)) if len(points) > 1 else 0
@@ -74,25 +83,42 @@ def _shift(points: Points, sign: int) -> Shift | None:
     if peak <= start_level or not (episode := _episode(runs)):
         return None
     crossed, last = episode[0].start, episode[-1].stop
-    onset = _onset(smooth, crossed, start_level + (peak - start_level) / 5)
     high = [raw[index] for run in episode for index in run]
     if crossed < _FEWEST_BEFORE or len(high) < shortest:
         return None
-    before = median(raw[:onset])
+    onset = _onset(raw, smooth, crossed, start_level + (peak - start_level) / 5)
     gradual = crossed - onset > max(2, count * _SUDDEN)
-    after = peak if gradual else median(high)
+    before, after = median(raw[:onset]), max(median(high), median(high[-shortest:]) if gradual else -math.inf)
     if after - before <= _NOISE_MARGIN * _deviation(raw[:onset]) or after <= _high_mark(raw[:onset]):
         return None
+    before, after = sign * before, sign * after
+    while last < count and not is_back(before, after, sign * smooth[last]):
+        last += 1
     # A lull no longer than those within the episode is no end to it.
-    lull = max((later.start - run.stop for run, later in pairwise(episode)), default=0)
-    is_over = count - last > lull * _CALM_MARGIN and smooth[-1] < before + (after - before) / 3
-    return Shift(sign * before, sign * after, points[onset][0], points[last][0] if is_over else None, gradual)
+    is_over = count - last > _CALM_MARGIN * _longest_lull(episode) and is_back(
+        before, after, sign * smooth[-1]
+    )
+    return Shift(before, after, points[onset][0], points[last][0] if is_over else None, gradual)
 
 
-def _onset(smooth: Sequence[float], halfway: int, a_fifth: float) -> int:
+def _onset(raw: Sequence[float], smooth: Sequence[float], halfway: int, a_fifth: float) -> int:
     """Extended back from where it was a fifth and half of the way up, since noise hides the very start."""
-    left = next((index for index in range(halfway, 0, -1) if smooth[index - 1] <= a_fifth), 0)
-    return max(_FEWEST_BEFORE, left - (halfway - left) * 2 // 3)
+    left = _last_at_most(smooth, a_fifth, halfway)
+    guess = max(_FEWEST_BEFORE, left - (halfway - left) * 2 // 3)
+    # That suits a straight climb. One in stages began when it left its usual level.
+    usual, noise = median(raw[:guess]), _deviation(raw[:guess])
+    earliest = _last_at_most(smooth, usual + noise, left)
+    latest = _last_at_most(smooth, usual + max(_NOISE_MARGIN * noise, abs(usual)), left)
+    return max(_FEWEST_BEFORE, min(max(guess, earliest), latest))
+
+
+def _last_at_most(values: Sequence[float], level: float, end: int) -> int:
+    """The index after it."""
+    return next((index for index in range(end, 0, -1) if values[index - 1] <= level), 0)
+
+
+def _longest_lull(runs: Sequence[range]) -> int:
+    return max((later.start - run.stop for run, later in pairwise(runs)), default=0)
 
 
 def _episode(runs: list[range]) -> list[range]:
@@ -100,9 +126,10 @@ def _episode(runs: list[range]) -> list[range]:
     for first in range(len(runs)):
         earlier, episode = runs[:first], runs[first:]
         calm = episode[0].start - (earlier[-1].stop if earlier else 0)
-        lull = max((later.start - run.stop for run, later in pairwise(episode)), default=0)
         longest = max(map(len, episode))
-        if calm > _CALM_MARGIN * lull and all(len(run) < _MINOR * longest for run in earlier):
+        if calm > _CALM_MARGIN * _longest_lull(episode) and all(
+            len(run) < _MINOR * longest for run in earlier
+        ):
             return episode
     return []
 

@@ -1,4 +1,4 @@
-"""A metric's value as people write it."""
+"""A metric's values as people write them."""
 
 from infra.core.evidence import MetricChange, MetricUnit
 
@@ -28,3 +28,11 @@ def format_value(value: float, unit: MetricUnit) -> str:
 
 def format_change(change: MetricChange) -> str:
     return f"{format_value(change.before, change.unit)} → {format_value(change.after, change.unit)}"
+
+
+def describe_change(change: MetricChange) -> str:
+    """As a sentence, with no time."""
+    before, after = (format_value(value, change.unit) for value in (change.before, change.after))
+    verb = "fell" if change.after < change.before else "climbed steadily" if change.gradual else "rose"
+    series = f" ({change.series})" if change.series else ""
+    return f"{change.name} of {change.service}{series} {verb} from {before} to {after}"

@@ -1,5 +1,6 @@
 """Panels over one time axis, with moments marked through them all, as PNG."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from itertools import groupby
@@ -48,7 +49,7 @@ def draw(chart: TimeChart) -> bytes:
     bottom = top + _PANEL_HEIGHT * len(chart.panels)
     canvas = Canvas(bottom + 90 + _LINE_HEIGHT * len(chart.marks))
     first = _local(start, chart.zone)
-    canvas.text((MARGIN, 60), shortened(chart.title, TITLE), TITLE, INK, bold=True)
+    canvas.text((MARGIN, 60), _fitted(chart.title, TITLE), TITLE, INK, bold=True)
     canvas.text((MARGIN, 122), f"From {first.day} {first:%b %Y, %H:%M %Z}", TEXT, FAINT)
     for x, row, label in labels:
         canvas.text((x, _HEADER + 30 + row * _LINE_HEIGHT), label, TEXT, INK, bold=True)
@@ -67,7 +68,7 @@ def draw(chart: TimeChart) -> bytes:
         canvas.text((x, bottom + 28), label, TEXT, FAINT, "mm")
     for row, mark in enumerate(chart.marks):
         caption = f"{_local(mark.at, chart.zone):%H:%M}  {mark.label}: {mark.caption}"
-        canvas.text((MARGIN, bottom + 96 + row * _LINE_HEIGHT), shortened(caption, TEXT), TEXT, INK)
+        canvas.text((MARGIN, bottom + 96 + row * _LINE_HEIGHT), _fitted(caption, TEXT), TEXT, INK)
     return canvas.png()
 
 
@@ -77,7 +78,7 @@ def _draw_panel(canvas: Canvas, panel: TimePanel, across: Scale, floor: int, tic
     def up(value: float) -> float:
         return floor - _PLOT_HEIGHT * (value - low) / ((high - low) or 1)
 
-    canvas.text((MARGIN, ceiling - 44), shortened(panel.title, TEXT), TEXT, INK, bold=True)
+    canvas.text((MARGIN, ceiling - 44), _fitted(panel.title, TEXT), TEXT, INK, bold=True)
     for x in ticks:
         canvas.line((x, ceiling), (x, floor), GRID, 2)
     for y, (_, label) in ((floor, panel.low), (ceiling, panel.high)):
@@ -110,6 +111,12 @@ def _ticks(start: float, end: float, zone: tzinfo | None) -> Iterator[tuple[floa
     while at <= end:
         yield at, f"{_local(at, zone):{form}}"
         at += step
+
+
+def _fitted(text: str, size: int) -> str:
+    """Pillow's own font has little but ASCII, and draws a box for the rest."""
+    letters = (each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
+    return shortened("".join(letters).replace("→", "->").encode("ascii", "replace").decode(), size)
 
 
 def _local(at: float, zone: tzinfo | None) -> datetime:

@@ -115,6 +115,19 @@ class Evidence(BaseModel):
         """Now or earlier. If not, its findings are only remarks."""
         return self.state in ("failing", "recovered")
 
+    @property
+    def leading_metric(self) -> MetricChange | None:
+        """One that says more about the cause than any line of its service does."""
+        first = next((each for each in self.metrics if each.is_trouble), None)
+        if first is None or not self.shows_trouble or self.cause_service not in (None, first.service):
+            return None
+        roles = {each.role for each in self.findings if each.service in ("", first.service)}
+        return None if "cause" in roles or (first.is_symptom and "symptom" in roles) else first
+
+    @property
+    def has_something_to_explain(self) -> bool:
+        return bool(self.findings or self.leading_metric)
+
 
 class Claim(BaseModel):
     text: str

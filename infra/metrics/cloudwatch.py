@@ -18,6 +18,7 @@ from infra.metrics.base import POINTS, MetricData, MetricRef, MetricSource, Time
 _EXAMPLE = "cloudwatch:AWS/RDS/CPUUtilization?DBInstanceIdentifier=orders"
 _STATISTIC = re.compile(r"Average|Sum|Minimum|Maximum|SampleCount|(?:p|tm)\d\d?(?:\.\d+)?")
 _MAX_DIMENSIONS = 30
+_READ_SECONDS = 10  # the same for every read, so that they share a client
 # Each event is published as a 1, so their average says nothing.
 _EVENTS = re.compile(
     r"(?i)(?:HTTPCode_\w+|(?:Request|Error|NewConnection|RejectedConnection)Count|^Count|Errors?|Throttles"
@@ -69,8 +70,7 @@ class CloudWatchMetric:
         ref, age = self.ref, time.time() - window.start
         finest = next(period for oldest, period in _PERIODS if age > oldest)
         period = round(finest * max(1, math.ceil((window.end - window.start) / POINTS / finest)))
-        wait = math.ceil(seconds)
-        client = aws_client("cloudwatch", ref.region, ref.role_arn, read_seconds=wait, attempts=1)
+        client = aws_client("cloudwatch", ref.region, ref.role_arn, read_seconds=_READ_SECONDS, attempts=1)
         with aws_errors("read CloudWatch's metrics"):
             queries = self._of_alarm(client) if ref.from_alert else [_query(parse_target(ref.target))]
             stats = [each["MetricStat"] for each in queries if "MetricStat" in each]

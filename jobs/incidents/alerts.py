@@ -16,6 +16,7 @@ from jobs.incidents.views.incidents import reminder_card
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident, update_incident
+from jobs.triage.metrics import with_alerts_metric
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.record import Triage, set_topic
 from jobs.triage.stages import TriageRun
@@ -95,7 +96,7 @@ def _still_unread(ctx: Context, incident: Incident) -> Incident | None:
         return None
     owner = ctx.store.get(Incident, incident.triage_id or incident.id) or incident
     if record := ctx.store.get(Triage, owner.id):
-        unfinished = record.diagnosing or bool(record.following)
+        unfinished = record.diagnosing or record.is_reading
         interrupted = unfinished and ctx.request.attempt > 0  # after this job's own second reading
         failed = not record.operation_id and (interrupted or not record.has_lines)
     elif owner.unmapped is None:  # its job is still reading, or has crashed
@@ -113,6 +114,7 @@ def _investigate(ctx: Context, incident: Incident, args: AlertArgs, service: str
         subject = _subject(ctx, alert, service)
     except GemmaError as error:
         why_not = str(error)
+    subject = with_alerts_metric(ctx, alert, subject, service)
     link = ctx.ui.chat.permalink(incident.place)
 
     def annotate(stored: Incident) -> None:

@@ -13,6 +13,7 @@ from infra.model.base import Prompt
 from infra.store.base import Timer, Transaction
 from jobs.deployments.inventory import all_deployments
 from jobs.incidents.message import show_incident
+from jobs.incidents.metric_recovery import recheck_metrics
 from jobs.incidents.views.recovery import recheck_card, recheck_summary
 from jobs.operations.record import Operation
 from jobs.runtime.command import Command, IdArgs, Result
@@ -91,19 +92,25 @@ def check_result(ctx: Context, triage: Triage, outcomes: Mapping[str, Recheck]) 
             "last_error": iso_time(each.last_error),
             "last_line": iso_time(each.last_line),
             **each.model_dump(include={"before", "after", "note"}),
+            "metrics": [
+                metric.change.model_dump(include={"name", "service", "before", "after"}) | {"now": metric.now}
+                for metric in each.metrics
+            ],
         }
         for name, each in outcomes.items()
     ]
     data = {"state": state_of(outcomes), "last_error": iso_time(last_error), "services": services}
     card = recheck_card(triage, outcomes, button=ctx.ui.buttons and bool(ctx.ui.store.get(Triage, triage.id)))
-    return Result(card, data, ok=outcomes[triage.subject].verdict != "unreadable")
+    return Result(card, data, ok=outcomes[triage.subject].verdict not in ("unreadable", "no_metric"))
 
 
 def recheck_services(ctx: Context, triage: Triage, since: float, *, after_fix: bool) -> dict[str, Recheck]:
     """The alerted service, and then the one at fault if that is another."""
     at_fault = triage.evidence.cause_service or next((each.service for each in triage.evidence.chain), None)
     names = dict.fromkeys([triage.subject, at_fault or triage.subject])
-    return {name: _recheck(ctx, triage, name, since, after_fix=after_fix) for name in names}
+    outcomes = {name: _recheck(ctx, triage, name, since, after_fix=after_fix) for name in names}
+    recheck_metrics(ctx, triage, outcomes)
+    return outcomes
 
 
 def _schedule(ctx: Context, transaction: Transaction, pending: Verification) -> None:

@@ -10,10 +10,10 @@ from jobs.incidents.message import show_incident
 from jobs.incidents.views.incidents import same_cause_card
 from jobs.runtime.command import Result
 from jobs.runtime.context import Context
-from jobs.triage.dependencies import fresh_evidence
 from jobs.triage.history import cause_of
 from jobs.triage.incident import Incident, Retriage, update_incident
 from jobs.triage.message import show_triage
+from jobs.triage.metrics import fresh_evidence
 from jobs.triage.pipeline import triage
 from jobs.triage.record import Triage, set_topic
 from jobs.triage.stages import TriageRun
@@ -31,7 +31,7 @@ def triage_again(
     triage_id = short_id(ctx.request.id)
     resumed = incident.retriage if incident.triage_id == triage_id else None  # this job ran before, and died
     before = ctx.store.get(Triage, (resumed.replaces if resumed else incident.triage_id) or "")
-    if before is None or before.service is None or before.following:
+    if before is None or before.service is None or before.is_reading:
         return None
     if not (resumed or ctx.request.attempt or _may_read(ctx, incident, reopened)):
         return None
@@ -42,7 +42,7 @@ def triage_again(
     now = time.time()
     window = Window(now - HOUR, now)
     if not resumed:
-        evidence = fresh_evidence(ctx, subject, window, alert)
+        evidence = fresh_evidence(ctx, subject.new_triage(ctx.request, window, alert), subject)
         if reopened and _is_the_same(before.evidence, evidence):
             return Result(same_cause_card(incident, before))
         if not (reopened or _has_a_new_cause(before.evidence, evidence)):
@@ -65,7 +65,9 @@ def _may_read(ctx: Context, incident: Incident, reopened: bool) -> bool:
 
 def _is_the_same(before: Evidence, now: Evidence) -> bool:
     def gist(evidence: Evidence) -> tuple[object, ...]:
-        return evidence.state, evidence.cause_service, [each.pattern for each in evidence.findings[:1]]
+        metric = evidence.leading_metric
+        first = metric.name if metric else [each.pattern for each in evidence.findings[:1]]
+        return evidence.state, evidence.cause_service, first
 
     return gist(before) == gist(now)
 

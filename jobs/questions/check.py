@@ -12,8 +12,8 @@ from jobs.incidents.recovery import check_result, check_triage, recheck_services
 from jobs.questions.scope import default_subject, named_subject, names_only_files, thread_triage
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
-from jobs.triage.dependencies import fresh_evidence
 from jobs.triage.incident import latest_incident, service_key
+from jobs.triage.metrics import fresh_evidence
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage
 from jobs.triage.subjects import Subject
@@ -47,7 +47,7 @@ def _check_afresh(ctx: Context, subject: Subject) -> Result:
     if subject.others:
         raise UsageError("Those logs are of several services.", "Give the log of one, or use `logs`.")
     triage = subject.new_triage(ctx.request, window, alert="")
-    triage.evidence = evidence = fresh_evidence(ctx, subject, window)
+    evidence = fresh_evidence(ctx, triage, subject)
     if subject.is_service:
         outcomes = recheck_services(ctx, triage, since=0, after_fix=False)
     else:

@@ -47,11 +47,6 @@ class SystemReading:
         )
 
 
-def fresh_evidence(ctx: Context, subject: Subject, window: Window | None, alert: str = "") -> Evidence:
-    """The answer across services, read now. Nothing is posted or stored."""
-    return follow(ctx, read_alerted(ctx, subject, window, alert))
-
-
 def read_alerted(
     ctx: Context, subject: Subject, window: Window | None, alert: str = "", grep: str = ""
 ) -> SystemReading:
@@ -81,11 +76,16 @@ def follow(ctx: Context, reading: SystemReading) -> Evidence:
                 _note_named(ctx.settings, reading, service)
     if not (reading.others or reading.unreadable):
         return reading.alerted.evidence
-    links = _links(ctx.settings, reading) if reading.subject.is_service else None
+    links = links_of(ctx.settings, reading)
     if beyond := _reachable(links or {}, reading.alerted.name)[MAX_DEPENDENCIES:]:
         reading.notes.append(f"I read the {MAX_DEPENDENCIES} nearest dependencies, and not {listed(beyond)}.")
     evidence = correlate(reading.alerted, reading.others, links, reading.alert)
     return evidence.model_copy(update={"dependencies": [*evidence.dependencies, *reading.unreadable]})
+
+
+def links_of(settings: Settings, reading: SystemReading) -> dict[str, Sequence[str]] | None:
+    """What each service depends on. For files, that is not known."""
+    return _links(settings, reading) if reading.subject.is_service else None
 
 
 def _read_all(subject: Subject, window: Window | None, alert: str, grep: str) -> SystemReading:

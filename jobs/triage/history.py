@@ -1,5 +1,6 @@
 """Remembers each incident by its cause, and finds it when that comes again or reaches another service."""
 
+from agents.metrics.units import describe_change
 from infra.core.records import DAY, MINUTE
 from infra.store.base import Transaction
 from jobs.runtime.context import Context
@@ -91,6 +92,8 @@ def remember_fix(ctx: Context, triage: Triage) -> None:
 def cause_of(triage: Triage) -> str | None:
     if triage.recognised and (triage.is_explained or not triage.cause_pattern):
         return triage.recognised.title
+    if metric := triage.evidence.leading_metric:
+        return describe_change(metric)
     return one_line(triage.evidence.findings[0])[:_CAUSE_CHARS] if triage.cause_pattern else None
 
 

@@ -21,6 +21,8 @@ STAGES = (
     ("triage", stages.link_thread),
     ("triage", stages.read_dependencies),
     ("triage", stages.post),
+    ("triage", stages.read_metrics),
+    ("triage", stages.post),
     ("triage", stages.remember),
     ("triage", stages.find_changes),  # before the diagnosis, so that the model sees them
     ("triage", stages.offer_fixes),
@@ -54,6 +56,9 @@ def abandon_diagnosis(cause: str, ctx: Context, args: IdArgs) -> Result:
         run = TriageRun.resume(stored)
         if stored.following:
             stages.stop_following(run.triage, "No worker finished reading its logs.")
+        if stored.awaits_metrics:
+            run.triage.awaits_metrics = False
+            run.triage.metrics_missed = ["No worker finished reading the metrics."]
         if stored.diagnosing:
             run.triage.diagnosing = False
             run.triage.no_diagnosis = NoDiagnosis(cause=cause, fix=stages.ASK_INSTEAD)

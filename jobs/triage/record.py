@@ -11,6 +11,7 @@ from infra.core.evidence import Coverage, Diagnosis, Evidence
 from infra.core.records import Record
 from infra.core.request import Place
 from infra.logsources.base import LogRef, Window
+from infra.metrics.base import MetricRef
 from infra.store.base import Store, Transaction
 from jobs.runtime.context import Context
 
@@ -25,6 +26,7 @@ _DOCUMENT_FIELDS = {
     "precedent",
     "changes",
     "changes_missed",
+    "metrics_missed",
     "actions",
     "notes",
     "owner",
@@ -66,6 +68,7 @@ class Triage(Record):
     service: str | None = None  # set if its logs can be read again
     discovered: list[LogRef] = []  # those logs, if no configuration names them
     alert: str = ""
+    alert_metric: MetricRef | None = None  # what the alert's rule or alarm measures
     runbook: str | None = None
     place: Place
     at: float
@@ -79,6 +82,9 @@ class Triage(Record):
 
     following: list[str] = []  # the services that are still to be read, after the alerted one
     only_dependencies: bool = False  # had lines; the alerted service's own logs gave none
+    awaits_metrics: bool = False
+    metrics_read: int = 0
+    metrics_missed: list[str] = []
     notes: list[str] = []  # what was chosen or left out, a sentence each
 
     # Added with no model
@@ -103,11 +109,18 @@ class Triage(Record):
     @property
     def was_read(self) -> bool:
         coverage = self.evidence.coverage
-        return coverage.lines > 0 or any(source.status not in _FAILED_STATUSES for source in coverage.sources)
+        opened = any(source.status not in _FAILED_STATUSES for source in coverage.sources)
+        return opened or coverage.lines > 0 or self.metrics_read > 0
+
+    @property
+    def is_reading(self) -> bool:
+        return bool(self.following) or self.awaits_metrics
 
     @property
     def has_lines(self) -> bool:
         """Of the alerted service. If not, a later firing may read its logs again."""
+        if not self.evidence.coverage.sources and self.evidence.leading_metric:  # it has no logs
+            return True
         return self.evidence.coverage.lines > 0 and not self.only_dependencies
 
     @property
@@ -133,6 +146,8 @@ class Triage(Record):
     def cause_pattern(self) -> str | None:
         if self.recognised and self.is_explained:
             return self.recognised.id
+        if metric := self.evidence.leading_metric:
+            return f"metric:{metric.name}"
         findings = self.evidence.findings
         return findings[0].pattern if findings and self.evidence.shows_trouble else None
 

@@ -22,6 +22,7 @@ from jobs.triage.dependencies import SystemReading, follow, other_services, read
 from jobs.triage.fixes import action_menu, known_actions, plannable
 from jobs.triage.history import claim_fault, past_incident, remember_cause
 from jobs.triage.message import show_triage
+from jobs.triage.metrics import add_metrics, has_metrics
 from jobs.triage.record import NoDiagnosis, Triage, retention, set_topic, topic_of
 from jobs.triage.subjects import Subject
 
@@ -63,6 +64,7 @@ def read_logs(ctx: Context, run: TriageRun) -> None:
         run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
         triage.evidence, triage.at = run.reading.alerted.evidence, time.time()
         triage.following = other_services(ctx.settings, run.reading)
+        triage.awaits_metrics = has_metrics(ctx, triage, triage.following)
         triage.subject = run.subject.title or run.reading.alerted.name
     _interpret(ctx, run)
 
@@ -74,15 +76,39 @@ def read_dependencies(ctx: Context, run: TriageRun) -> None:
         return
     try:
         reading = run.reading or read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
+        run.reading = reading
         triage.evidence, triage.following = follow(ctx, reading), []
+        triage.awaits_metrics = has_metrics(ctx, triage, other_services(ctx.settings, reading))
         triage.only_dependencies = not reading.alerted.evidence.coverage.lines
         triage.suggestion, triage.notes = reading.suggestion, [*triage.notes, *reading.notes]
     except Exception:
         log.exception("reading dependencies crashed; reference %s", triage.id)
         stop_following(triage, f"I hit a bug; my log has it under {triage.id}.")
+    _name_owner(ctx, triage)
+    _interpret(ctx, run)
+
+
+def read_metrics(ctx: Context, run: TriageRun) -> None:
+    """A bug here costs the metrics, and never the evidence that has been posted."""
+    triage = run.triage
+    if not (triage.awaits_metrics and run.subject):
+        return
+    triage.awaits_metrics = False
+    try:
+        if run.reading is None:  # the job that read the logs died
+            run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
+            follow(ctx, run.reading)
+        add_metrics(ctx, triage, run.reading)
+    except Exception:
+        log.exception("judging metrics crashed; reference %s", triage.id)
+        triage.metrics_missed = [f"Metrics were not read: I hit a bug; my log has it under {triage.id}."]
+    _name_owner(ctx, triage)
+    _interpret(ctx, run)
+
+
+def _name_owner(ctx: Context, triage: Triage) -> None:
     at_fault = ctx.settings.services.get(triage.suspect or "")
     triage.owner = at_fault.owner if at_fault else None
-    _interpret(ctx, run)
 
 
 def stop_following(triage: Triage, why: str) -> None:
@@ -101,10 +127,10 @@ def _interpret(ctx: Context, run: TriageRun) -> None:
     ]
     triage.recognised = min(filter(None, matches), key=lambda match: match.symptom, default=None)
     if triage.service:
-        triage.shared = None if triage.following else claim_fault(ctx, triage)
+        triage.shared = None if triage.is_reading else claim_fault(ctx, triage)
         triage.precedent = past_incident(ctx, triage)
     needs_no_model = triage.shared or (triage.operation_id and triage.is_explained)
-    triage.diagnosing = run.use_model and bool(triage.evidence.findings) and not needs_no_model
+    triage.diagnosing = run.use_model and triage.evidence.has_something_to_explain and not needs_no_model
 
 
 def post(ctx: Context, run: TriageRun) -> None:
@@ -121,13 +147,13 @@ def post(ctx: Context, run: TriageRun) -> None:
             raise AlreadyTriaged
         stored = (stored or run.triage).model_copy(update=changed)
         transaction.put(stored, retention(ctx))
-        if stored.diagnosing or stored.following:
+        if stored.diagnosing or stored.is_reading:
             transaction.set_timer(Timer(DIAGNOSIS_OVERDUE, stored.id), stored.at + _DIAGNOSIS_DEADLINE)
 
     ctx.ui.store.transact(save)
     run.saved = run.triage.model_copy()
     run.thread = show_triage(ctx, run.triage.id) or run.triage.place
-    if not (run.triage.diagnosing or run.triage.following):
+    if not (run.triage.diagnosing or run.triage.is_reading):
         ctx.ui.store.clear_timer(Timer(DIAGNOSIS_OVERDUE, run.triage.id))
 
 

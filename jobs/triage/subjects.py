@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from infra.core.alert import Alert
 from infra.core.errors import UsageError
 from infra.core.request import Request
 from infra.core.suggest import listed, suggest
 from infra.logsources.base import LogRef, LogSource, Window
+from infra.metrics.base import MetricRef
 from infra.settings.base import ServiceSettings
 from jobs.deployments.inventory import all_deployments
 from jobs.runtime.audit import audit
@@ -31,6 +32,7 @@ class Subject:
     others: Mapping[str, Sequence[LogSource]] = field(default_factory=dict)  # services given along with it
     is_guess: bool = False  # nothing says that this is the alerted one, and not one of the others
     notes: Sequence[str] = ()
+    alert_metric: MetricRef | None = None
 
     def new_triage(
         self, request: Request, window: Window | None, alert: str, incident_id: str | None = None
@@ -42,6 +44,7 @@ class Subject:
             service=self.name if self.is_service else None,
             discovered=self.discovered,
             alert=alert,
+            alert_metric=self.alert_metric,
             runbook=self.runbook,
             owner=self.owner,
             notes=list(self.notes),
@@ -65,7 +68,7 @@ def service_subject(ctx: Context, name: str) -> Subject:
         )
     name = known[name.lower()]
     refs = log_refs(ctx, name)
-    if not refs:
+    if not (refs or metric_refs(ctx, name)):
         raise UsageError(
             f"I know of no logs for {name}.", f"Set logs under [services.{name}] in gemma-sre.toml."
         )
@@ -87,13 +90,18 @@ def _audit_reading(ctx: Context, service: str) -> None:
 
 
 def subject_of(ctx: Context, triage: Triage) -> Subject:
+    name = triage.subject
     if triage.discovered:
-        return discovered_subject(ctx, triage.subject, triage.discovered)
-    return service_subject(ctx, triage.subject)
+        subject = discovered_subject(ctx, name, triage.discovered)
+    elif triage.alert_metric and not log_refs(ctx, name):
+        subject = Subject(name, [])
+    else:
+        subject = service_subject(ctx, name)
+    return replace(subject, alert_metric=triage.alert_metric)
 
 
 def only_service(ctx: Context) -> str:
-    names = [name for name in service_names(ctx) if log_refs(ctx, name)]
+    names = [name for name in service_names(ctx) if log_refs(ctx, name) or metric_refs(ctx, name)]
     if len(names) == 1:
         return names[0]
     what_else = "give a file" if ctx.ui.is_trusted else "paste a log after --text"
@@ -137,3 +145,8 @@ def log_refs(ctx: Context, name: str) -> list[LogRef]:
     deployment = all_deployments(ctx).get(name)
     own = deployment and ctx.adapters.platform(deployment.platform).log_source(deployment)
     return [*refs, own] if own and str(own) not in map(str, refs) else refs
+
+
+def metric_refs(ctx: Context, name: str) -> list[MetricRef]:
+    configured = ctx.settings.services.get(name)
+    return configured.metric_refs() if configured else []

@@ -1,5 +1,6 @@
 """Metric series for tests: made-up shapes, and the recordings of benchmarks/record_metrics.py."""
 
+import gzip
 import json
 import math
 import random
@@ -16,7 +17,10 @@ from infra.metrics.base import MetricData, MetricRef, TimeSeries
 START, STEP = 1_790_000_000, 15
 HOUR = Window(START, START + 3600)
 QUIET = Evidence(state="quiet", findings=[], coverage=Coverage(lines=100, complete=True))
-RECORDINGS = {path.stem: path for path in (Path(__file__).parents[1] / "data" / "metrics").glob("*.json")}
+RECORDINGS = {
+    path.name.partition(".")[0]: path
+    for path in (Path(__file__).parents[1] / "data" / "metrics").glob("*.json.gz")
+}
 
 
 @dataclass
@@ -61,7 +65,7 @@ def judged(*metrics, alerted=False, logs=QUIET, window=HOUR):
 
 def recorded(name):
     """Each scenario's metrics, and the time of its fault if it has one."""
-    for scenario, case in json.loads(RECORDINGS[name].read_text()).items():
+    for scenario, case in json.loads(gzip.decompress(RECORDINGS[name].read_bytes())).items():
         metrics = []
         for each, values in case["metrics"].items():
             points = [(START + STEP * n, value) for n, value in enumerate(values) if value is not None]

@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 
 from agents.health.recovery import STILL_FAILING, Rate, Recheck, RecoveryVerdict, state_of
+from agents.metrics.recheck import MetricRecheck
+from agents.metrics.units import format_value
 from infra.core.card import Block, Bold, Button, Buttons, Card, Facts, Line, Note, Paragraph, Span, Time, Tone
 from infra.core.evidence import LogState
 from infra.core.times import format_duration, utc_datetime
@@ -19,6 +21,7 @@ _WORDS: dict[RecoveryVerdict, str] = {
     "too_soon": "I can't tell yet. There are too few lines of normal traffic",
     "unseen": "I can't tell. The logs show no trouble, but they showed none before either",
     "unreadable": "I can't tell. I could not read all of the logs",
+    "no_metric": "I can't tell. I could not read all of the metrics",
 }
 _TONES: dict[LogState, Tone] = {"failing": "bad", "recovered": "good", "quiet": "plain", "unknown": "warning"}
 
@@ -31,7 +34,7 @@ def recheck_card(
         if len(outcomes) > 1:
             role = "" if name == triage.subject else ", where it began"
             blocks.append(Paragraph([Bold(name), f"{role}: {_words(outcome, at_fault=bool(role))}"]))
-        blocks.append(Facts(_facts(outcome)))
+        blocks += [Facts(facts)] if (facts := _facts(outcome)) else []
         blocks += [Note(outcome.note)] if outcome.note else []
     blocks += [Note("I will look again shortly.")] if again else []
     state = state_of(outcomes)
@@ -45,7 +48,9 @@ def recheck_card(
 
 def recheck_summary(outcomes: Mapping[str, Recheck]) -> str:
     own = next(iter(outcomes.values()))
-    return f"{_verdict(outcomes)}. Before: {_rate(own.before)}. Now: {_rate(own.after)}."
+    rates = f" Before: {_rate(own.before)}. Now: {_rate(own.after)}." if own.has_logs else ""
+    levels = (f" {each.change.name} is {_level(each)}." for one in outcomes.values() for each in one.metrics)
+    return f"{_verdict(outcomes)}.{rates}{''.join(levels)}"
 
 
 def _verdict(outcomes: Mapping[str, Recheck]) -> str:
@@ -54,7 +59,7 @@ def _verdict(outcomes: Mapping[str, Recheck]) -> str:
         return f"not over. {name} is {_WORDS[other.verdict]}"
     if own.verdict == "recovered" and state_of(outcomes) == "unknown":
         return f"I can't tell. Its errors have stopped, but the logs do not show that {name} is well"
-    return _WORDS[own.verdict]
+    return _WORDS[own.verdict] if own.has_logs else _WORDS[own.verdict].replace("the logs", "its metrics")
 
 
 def _words(outcome: Recheck, *, at_fault: bool) -> str:
@@ -62,7 +67,9 @@ def _words(outcome: Recheck, *, at_fault: bool) -> str:
 
 
 def _facts(outcome: Recheck) -> list[tuple[str, Line]]:
-    rows: list[tuple[str, Line]] = []
+    rows: list[tuple[str, Line]] = [(each.change.name, _level(each)) for each in outcome.metrics]
+    if not outcome.has_logs:
+        return rows
     if outcome.last_error:
         rows.append(("Last error", _when(outcome.last_error)))
     if outcome.last_line and outcome.verdict == "silent":
@@ -72,6 +79,14 @@ def _facts(outcome: Recheck) -> list[tuple[str, Line]]:
     if outcome.before.lines and outcome.verdict != "quiet":
         rows.append(("Before", _rate(outcome.before)))
     return rows
+
+
+def _level(metric: MetricRecheck) -> str:
+    change = metric.change
+    now, usual, worst = (
+        format_value(each, change.unit) for each in (metric.now, change.before, change.after)
+    )
+    return f"back at {now}, from {worst}" if metric.is_back else f"still {now}, and was {usual} before"
 
 
 def _when(at: float) -> Line:

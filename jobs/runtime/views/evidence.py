@@ -28,7 +28,7 @@ _SHORTFALLS = {
 
 def verdict(subject: str, evidence: Evidence) -> tuple[list[Span], Tone]:
     coverage = evidence.coverage
-    if not coverage.lines:
+    if not (coverage.lines or evidence.shows_trouble):
         if all(source.status in ("empty", "complete") for source in coverage.sources):
             return [f"{subject}: no log lines to read"], "warning"
         return [f"{subject}: I could not read the logs"], "warning"

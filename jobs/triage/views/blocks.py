@@ -10,8 +10,9 @@ from infra.core.suggest import listed
 from infra.core.times import utc_datetime
 from jobs.runtime.views.evidence import verdict
 from jobs.runtime.views.fitting import Fittable, clipped_line, shortened
-from jobs.runtime.views.text import amount, counted, with_code
+from jobs.runtime.views.text import counted, with_code
 from jobs.triage.record import Triage
+from jobs.triage.views.metrics import title_without_logs
 
 NAME_CHARS = 48
 _CLAIM_CHARS = 280
@@ -24,6 +25,8 @@ def headline(triage: Triage) -> tuple[list[Span], Tone]:
     subject = shortened(triage.subject, NAME_CHARS)
     if triage.operation_id:
         return [f"Why {subject} did not come up"], "bad"
+    if without_logs := title_without_logs(triage):
+        return [f"{subject}: {without_logs[0]}"], without_logs[1]
     title, tone = verdict(subject, triage.evidence)
     return [*title, " or earlier"] if triage.began_before_window else title, tone
 
@@ -61,6 +64,8 @@ def model_note(triage: Triage) -> list[Fittable]:
     """Who made the diagnosis and what was checked, or why there is none."""
     if triage.following:
         return [Note(f"Reading the logs of {listed(triage.following)} too…")]
+    if triage.awaits_metrics:
+        return [Note("Reading the metrics too…")] if triage.evidence.coverage.sources else []
     if first := triage.shared:
         thread = f"incident {first.incident_id}"
         line: list[Span] = [Bold("Same fault"), f" as the alert on {first.service}. The analysis is in "]
@@ -89,19 +94,6 @@ def affected_blocks(evidence: Evidence) -> list[Fittable]:
 def _share(share: float) -> str:
     """Rounding never makes some into none, or most into all."""
     return "under 1%" if share < 0.005 else "99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def metric_blocks(triage: Triage) -> list[Fittable]:
-    lines: list[list[Span]] = [
-        [
-            Bold(shortened(each.name, 24)),
-            "" if each.service == triage.subject else f" of {shortened(each.service, 24)}",
-            f" {amount(each.before)} → {amount(each.after)} at ",
-            Time(each.at),
-        ]
-        for each in triage.evidence.metrics
-    ]
-    return [Bullets(lines)] if lines else []
 
 
 def change_blocks(changes: Sequence[Change], *, brief: bool = False) -> list[Fittable]:

@@ -26,7 +26,7 @@ from jobs.runtime.views.fitting import Fittable, Portion, clipped_line, fit, len
 from jobs.runtime.views.text import with_code
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
-from jobs.triage.views import blocks, services
+from jobs.triage.views import blocks, metrics, services
 from jobs.triage.views.incident import (
     footer,
     incident_buttons,
@@ -76,6 +76,7 @@ def _cause(triage: Triage) -> list[Portion]:
     if triage.operation_id:  # its own message has the findings
         unknown = Paragraph("It is no failure that I know. The message above has what I found.")
         return [*portions, Portion([] if known else [unknown], 80, 80, 80)]
+    portions.append(Portion(metrics.leading_metric_blocks(triage), 110, 190, 220))
     if not evidence.findings:
         return portions
     first = evidence.findings[0]
@@ -135,7 +136,7 @@ def _circumstances(triage: Triage) -> list[Portion]:
     return [
         Portion(blocks.affected_blocks(triage.evidence), 80, 130, 250),
         Portion(blocks.change_blocks(blocks.leading_changes(triage), brief=True), 70, 175, 330),
-        Portion(blocks.metric_blocks(triage), 35, 120, 240),
+        Portion(metrics.metric_blocks(triage), 35, 190, 300),
     ]
 
 
@@ -178,6 +179,7 @@ def _small_print(triage: Triage) -> list[Portion]:
         Portion(extent(evidence, named=False), 30, 50, 110),
         Portion(shortfall_blocks(evidence), 0, 120, 240 if evidence.coverage.lines else MAX_CHARS),
         Portion(services.dependency_notes(evidence)[:1], 0, 0, 160),
+        Portion(metrics.metric_notes(triage), 0, 160, 400),
         Portion([Note(line) for line in triage.notes], 0, 120, 300),
         Portion([Note(line) for line in triage.changes_missed], 0, 100, 200),
         Portion([Note(f"Put aside as chronic: {chronic}")] if chronic else [], 0, 0, 220),
@@ -198,11 +200,12 @@ def _buttons(triage: Triage, incident: Incident | None) -> list[Fittable]:
         acting.append(Button("Check again", "check-again", triage.id))
     if triage.service and evidence.findings and not triage.operation_id:
         reading.append(Button("More lines", "more-lines", triage.id))
-    if evidence.coverage.lines or evidence.dependencies or triage.recognised:
+    if evidence.coverage.lines or evidence.dependencies or evidence.metrics or triage.recognised:
         reading.append(Button("All findings", "all-findings", triage.id))
+    reading += [] if triage.operation_id else metrics.chart_buttons(triage)
     if triage.began_before_window:
         reading.append(Button("Look further back", "look-back", triage.id))
-    if evidence.findings or triage.recognised:
+    if evidence.has_something_to_explain or triage.recognised:
         reading += [Button("Helpful", "helpful", triage.id), Button("Wrong", "wrong", triage.id)]
     fixing: list[Fittable] = [Buttons(fixes), Note("A fix waits for an operator's approval.")]
     return [*(fixing if fixes else []), *(Buttons(row) for row in (acting, reading) if row)]

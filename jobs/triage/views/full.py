@@ -22,7 +22,7 @@ from infra.logsources.base import LogEvent
 from jobs.deployments.views.settings import command_text
 from jobs.runtime.views.evidence import coverage_blocks, finding_blocks
 from jobs.triage.record import Triage
-from jobs.triage.views import blocks, services
+from jobs.triage.views import blocks, metrics, services
 
 
 def shell_card(triage: Triage) -> Card:
@@ -72,6 +72,7 @@ def _conclusions(triage: Triage) -> list[Block]:
     shown += [
         *services.chain_blocks(evidence.chain, whole=True),
         *services.dependency_blocks(evidence),
+        *metrics.leading_metric_blocks(triage),
         *blocks.known_failure_blocks(triage.recognised),
     ]
     if diagnosis := triage.diagnosis:
@@ -93,7 +94,8 @@ def _background(triage: Triage) -> list[Block]:
     shown: list[Block] = [
         *blocks.change_blocks(triage.changes),
         *(Note(line) for line in triage.changes_missed),
-        *blocks.metric_blocks(triage),
+        *metrics.metric_blocks(triage),
+        *metrics.metric_notes(triage),
         *coverage_blocks(triage.evidence),
         *(Note(line) for line in triage.notes),
     ]

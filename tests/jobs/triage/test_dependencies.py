@@ -12,6 +12,7 @@ from infra.logsources.base import Window
 from jobs.runtime.dispatch import handle_request, run_command
 from jobs.triage import dependencies
 from jobs.triage.incident import Incident
+from jobs.triage.metrics import fresh_evidence
 from jobs.triage.record import Triage
 from jobs.triage.subjects import service_subject
 from jobs.triage.views.full import shell_card
@@ -248,7 +249,8 @@ def test_an_attachment_that_is_too_large_costs_a_line(runner):
 def test_fresh_evidence_is_across_services_and_posts_nothing(runner, system):
     ctx = runner.context()
     window = Window(time.time() - 3600, time.time())
-    evidence = dependencies.fresh_evidence(ctx, service_subject(ctx, "edge"), window)
+    subject = service_subject(ctx, "edge")
+    evidence = fresh_evidence(ctx, subject.new_triage(ctx.request, window, ""), subject)
 
     assert (evidence.cause_service, runner.slack.replies()) == ("db", [])
 
