@@ -12,6 +12,7 @@ from handlers.pastes import (
     triage_of_message,
     triage_of_uploads,
 )
+from handlers.phrases import command_for
 from infra.chat.base import Upload
 from infra.chat.slack.text import forwarded_in, forwarded_text, plain_text, uploads_in
 from infra.core.errors import UsageError
@@ -19,14 +20,23 @@ from infra.core.records import short_id
 from infra.core.request import Actor, Place, Request
 from jobs.capacity.token import TOKEN_EXPOSED
 from jobs.questions.ask import ASK
+from jobs.questions.check import CHECK
+from jobs.questions.direct import DIRECT_ANSWER
+from jobs.questions.grep import GREP
 from jobs.questions.thread import QUESTION
 from jobs.registry import COMMANDS
+from jobs.runtime.command import Command
 from jobs.runtime.grammar import parse
 from jobs.runtime.token_guard import holds_token
 from jobs.runtime.words import split_message
 from jobs.triage.commands import LOGS
 
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
+_NOT_A_SERVICE = ("again", "now", "it", "this", "that", "please")
+_ASKS = re.compile(
+    r"(?i)[?？](?!\w)|^\w+(?: it| this| that)?\W+(?:how|what|why|when|who|which|where|or)\b(?!-)"
+    r"|^\w+\W+(?:should|is|does|can|will|won't|doesn't|didn't) "
+)
 
 
 def read_direct_message(event: dict[str, Any], bot_user: str) -> Request | None:
@@ -51,7 +61,11 @@ def read_mention(event: dict[str, Any], bot_user: str) -> Request | None:
     text, uploads = plain_text(text).strip(), uploads_in(event)
     command, args = interpret(text, uploads)
     shared = [each for each in forwarded_in(event) if each.get("is_share") or _asks_only_for_a_look(text)]
-    if shared and not uploads and (command == QUESTION.name or _asks_only_for_a_look(text)):
+    if (
+        shared
+        and not uploads
+        and (command in (QUESTION.name, DIRECT_ANSWER.name) or _asks_only_for_a_look(text))
+    ):
         command, args = triage_of_message(forwarded_text(shared[0]), shared[0].get("ts"))
     return Request(
         id=f"mention-{event['channel']}-{event['ts']}-{short_id(text)}",  # an edit is a new request
@@ -75,8 +89,8 @@ def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
     """A message is a command only if all of it parses."""
     with suppress(UsageError):
         command, args = parse(COMMANDS, split_message(text))
-        if text.endswith("?") and command.name not in (ASK.name, LOGS.name):
-            raise UsageError("It is a question, such as: incidents keep happening, why?")
+        if _only_looks_like(command, args, text):
+            raise UsageError("It is in plain words, such as: incidents keep happening, why?")
         if not uploads or (text and (command is not LOGS or "service" in args)):
             return command.name, args
         return triage_of_uploads(uploads, args.get("alert", ""), args.get("no_model", False))
@@ -88,4 +102,15 @@ def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
         return triage_of_message("")
     if paste := pasted_log(text):
         return LOGS.name, {"text": paste, "alert": FENCED.sub(" ", text).strip() if "```" in text else ""}
-    return (TOKEN_EXPOSED.name, {}) if holds_token(text) else (QUESTION.name, {"text": text})
+    if holds_token(text):
+        return TOKEN_EXPOSED.name, {}
+    return command_for(text) or (QUESTION.name, {"text": text})
+
+
+def _only_looks_like(command: Command, args: dict[str, Any], text: str) -> bool:
+    """A question must never change anything, whichever word it starts with."""
+    if command.name == CHECK.name and args.get("service", "").lower() in _NOT_A_SERVICE:
+        return True
+    if command.name in (ASK.name, LOGS.name, GREP.name):
+        return False
+    return text.endswith("?") if command.effect == "reads" else bool(_ASKS.search(text))

@@ -32,7 +32,9 @@ from jobs.operations.message import ANNOUNCE_WHEN_DUE
 from jobs.operations.views.operations import pending_changes
 from jobs.questions.ask import ASK
 from jobs.questions.check import CHECK
+from jobs.questions.direct import DIRECT_ANSWER
 from jobs.questions.grep import GREP
+from jobs.questions.in_thread import about_the_thread
 from jobs.questions.thread import QUESTION
 from jobs.runtime.audit import AUDIT
 from jobs.runtime.help import HELP
@@ -55,15 +57,12 @@ _ROWS = (
     RESOLVE,
     REPORT,
     MUTE,
-    status_command(pending_changes),
-    HEALTH,
-    METRICS,
-    *CHANGES,
+    *map(about_the_thread, (status_command(pending_changes), HEALTH, METRICS, *CHANGES)),
     APPROVE.after(approve_request),
     REJECT.after(reject_request),
-    CANCEL.after(cancel_run).after(cancel_request),
+    about_the_thread(CANCEL.after(cancel_run).after(cancel_request), "id"),
     CONFIG,
-    BENCHMARK,
+    about_the_thread(BENCHMARK),
     COMPARE,
     FIT,
     COST,
@@ -79,6 +78,7 @@ _ROWS = (
     DIAGNOSE,
     OVERDUE,
     QUESTION,
+    DIRECT_ANSWER,
     UPLOADS,
     FORWARDED,
     HOME,

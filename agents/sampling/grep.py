@@ -91,6 +91,11 @@ def field_named(name: str, fields: Mapping[str, str]) -> str | None:
     return next((each for each in fields if f".{each.lower()}".endswith(f".{name}")), None)
 
 
+def masked_value(line: str, name: str) -> str:
+    """Masked in its line, since only the field's name may show that it is a secret."""
+    return redact(fields_of(redact(line)).get(name, MASK))[:_VALUE_CHARS]
+
+
 class _Search:
     """Of one source."""
 
@@ -198,8 +203,7 @@ class _Search:
         if (value := fields[name]) not in self._masked_values:
             if len(self._masked_values) >= MOST_VALUES:
                 return OTHER_VALUES
-            # Masked in its line, since only the field's name may show that it is a secret.
-            self._masked_values[value] = redact(fields_of(redact(head)).get(name, MASK))[:_VALUE_CHARS]
+            self._masked_values[value] = masked_value(head, name)
         return self._masked_values[value]
 
 

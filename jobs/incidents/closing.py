@@ -18,7 +18,7 @@ from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.triage.history import remember_fix
 from jobs.triage.incident import Incident, PersonsAction, TimelineEntry
-from jobs.triage.record import retention, topic_of
+from jobs.triage.record import retention, topic_of, triage_in
 
 MAX_NOTE_CHARS = 500
 
@@ -93,6 +93,10 @@ def _chosen(ctx: Context, incident_id: str | None) -> Incident:
     if incident_id or topic_of(ctx.store, ctx.request.conversation).incident_id:
         return named_incident(ctx, incident_id)
     still_open = [each for each in ctx.store.recent(Incident, Incident.LISTED) if each.state == "open"]
+    if (about := triage_in(ctx.store, ctx.request.conversation)) and ctx.request.conversation.open_thread:
+        still_open = [each for each in still_open if about.service and each.service == about.service]
+        if not still_open:
+            raise UsageError(f"No incident of {about.subject} is open.", "To mean another, give its id.")
     if not still_open:
         raise UsageError("No incident is open.", "Give the id of an earlier one; `incidents` lists them.")
     if len(still_open) > 1:

@@ -9,7 +9,13 @@ from infra.core.errors import UsageError
 from infra.core.records import HOUR
 from infra.logsources.base import Window
 from jobs.incidents.recovery import check_result, check_triage, recheck_services
-from jobs.questions.scope import default_subject, named_subject, names_only_files, thread_triage
+from jobs.questions.scope import (
+    default_subject,
+    named_subject,
+    names_only_files,
+    thread_incident,
+    thread_triage,
+)
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.triage.incident import latest_incident, service_key
@@ -29,6 +35,9 @@ def check(ctx: Context, args: CheckArgs, *, record: bool = True) -> Result:
     subject = named_subject(ctx, args.service) if args.service else default_subject(ctx, "check {}")
     topic = thread_triage(ctx)
     if topic and topic.service == subject.name and (topic.has_lines or topic.operation_id):
+        incident = thread_incident(ctx)  # a later `logs` in its thread belongs to it too
+        if incident and incident.service == topic.service:
+            topic.incident_id = incident.id
         return check_triage(ctx, topic, record=record)
     if known := _open_trouble(ctx, subject):
         return check_triage(ctx, known, record=False)

@@ -1,5 +1,7 @@
 """Whose logs a look-up reads, and over what time. In an incident's thread, the incident's."""
 
+import re
+
 from infra.core.errors import UsageError
 from infra.core.records import DAY, HOUR
 from infra.core.suggest import listed
@@ -11,7 +13,14 @@ from jobs.triage.commands import means_path
 from jobs.triage.given_logs import files_subject
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage, topic_of, triage_in
-from jobs.triage.subjects import Subject, log_refs, service_names, service_subject, subject_of
+from jobs.triage.subjects import (
+    Subject,
+    log_refs,
+    service_named_in,
+    service_names,
+    service_subject,
+    subject_of,
+)
 
 
 def thread_triage(ctx: Context) -> Triage | None:
@@ -21,6 +30,16 @@ def thread_triage(ctx: Context) -> Triage | None:
 def thread_incident(ctx: Context) -> Incident | None:
     incident_id = topic_of(ctx.ui.store, ctx.request.conversation).incident_id
     return ctx.ui.store.get(Incident, incident_id) if incident_id else None
+
+
+def other_service_in(ctx: Context, question: str) -> str | None:
+    """The service that it names, unless that is the thread's own."""
+    topic = thread_triage(ctx)
+    own = topic.service if topic else None
+    # Without its own name, so that "is checkout failing because of orders-db?" finds the other.
+    rest = re.sub(rf"(?i)(?<![\w-]){re.escape(own)}(?![\w-])", " ", question) if own else question
+    named = service_named_in(ctx, rest)
+    return None if named == own else named
 
 
 def services_with_logs(ctx: Context) -> list[str]:

@@ -56,6 +56,8 @@ def _earlier_messages(ctx: Context, question: str) -> list[ThreadMessage]:
 def _command_hint(ctx: Context, text: str) -> str:
     """Why the message was not taken as the command that it resembles, if it resembles one."""
     words, commands = split_message(text), user_commands(ctx.jobs.commands)
+    if words and (first := commands.get(words[0].value.lower().strip("?:,"))) and first.effect != "reads":
+        return f"I did not run {first.name}. To run it, leave out the question."
     typed_like_one = len(words) <= 2 or any(word.is_option for word in words)
     if typed_like_one and words and nearest(words[0].value, commands, cutoff=0.74):
         try:

@@ -1,6 +1,7 @@
 """What a job is given."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from infra.core.request import SYSTEM, Place, Request
 from infra.settings.base import Settings
@@ -24,6 +25,11 @@ class Context:
     @property
     def store(self) -> Store:
         return self.adapters.store
+
+    def forward(self, command: str, args: dict[str, Any]) -> Result:
+        """Have another command answer this request, on its own queue and as the same person."""
+        changes = {"id": f"{self.request.id}-{command}", "command": command, "args": args, "attempt": 0}
+        return self.jobs.start(self, self.request.model_copy(update=changes))
 
     def start_job(
         self, command: str, args: Args, place: Place | None = None, key: str | None = None

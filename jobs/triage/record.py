@@ -193,6 +193,15 @@ def triage_in(store: Store, thread: Place) -> Triage | None:
     return store.get(Triage, triage_id) if triage_id else None
 
 
+def is_an_aside(store: Store, thread: Place, triage: Triage) -> bool:
+    """A paste, or another service's logs, does not change what a thread is about."""
+    if triage.service is None and topic_of(store, thread).incident_id:
+        return True
+    topic = store.get(ThreadTopic, f"{thread.channel}/{thread.thread}")
+    earlier = store.get(Triage, topic.triage_id or topic.incident_id or "") if topic else None
+    return bool(earlier and earlier.service and earlier.service != triage.service)
+
+
 def _topic_ids(place: Place) -> list[str]:
     in_thread = [f"{place.channel}/{place.thread}"] if place.thread else []
     # In a direct message people carry on without opening a thread.

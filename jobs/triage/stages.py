@@ -23,7 +23,7 @@ from jobs.triage.fixes import action_menu, known_actions, plannable
 from jobs.triage.history import claim_fault, past_incident, remember_cause
 from jobs.triage.message import show_triage
 from jobs.triage.metrics import add_metrics, has_metrics
-from jobs.triage.record import NoDiagnosis, Triage, retention, set_topic, topic_of
+from jobs.triage.record import NoDiagnosis, Triage, is_an_aside, retention, set_topic
 from jobs.triage.subjects import Subject
 
 log = logging.getLogger(__name__)
@@ -162,8 +162,7 @@ def link_thread(ctx: Context, run: TriageRun) -> None:
     triage, thread = run.triage, run.thread or run.triage.place
     if triage.incident_id and not triage.operation_id:  # an alert led to it
         ctx.adapters.meter.evidence_shown(time.time() - ctx.request.at)
-    # After a paste in an incident's thread, questions there are still about the incident.
-    if triage.service or not ctx.ui.threads or not topic_of(ctx.ui.store, thread).incident_id:
+    if triage.incident_id or not ctx.ui.threads or not is_an_aside(ctx.ui.store, thread, triage):
         set_topic(ctx, thread, triage_id=triage.id, incident_id=triage.incident_id)
 
 

@@ -100,11 +100,12 @@ def incidents_card(shown: list[Incident], total: int, text: str, mutes: Mapping[
     )
 
 
-def muted_card(target: str, until: float) -> Card:
+def muted_card(target: str, until: float, *, by_name: bool) -> Card:
     note = Note(
         ["Your monitoring still posts and pages; I just do not reply. To end it sooner: ", Code("mute off")]
     )
-    return Card([f"Muted {target} until ", Time(utc_datetime(until))], [note])
+    how = [Paragraph("That is no service, so it covers the alerts that have it in their name.")] * by_name
+    return Card([f"Muted {target} until ", Time(utc_datetime(until))], [*how, note])
 
 
 def unmuted_card(target: str) -> Card:

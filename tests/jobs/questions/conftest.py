@@ -5,10 +5,13 @@ import time
 from pathlib import Path
 
 import pytest
+import rq
+from rq.serializers import JSONSerializer
 
 from handlers.mentions import read_mention
 from infra.core.alert import Alert
 from infra.core.request import SYSTEM, Place, Request
+from infra.store.redis_store import PREFIX, RedisStore, connect
 from jobs.runtime.dispatch import handle_request
 from tests.standins.slack_api import ALERTS, OPERATOR
 from tests.support.bot import SLACK_CONFIG, configure
@@ -17,8 +20,9 @@ from tests.support.outage import as_text
 
 
 class Team:
-    def __init__(self, slack, store):
-        self.slack, self.store, self._tables = slack, store, {}
+    def __init__(self, slack, redis_url):
+        self.slack, self._redis, self._tables = slack, connect(redis_url), {}
+        self.store = RedisStore(self._redis)
 
     def service(self, name, events, settings=""):
         self._tables[f"services.{name}"] = f'logs = ["file:{Path(f"{name}.log").resolve()}"]\n{settings}'
@@ -64,10 +68,15 @@ class Team:
 
     def _run(self, request):
         handle_request(context_for(request))
+        for queue in ("triage", "model"):
+            jobs = rq.Queue(f"{PREFIX}-{queue}", connection=self._redis, serializer=JSONSerializer)
+            for job in jobs.jobs[:1]:
+                jobs.remove(job)
+                self._run(Request.loads(job.args[0]))
 
 
 @pytest.fixture
-def team(slack, store, redis_url, monkeypatch):
+def team(slack, redis_url, monkeypatch):
     for name, value in (slack.api_env() | {"REDIS_URL": redis_url}).items():
         monkeypatch.setenv(name, value)
-    return Team(slack, store)
+    return Team(slack, redis_url)

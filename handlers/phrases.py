@@ -1,0 +1,111 @@
+"""Plain words that need no model. Each kind of question is known by its words, in any order or tense."""
+
+import re
+from typing import Any
+
+from jobs.incidents.mute import MUTE
+from jobs.questions.direct import DIRECT_ANSWER, Kind
+
+_MOST_WORDS = 16  # a longer message asks more than one thing
+_OPENING = re.compile(
+    r"^(?:(?:hey|hi|ok(?:ay)?|so|and|but|now|please|pls|just|thanks|gemma|quick question"
+    r"|(?:can|could|would|will) you|do (?:we|you) know|any idea|tell (?:me|us)|let's)\b\W*)+"
+)
+_CLOSING = re.compile(r"(?:\W+(?:please|pls|thanks|thank you|thx))*\W*$")
+# These ask for reasoning or advice, whatever else they mention.
+_FOR_THE_MODEL = re.compile(
+    r"\b(?:why|explain|should|means?|because|caused?|if we|if i|how (?:do|can|to|did|would|could|was))\b"
+    r"|^(?:i|we) "
+)
+
+_TROUBLE = r"(?:errors?|failures?|exceptions?|timeouts?|5\w\ws?|problem|issue|incident|outage)"
+_BAD = (
+    r"(?:happen\w*|occurr?\w*|going|ongoing|fail\w*|broken|down|erroring|throwing|crash\w*|firing|slow|bad"
+    rf"|timing out|there|seeing|getting|coming|active|{_TROUBLE})"
+)
+_WELL = (
+    r"(?:fixed|over|resolved|recover(?:ed|ing)|stopped|gone|cleared|better|worse|healthy|ok|okay|fine|good"
+    r"|working|stable|back|back to normal|back up|up|done)"
+)
+_IS = r"(?:is|are|has|have|did|does|was)(?:n't)?"
+_CHANGE = (
+    r"(?:chang(?:es?|ed)|deploy(?:s|ed|ments?)?|releas(?:es?|ed)|ship(?:ped)?|rollouts?|rolled out|went out)"
+)
+_FIELDS = {  # what people call them, and what logs do
+    r"customers?|tenants?|accounts?|org(?:ani[sz]ation)?s?|merchants?": "customer",
+    r"users?|clients?": "user",
+    r"pods?|containers?|replicas?": "pod",
+    r"hosts?|nodes?|instances?|machines?|servers?": "host",
+    r"routes?|endpoints?|paths?|urls?|pages?": "route",
+    r"regions?|zones?": "region",
+    r"versions?|revisions?|builds?": "version",
+}
+_FIELD = "|".join(_FIELDS)
+
+_SHOW = r"(?:show|give|list|tell|can i see|let me see)(?: me| us)?"
+_OF_A_FINDING = r"(?: (?:on|of|about|around|for) (?:e\d|it|this|that))?"
+
+_KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
+    "history": (
+        r"\b(?:happen\w*|seen?|saw|had|hit|occur\w*)\b.*\b(?:before|previously|in the past)"
+        r"(?: (?:on|in|to|with) \S+)?$",
+        r"\b(?:last|first) time$",
+        rf"\b(?:similar|past|previous|earlier|recurring|known|repeat) {_TROUBLE}s?\b",
+        r"^is (?:this|it) (?:new|recurring)$",
+    ),
+    "changes": (
+        rf"^what(?:'s| has| was| got| did \w+|s)? (?:just |been |recently )?(?:{_CHANGE}\b|different|new$)",
+        rf"^(?:what|which|any|recent|latest|last|{_SHOW})(?: the| recent| last| config\w*)* {_CHANGE}\b",
+        rf"^(?:who|anything|anyone) {_CHANGE}\b|^changes$",
+        rf"^{_IS} (?:there (?:been )?(?:a|any)|any\w*|some\w*|we)"
+        rf"(?: recent| config\w*| been| get| just)* {_CHANGE}\b",
+    ),
+    "affected": (
+        rf"^(?:which|how many)(?: of)?(?: the| our)? (?:{_FIELD})\b",
+        rf"^what (?:{_FIELD})(?:$| (?:is|are) )",
+        rf"^(?:is|are)\b.*\b(?:all|only|just|one|every|single|specific) (?:{_FIELD})\b",
+        r"^(?:who|which|what|anyone|is|are)\b.*\b(?:affect|impact)(?:ed|ing|s)?\b|\bblast radius\b",
+        r"^who(?:'s| is| else is) (?:seeing|getting|hit|failing)",
+        rf"^(?:break (?:it|this) down |errors )?(?:by|per) (?:{_FIELD})$",
+    ),
+    "check": (
+        rf"\bstill {_BAD}\b",
+        rf"^{_IS}(?: [\w.-]+){{1,4}} {_WELL}(?: (?:now|yet|again))*$",
+        rf"^{_IS}(?: [\w.-]+){{1,3}} (?:ongoing|stop|recover|go away|clear|work|help)(?: now| yet)?$",
+        rf"^did (?:\w+ ){{1,2}}fix (?:it|this|things)$|^(?:all )?{_WELL} (?:now|yet)$",
+        r"^(?:check|look|recheck)(?: (?:it|this|that|again|now|the logs))*$",
+        rf"^any (?:more|new) {_TROUBLE}|^when\b.*\blast {_TROUBLE}$|^when did (?:\w+ ){{1,2}}stop$",
+        r"^how(?:'s| is| are) (?:it|things)(?: \w+ing)?(?: now)?$",
+        r"^(?:what(?:'s| is) the )?(?:current )?status(?: now| update)?$|^any updates?$",
+    ),
+    "further_back": (r"^(?:look|go|search|read) (?:(?:further|farther|more) back|back(?: further)?)$",),
+    "findings": (
+        rf"^(?:{_SHOW} )?(?:all|the other|other|more)(?: the| of the)? (?:findings|evidence)$",
+        r"^what else did you (?:find|see)$",
+    ),
+    "more": (
+        rf"^(?:{_SHOW} )?(?:some |a bit )?more(?: (?:log )?(?:lines|logs|context|details?))?{_OF_A_FINDING}$",
+        rf"^{_SHOW} (?:the )?(?:(?:full|whole|raw|surrounding) )?"
+        rf"(?:e\d|context|logs?|lines|stack ?trace|traceback){_OF_A_FINDING}$",
+    ),
+}
+_MUTE = re.compile(r"(?:(?:mute|silence|snooze)\b|(?P<off>un(?:mute|silence|snooze))\b)(?P<rest>.*)")
+
+
+def command_for(text: str) -> tuple[str, dict[str, Any]] | None:
+    """None if it takes the model."""
+    said = " ".join(text.lower().replace("’", "'").split())
+    words = _CLOSING.sub("", _OPENING.sub("", said))
+    if len(words.split()) > _MOST_WORDS or "\n" in text or "```" in text:
+        return None
+    if mute := _MUTE.fullmatch(words):
+        # "mute for 1h?" wonders whether to, where "can you mute it for 1h?" asks for it.
+        if "?" in said and " you " not in f" {said}":
+            return None
+        return MUTE.name, {"duration": f"{'off' if mute['off'] else 'for'} {mute['rest']}".strip()}
+    if _FOR_THE_MODEL.search(words) and "last time" not in words:
+        return None
+    words = re.sub(r"^(?:check|see) (?:if|whether) (it|this|we|\S+)(?:'s| is| are| has) ", r"is \1 ", words)
+    kind = next((kind for kind, ways in _KINDS.items() if re.search("|".join(ways), words)), None)
+    field = next((name for nouns, name in _FIELDS.items() if re.search(rf"\b(?:{nouns})\b", words)), "")
+    return (DIRECT_ANSWER.name, {"kind": kind, "text": text, "field": field}) if kind else None

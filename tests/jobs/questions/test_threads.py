@@ -1,0 +1,93 @@
+"""An incident worked in its thread, with no model."""
+
+import json
+import time
+
+import pytest
+
+from jobs.operations.record import recent_operations
+from jobs.triage.incident import Incident
+from tests.support.job_runner import toml_table
+from tests.support.outage import CAUSE, FLOOD, outage, stamped
+
+CUSTOMERS = ("acme", "globex", "hooli", "initech", "tyrell")
+
+
+def orders():
+    now, events = time.time(), []
+    for index in range(600):
+        customer = CUSTOMERS[index % 5]
+        failing = index > 400 and customer == "tyrell"
+        said = (
+            {"level": "error", "msg": "card refused"} if failing else {"level": "info", "msg": "order stored"}
+        )
+        events.append(stamped(now - 600 + index, json.dumps(said | {"tenant_id": customer})))
+    return events
+
+
+@pytest.fixture
+def alert(team):
+    team.service("checkout", outage())
+    team.service("search", outage(cause="index switched to shard 9", flood="index is locked"))
+    return team.alert("checkout")
+
+
+def test_the_usual_questions_are_answered(team, alert):
+    assert CAUSE in team.say("what changed?", alert).visible
+    assert "GET /cart/478" in team.say("show me more", alert).visible
+    assert "name no customer" in team.say("which customers?", alert).visible
+    assert "not seen this cause before" in team.say("has this happened before?", alert).visible
+    team.write("checkout", [stamped(time.time(), f"ERROR request 9 {FLOOD}")])
+    assert "checkout: still failing" in team.say("is it still happening?", alert).visible
+
+
+def test_which_customers_is_counted_against_their_traffic(team):
+    team.service("orders", orders())
+    shown = team.say("which customers?", team.alert("orders")).visible
+    assert "tenant_id=tyrell has 100% of the errors, and 20% of the traffic" in shown.replace("`", "")
+
+
+def test_an_earlier_incident_is_recalled_with_its_note(team, alert):
+    team.say("how do we resolve this?", alert)
+    assert team.store.recent(Incident, 1)[0].state == "open"
+    team.say("resolve raised the pool", alert)
+    shown = team.say("have we seen this before?", team.alert("checkout", "CheckoutDown")).visible
+    assert ("Yes." in shown, "raised the pool" in shown) == (True, True)
+
+
+def test_another_service_does_not_change_what_the_thread_is_about(team, alert):
+    assert "search: still failing" in team.say("is search still failing?", alert).visible
+    assert "index is locked" in team.say("logs search", alert).visible
+    assert "GET /cart/478" in (shown := team.say("show me more", alert).visible)
+    assert CAUSE in shown
+
+
+def test_with_no_thread_or_service_a_question_goes_to_the_model(team, alert):
+    assert "I cannot answer that" in team.say("what changed in vLLM?").visible
+
+
+def test_a_mute_in_a_thread_covers_only_its_alert_on_its_service(team, alert):
+    assert "Muted HighErrorRate on checkout" in team.say("mute for 1h please", alert).visible
+    team.say("resolve", alert)
+    alerts = [("checkout", "HighErrorRate"), ("search", "HighErrorRate"), ("checkout", "WaitingForLock")]
+    assert [bool(team.slack.replies(to=team.alert(*each))) for each in alerts] == [False, True, True]
+    assert team.store.recent(Incident, 9)[-1].state == "resolved"
+    assert "Unmuted" in team.say("unmute", alert).visible
+
+
+def test_a_mute_never_guesses_that_every_alert_is_meant(team, alert):
+    assert "I muted nothing" in team.say("mute 1h", team.slack.seed("lunch?")).visible
+    assert "I muted nothing" in team.say("mute this for 1h").visible
+    assert "Muted every alert" in team.say("mute 1h").visible
+
+
+def test_a_bare_command_never_acts_on_what_the_thread_is_not_about(team, alert, rig):
+    keys = rig.deployment.model_dump(mode="json", exclude_unset=True, exclude={"name"})
+    team.configure(**{"deployments.prod": toml_table("", keys).partition("\n")[2]})
+    for verb in ("restart", "stop", "start", "deploy", "rollback", "scale --min 1", "cancel", "benchmark"):
+        assert "This thread is about checkout" in team.say(verb, alert).visible
+    assert not recent_operations(team.store)
+    assert "checkout: " in team.say("status", alert).visible
+    assert "prod (ec2)" in team.say("status prod", alert).visible
+    assert "prod (ec2)" in team.say("status").visible
+    assert "prod (ec2)" in team.say("status", team.alert("prod")).visible
