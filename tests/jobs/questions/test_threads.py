@@ -7,9 +7,9 @@ import pytest
 
 from jobs.operations.record import recent_operations
 from jobs.triage.incident import Incident
-from tests.support.job_runner import toml_table
 from tests.support.outage import CAUSE, FLOOD, outage, stamped
 
+NOBODY_LISTENS = "http://127.0.0.1:9"
 CUSTOMERS = ("acme", "globex", "hooli", "initech", "tyrell")
 
 
@@ -81,13 +81,13 @@ def test_a_mute_never_guesses_that_every_alert_is_meant(team, alert):
     assert "Muted every alert" in team.say("mute 1h").visible
 
 
-def test_a_bare_command_never_acts_on_what_the_thread_is_not_about(team, alert, rig):
-    keys = rig.deployment.model_dump(mode="json", exclude_unset=True, exclude={"name"})
-    team.configure(**{"deployments.prod": toml_table("", keys).partition("\n")[2]})
+def test_a_bare_command_never_acts_on_what_the_thread_is_not_about(team, alert):
+    team.configure(**{"deployments.prod": f'platform = "external"\nurl = "{NOBODY_LISTENS}"'})
+    team.service("prod", outage())
     for verb in ("restart", "stop", "start", "deploy", "rollback", "scale --min 1", "cancel", "benchmark"):
         assert "This thread is about checkout" in team.say(verb, alert).visible
     assert not recent_operations(team.store)
     assert "checkout: " in team.say("status", alert).visible
-    assert "prod (ec2)" in team.say("status prod", alert).visible
-    assert "prod (ec2)" in team.say("status").visible
-    assert "prod (ec2)" in team.say("status", team.alert("prod")).visible
+    assert "prod (external)" in team.say("status prod", alert).visible
+    assert "prod (external)" in team.say("status").visible
+    assert "prod (external)" in team.say("status", team.alert("prod")).visible

@@ -97,7 +97,7 @@ def test_a_command_that_is_answered_privately_is_still_about_its_thread(runner, 
     handle_request(runner.context("mute", {"duration": "2h"}, Actor(id=OPERATOR, via="slack"), thread))
 
     listed = runner.data("incidents")
-    assert list(listed["mutes"]) == [listed["incidents"][0]["name"].lower()]
+    assert list(listed["mutes"]) == ["higherrorrate on shop"]
 
 
 def test_a_direct_message_comes_once_when_slack_is_too_slow_to_confirm_it(runner, monkeypatch):
