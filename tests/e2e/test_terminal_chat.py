@@ -33,9 +33,9 @@ def test_it_opens_with_a_sample_fakes_no_answer_and_leaves_nothing_running(own_h
 
 def test_with_a_model_it_diagnoses_and_takes_questions_and_pastes():
     with Vllm() as model:
-        typed = "what changed?\n```\nERROR the ledger is locked\n  at ledger.open\n```\n"
+        typed = "why did this start?\n```\nERROR the ledger is locked\n  at ledger.open\n```\n"
         done = shell("serve", stdin=typed, env={"VLLM_BASE_URL": model.url})
 
     assert done.stdout.count("Likely cause") == 2
     assert "The pasted log" in done.stdout
-    assert any("what changed?" in prompt and "db.pool_size" in prompt for prompt in model.prompts)
+    assert any("why did this start?" in prompt and "db.pool_size" in prompt for prompt in model.prompts)
