@@ -64,7 +64,11 @@ def changes_card(
 
 
 def _change(change: Change, onset: datetime | None) -> list[Span]:
-    line: list[Span] = [Time(change.at), f" {change.in_words(commits=3)}", f", by {change.who}" if change.who else ""]
+    line: list[Span] = [
+        Time(change.at),
+        f" {change.in_words(commits=3)}",
+        f", by {change.who}" if change.who else "",
+    ]
     if onset:
         lead = (onset - change.at).total_seconds()
         line.append(f" · {format_duration(abs(lead))} {'before' if lead >= 0 else 'after'} it began")
