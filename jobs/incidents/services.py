@@ -33,7 +33,7 @@ def _row(ctx: Context, name: str, incident: Incident | None) -> ServiceRow:
     configured = ctx.settings.services.get(name) or ServiceSettings()
     sources = [redact(str(ref)) for ref in log_refs(ctx, name)]
     depends_on = [each for each in configured.depends_on if each != name]
-    return ServiceRow(name, sources, depends_on, configured.owner, incident)
+    return ServiceRow(name, sources, depends_on, configured.owner, incident, list(configured.metrics))
 
 
 SERVICES = Command(

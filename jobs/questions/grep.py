@@ -59,6 +59,10 @@ def grep_logs(ctx: Context, args: GrepArgs) -> Result:
     sources = {
         name: logs for each in subjects for name, logs in {each.name: each.sources, **each.others}.items()
     }
+    if not any(sources.values()):
+        raise UsageError(
+            f"I know of no logs for {', '.join(sources)}, only metrics.", "Name a service with logs."
+        )
     found = grep(sources, window, args.text, limit=args.limit, by=args.by)
     card = matches_card(found, args.text, args.by, window, roomy=ctx.ui.wide)
     return Result(card, _document(found, args.by, window), ok=found.searched)

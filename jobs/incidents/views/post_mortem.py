@@ -2,6 +2,7 @@
 
 import re
 
+from agents.metrics.units import describe_change
 from infra.core.card import Card, Preformatted
 from infra.core.times import utc_datetime
 from jobs.runtime.views.text import counted
@@ -63,6 +64,9 @@ def _timeline(incident: Incident, triage: Triage | None) -> str:
             (each.first_seen.timestamp(), f"{each.id} first seen")
             for each in triage.evidence.findings
             if each.first_seen
+        ]
+        rows += [
+            (each.at.timestamp(), f"{each.id}: {describe_change(each)}") for each in triage.evidence.metrics
         ]
         if onset := triage.evidence.onset:
             rows.append((onset.timestamp(), "The trouble began"))

@@ -19,6 +19,7 @@ class ServiceRow(NamedTuple):
     depends_on: list[str]
     owner: str | None
     last_incident: Incident | None  # its own, or one that it caused
+    metrics: list[str]  # their names
 
     def document(self) -> Json:
         last = self.last_incident
@@ -45,6 +46,10 @@ def services_card(rows: list[ServiceRow], text: str, now: float) -> Card:
 
 def _line(row: ServiceRow, now: float, in_full: bool) -> list[Span]:
     line: list[Span] = [Bold(row.name), *_sources(row.sources, in_full)]
+    if row.metrics:
+        line.append(
+            f" · metrics {', '.join(row.metrics)}" if in_full else f" · {counted(len(row.metrics), 'metric')}"
+        )
     if row.depends_on:
         line.append(f" · depends on {', '.join(row.depends_on)}")
     if row.owner:

@@ -16,6 +16,8 @@ def at_fault(triage: Triage) -> list[Span]:
     evidence = triage.evidence
     if not (evidence.cause_service and (evidence.dependencies or evidence.chain)):
         return []
+    if triage.awaits_metrics and not evidence.chain:  # a dependency's metrics may yet name another
+        return []
     name = shortened(evidence.cause_service, NAME_CHARS)
     # A dependency that was not seen may be the one at fault.
     unseen = any(each.state == "unreadable" for each in evidence.dependencies)

@@ -14,6 +14,7 @@ from bot.doctor.sources import source_probes
 from handlers.alerts.events import read_channel_message
 from jobs.runtime.dispatch import handle_request
 from jobs.triage import metrics
+from jobs.triage.incident import Incident
 from tests.infra.conftest import moto, moto_url  # noqa: F401 - fixtures
 from tests.standins.slack_api import ALERTS, Message
 from tests.standins.vllm import Vllm, tokens
@@ -162,6 +163,10 @@ def test_a_dependency_with_only_a_metric_is_at_fault_and_the_model_cites_it(
     for words in ("api: failing", "At fault: db", "db_cpu 31% → 98% at", "Looked normal: cache", "98%. (M1)"):
         assert words in message.visible
     assert len(message.visible) < 1500
+    assert [each for each in message.earlier if "At fault: api" in each] == []
+    assert "cpu of db rose from 31% to 98%" in str(
+        runner.data(f"report {runner.store.recent(Incident, 1)[0].id}")
+    )
     assert "The likeliest cause is M1:\n> db_cpu of db rose from 31% to 98%" in model.prompts[0]
     assert len(tokens(model.prompts[0])) < 3000
 
@@ -296,6 +301,13 @@ def test_a_service_whose_only_metric_cannot_be_read_is_unknown(runner, services,
     )
 
 
+def test_a_service_with_only_metrics_is_listed_with_them_and_cannot_be_searched(runner, services):
+    services(f"[services.db]\n{cpu_of('db')}")
+
+    assert "db no logs · metrics db_cpu" in runner.say("services").visible
+    assert "I know of no logs for db, only metrics." in runner.say("grep timeout --in db").visible
+
+
 def test_an_alerts_link_is_not_followed_when_no_server_is_configured(runner, services):
     services("[services.api]\nLOGS\n")
     with Unwell(Reply({})) as elsewhere:
@@ -305,10 +317,16 @@ def test_an_alerts_link_is_not_followed_when_no_server_is_configured(runner, ser
 
 
 @pytest.mark.parametrize(
-    ("allowed", "is_read"), [('["/aws/lambda/api"]', True), ('["/aws/lambda/other"]', False), ("[]", False)]
+    ("config", "is_read"),
+    [
+        ('[discovery]\nlog_groups = ["/aws/lambda/api"]', True),
+        ('[discovery]\nlog_groups = ["/aws/lambda/api"]\n[services.api]\nLOGS', True),
+        ('[discovery]\nlog_groups = ["/aws/lambda/other"]\n[services.api]\nLOGS', False),
+        ("[services.api]\nLOGS", False),
+    ],
 )
-def test_an_alarms_metric_is_read_only_if_discovery_allows_it(runner, services, moto, allowed, is_read):  # noqa: F811
-    services(f"[discovery]\nlog_groups = {allowed}\n[services.api]\nLOGS\n")
+def test_an_alarms_metric_is_read_only_if_discovery_allows_it(runner, services, moto, config, is_read):  # noqa: F811
+    services(config)
     cloudwatch, minute = boto3.client("cloudwatch"), time.time() // 60 * 60
     which = {"MetricName": "Duration", "Dimensions": [{"Name": "FunctionName", "Value": "api"}]}
     data = [which | {"Timestamp": minute - 60 * n, "Value": 9000 if n < 10 else 120} for n in range(50)]
