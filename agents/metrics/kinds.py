@@ -16,7 +16,7 @@ _KINDS: tuple[tuple[MetricKind, str], ...] = (
         r"err(?:or)?s?|fail\w*|[45]xx|restarts?|timeouts?|throttl\w+|dropped|rejected|unhealthy|oom\w*",
     ),
     ("headroom", r"free\w*|avail\w*|idle|up|healthy|ready|success\w*|hits?|balance|remaining|apdex"),
-    ("latency", r"latency|p\d\d+|duration|response time|slow\w*|ttft|quantile"),
+    ("latency", r"latency|p\d\d+|duration|response time|slow\w*|ttft|quantile|pauses?|delay"),
     ("cpu", r"cpu|load\d*"),
     ("memory", r"mem|memory|rss|heap|swap|disk|fds|files|threads|goroutines"),
     ("backlog", r"queued?|backlog|lag|pending|waiting|depth|age|visible|pool|conn\w*|locks?|in ?flight"),
@@ -152,5 +152,5 @@ def _kind_named(text: str, but: str = "") -> MetricKind:
 
 def _words(text: str) -> str:
     """`CPUUtilization` and `cpu_utilization` alike."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d]\w*[A-Za-z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", text)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|[45]xx)|(?<=[A-Z])(?=[A-Z][a-z])", " ", text)
     return " ".join(re.findall(r"[a-z\d]+", spaced.lower().replace("un healthy", "unhealthy")))

@@ -1,5 +1,6 @@
 """From a metric's source to its change, if it has one, and to whether that is over."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -53,6 +54,7 @@ class MetricReading:
     kind: MetricKind = "other"
     severe: bool = False
     saturated: bool = False
+    is_recent: bool = False  # so it is mentioned only if it counts
     note: str = ""  # what could not be judged
 
 
@@ -68,7 +70,7 @@ def read_metric(metric: Metric, window: Window, budget: Budget) -> MetricReading
         (each, shift)
         for each in series[:MAX_SERIES]
         for shift in find_shifts(each.points)
-        if is_noticeable(shift, kind, unit)
+        if is_noticeable(shift, kind, unit) and not (shift.is_recent and has_stopped(each.points, window))
     ]
     moved = _without_routine(metric, moved, window, budget)
     if not moved:
@@ -89,9 +91,9 @@ def read_metric(metric: Metric, window: Window, budget: Budget) -> MetricReading
     change = _change(metric, worst, shift, unit, window)
     change.series, change.is_trouble = label_of(worst, series), is_harmful(shift, kind)
     change.is_symptom = kind in ("errors", "latency", "traffic")
-    is_blip = shift.ended is not None and shift.ended - shift.at < (window.end - window.start) * _BLIP
+    is_blip = shift.is_recent or (shift.ended or math.inf) - shift.at < (window.end - window.start) * _BLIP
     severe = change.is_trouble and is_severe(shift, kind, unit) and not is_blip
-    return MetricReading(change, kind, severe, is_saturated(shift.after, kind, unit), note)
+    return MetricReading(change, kind, severe, is_saturated(shift.after, kind, unit), shift.is_recent, note)
 
 
 def _read_closely(metric: Metric, window: Window, budget: Budget) -> tuple[MetricData, list[TimeSeries]]:

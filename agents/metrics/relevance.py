@@ -21,7 +21,8 @@ def relevant_changes(
             continue
         unexplained = reading.saturated or not _follows_traffic(reading, readings)
         counts = change.is_trouble and unexplained and (reading.severe or (suspicious and not change.ended))
-        changes.append(change.model_copy(update={"is_trouble": counts}))
+        if counts or not reading.is_recent:
+            changes.append(change.model_copy(update={"is_trouble": counts}))
     return sorted(changes, key=lambda each: (not each.is_trouble, bool(each.ended), each.is_symptom, each.at))
 
 

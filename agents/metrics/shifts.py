@@ -12,6 +12,7 @@ FEWEST_POINTS = 8
 
 _FEWEST_BEFORE = 4  # points of baseline
 _SHORTEST_SHARE = 1 / 60  # of the series: a minute of an hour. Anything briefer is a spike.
+_RECENT_POINTS = 5
 _NOISE_MARGIN = 6  # times the baseline's typical deviation
 _CALM_MARGIN = 1.5  # times the spacing of repeats: after a calm this long, they are new and no cycle
 _MINOR = 1 / 3  # of its length: earlier excursions this short are no precedent for it
@@ -25,6 +26,7 @@ class Shift:
     at: float
     ended: float | None
     gradual: bool
+    is_recent: bool = False  # so recent that it may yet prove to be a spike
 
     @property
     def rose(self) -> bool:
@@ -41,7 +43,7 @@ def find_shifts(points: Points) -> list[Shift]:
     """At most one upward and one downward. A flat, noisy, sawtooth or periodic series has none."""
     if len(points) < FEWEST_POINTS:
         return []
-    return [shift for sign in (1, -1) if (shift := _shift(points, sign))]
+    return [shift for sign in (1, -1) if (shift := _shift(points, sign) or _recent_shift(points, sign))]
 
 
 def is_routine(shift: Shift, points: Points, history: Points) -> bool:
@@ -99,6 +101,19 @@ def _shift(points: Points, sign: int) -> Shift | None:
         before, after, sign * smooth[-1]
     )
     return Shift(before, after, points[onset][0], points[last][0] if is_over else None, gradual)
+
+
+def _recent_shift(points: Points, sign: int) -> Shift | None:
+    """An alarm may fire on its first high value. The last few count if far beyond all before them."""
+    raw = [sign * value for _, value in points]
+    usual = median(raw)
+    onset = _last_at_most(raw, (usual + raw[-1]) / 2, len(raw))
+    if not len(raw) - _RECENT_POINTS <= onset < len(raw) or onset < _FEWEST_BEFORE:
+        return None
+    after = median(raw[onset:])
+    if after - usual <= max(2 * (max(raw[:onset]) - usual), _NOISE_MARGIN * _deviation(raw)):
+        return None
+    return Shift(sign * usual, sign * after, points[onset][0], None, gradual=False, is_recent=True)
 
 
 def _onset(raw: Sequence[float], smooth: Sequence[float], halfway: int, a_fifth: float) -> int:

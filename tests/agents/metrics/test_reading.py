@@ -83,6 +83,16 @@ def test_a_healthy_shape_is_no_finding_wherever_the_window_cuts_it(shape):
         assert judged(metric("cpu", CPU, series), alerted=True) == [], phase
 
 
+@pytest.mark.parametrize(("step", "at"), [(15, 59.5), (60, 58), (60, 59), (300, 55)])
+def test_a_step_in_the_last_value_or_two_counts_only_under_an_alert(step, at):
+    one = metric("cpu", CPU, shaped(stepping(31, 98, at), 0.002, step=step))
+
+    assert [(format_change(each), minute_of(each.at)) for each in judged(one, alerted=True)] == [
+        ("31% → 98%", at)
+    ]
+    assert judged(one) == []
+
+
 def test_a_job_that_gets_stuck_is_told_from_its_usual_runs():
     series = shaped(lambda minute: 95 if minute % 10 < 2 or minute >= 40 else 10)
 
@@ -111,6 +121,7 @@ def test_a_crash_loop_that_begins_after_a_calm_is_one_change():
         ("rps", REQUESTS, 100, 50, False, False),
         ("rps", REQUESTS, 100, 0, True, True),
         ("p99", LATENCY, 0.08, 2.5, True, True),
+        ("p99_ms", "http_p99_ms", 2500, 80, False, False),
         ("p99", LATENCY, 0.01, 0.04, False, True),
         ("p99", LATENCY, 2.5, 0.08, False, False),
         ("failed", ERRORS, 0.001, 0.2, True, True),

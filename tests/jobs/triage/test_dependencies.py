@@ -261,6 +261,7 @@ def test_services_gives_each_one_s_sources_dependencies_owner_and_last_incident(
     rows = {each["name"]: each for each in runner.data("services")["services"]}
 
     assert rows["api"] == {
+        "metrics": [],
         "name": "api",
         "sources": [f"file:{own_home}/api.log"],
         "depends_on": ["db", "cache"],
