@@ -17,6 +17,7 @@ test-slow: .venv/development redis
 	scripts/install-test-model
 	scripts/install-test-kubernetes
 	scripts/install-test-prometheus
+	scripts/install-test-search
 	$(PYTEST) -m slow
 
 lint: .venv/development

@@ -10,6 +10,7 @@ from infra.core.redaction import use_key
 from tests.support.processes import RedisServer
 
 OURS = ("AWS_", "GEMMA_SRE_", "GOOGLE_", "KUBE", "SLACK_", "VLLM_", "LANGCHAIN_", "LANGSMITH_", "OPENAI_")
+OURS += ("ELASTICSEARCH_", "GRAFANA_", "KIBANA_", "LOKI_", "OPENSEARCH_")
 ALSO_OURS = {
     "GITHUB_TOKEN",
     "REDIS_URL",

@@ -28,6 +28,7 @@ from agents.parsing.severity import Severity, declared_level, http_status, sever
 from agents.parsing.skeletons import OUTCOME_MARK, SkeletonMaker, SkeletonProcess, Skeletons
 from agents.parsing.timestamps import MONTHS
 from agents.parsing.tracebacks import CONTEXT_LINES, Part, part_of, parts_of, root_exception, unfolded
+from infra.logsources.entries import split_fields
 
 Words = tuple[bytes, ...]
 
@@ -254,18 +255,24 @@ def _words(text: str) -> Words:
 
 def _message(text: str) -> str:
     """Of JSON or logfmt, the fields that say what happened, in one order, and a traceback's root."""
+    text, added = split_fields(text)
     if not any(mark in text for mark in _HAS_MESSAGE):
-        return text
+        telling = (pair for pair in _FIELD.findall(added) if _says_what_happened(pair[0]))
+        return " ".join([text, *chain.from_iterable(telling)]) if added else text
     rows = unfolded(text)
     root = root_exception(rows, parts_of(rows)) if len(rows) > 1 else None
     fields = [
         f"{key} {value[:300]}"
-        for key, value in sorted(_FIELD.findall(text))
-        if not _MESSAGE_FIELDS.isdisjoint(vocabulary.words_of(key)) and not (root and "\\n" in value)
+        for key, value in sorted(_FIELD.findall(text) + _FIELD.findall(added))
+        if _says_what_happened(key) and not (root and "\\n" in value)
     ]
     return " ".join(
         [text[: text.find("{")] if "{" in text else "", rows[root][:300] if root else "", *fields]
     )
+
+
+def _says_what_happened(key: str) -> bool:
+    return not _MESSAGE_FIELDS.isdisjoint(vocabulary.words_of(key))
 
 
 def _outcome(text: str) -> int:

@@ -13,3 +13,4 @@ class LogSample:
     events: list[LogEvent]  # oldest first, each once
     spans: list[Window]  # read in full at every level; in order, and apart
     coverage: SourceCoverage
+    partial: bool = False  # lines may be missing even within `spans`, as when a shard failed

@@ -30,6 +30,7 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
         ]
         return Assessment("failing", episode, earlier)
     unread = bool(logs) and max(logs, key=lambda log: log.end).cut_short
+    unread |= any(log.partial for log in logs)
     if over := [signal for signal in over if signal.conclusive and signal.kind != "steady_errors"]:
         episode = _latest_episode(over, signals)
         return Assessment("unknown" if unread or any(map(_ended_the_work, episode)) else "recovered", episode)

@@ -36,6 +36,7 @@ class LogSummary:
     watched_until: float | None = None  # a line written by then would have been read
     sample: LineSample = field(default_factory=LineSample)
     cut_short: bool = False  # its latest lines were not read
+    partial: bool = False  # lines may be missing from any time
 
     @property
     def start(self) -> float:
@@ -166,12 +167,21 @@ def summarise(log: StreamedLog | LogSample, window: Window | None, grep: str) ->
         spans = [Window(start, min(end, whole.end)) for start, end in log.spans if start <= whole.end]
         # Silence shows only in the span that holds the last line, once late lines have had their time.
         until = max((end for start, end in log.spans if start <= whole.end), default=whole.end)
-        watched_until = None if grep else until - Threshold.DELIVERY_SECONDS
+        watched_until = None if grep or log.partial else until - Threshold.DELIVERY_SECONDS
         spans = spans or [Window(whole.end, whole.end)]
         stopped = log.coverage.status not in ("complete", "sampled")
         cut_short = bool(stopped and window and until < window.end - Threshold.NEW_ERROR_SECONDS)
         return LogSummary(
-            log.coverage, True, spans, grouper.total, patterns, lines, watched_until, sample, cut_short
+            log.coverage,
+            True,
+            spans,
+            grouper.total,
+            patterns,
+            lines,
+            watched_until,
+            sample,
+            cut_short,
+            log.partial,
         )
     coverage = _coverage(log.name, read, failure)
     coverage.note = coverage.note or _caveat(

@@ -32,6 +32,8 @@ def describe(result: SamplingResult) -> SourceCoverage:
     if failure:
         status = _FAILURES.get(type(failure)) or ("cut_short" if lines else "failed")
         kept = f" What was read before that is kept: {_extent(result)}." if lines else ""
+        if lines and pager.partial:
+            status, kept = "cut_short", f" The {lines:,} lines that came are kept."
         return SourceCoverage(name=name, status=status, lines=lines, note=redact(f"{failure}{kept}"))
     if pager.left_out:
         note = redact(pager.left_out)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from agents.parsing.batch import Batch
 from agents.parsing.reader import LogReader, events, time_at
 from agents.sampling.pager import TICK, Pager, time_of
-from infra.core.errors import OverBudget, SourceError
+from infra.core.errors import OverBudget, SourceError, SourceUnreadable
 from infra.core.evidence import Finding
 from infra.core.redaction import MASK, SearchText, redact, unmasked_parts
 from infra.logsources.base import Budget, LogEvent, LogSource, QueriedLog, StreamedLog, Window
@@ -136,6 +136,8 @@ def _containing(source: LogSource, window: Window | None, text: str, requests: i
     except SourceError:
         yield from pager.events()[given:]
         raise
+    if pager.left_out:
+        raise SourceUnreadable(pager.left_out)
 
 
 def _near(source: LogSource, at: float | None, limit: int, failures: list[str]) -> Iterator[LogEvent]:

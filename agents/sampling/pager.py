@@ -7,13 +7,20 @@ from dataclasses import replace
 from statistics import median_low
 from typing import NamedTuple
 
-from infra.core.errors import QueryRejected
+from infra.core.errors import QueryRejected, SourceUnreadable
 from infra.core.redaction import SearchText
-from infra.logsources.base import Budget, LogEvent, LogQuery, QueriedLog, Window
+from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, QueriedLog, Window
 
 TICK = 1e-6  # the finest time that a service can be asked for
 
 _MIN_SEGMENT_LINES = 100  # a shorter page says too little about its moment, so the next is read with it
+
+
+class PartialPage(SourceUnreadable):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"{reason}, so some lines are missing.", "Check the server, or try a shorter --since."
+        )
 
 
 class Segment(NamedTuple):
@@ -39,7 +46,14 @@ class Pager:
     """Whatever a request brings is kept at once, so a failure loses nothing."""
 
     def __init__(
-        self, log: QueriedLog, window: Window, budget: Budget, containing: str = "", limit: int | None = None
+        self,
+        log: QueriedLog,
+        window: Window,
+        budget: Budget,
+        containing: str = "",
+        limit: int | None = None,
+        *,
+        tolerant: bool = False,  # reads on after a partial page, for a caller that then looks at `partial`
     ) -> None:
         self.log = log
         self.window = window
@@ -49,6 +63,8 @@ class Pager:
         self.segments: list[Segment] = []  # those read with nothing excluded
         self.left_out = ""
         self.whole = window  # as far as the source says
+        self.partial: PartialPage | None = None
+        self._tolerant = tolerant
         self._limit = limit
         self._by_time: dict[float, list[LogEvent]] = {}
         self._reverses: bool | None = None  # whether the service can read backwards, once known
@@ -147,6 +163,7 @@ class Pager:
                     return
             newest_first = query.newest_first and self._reverses is not False
             self._keep(page.events, served, newest_first)
+            self._check_whole(page, query)
             done = left if page.cursor is None else _covered(left, fresh, newest_first)
             if done and not query.excluding:
                 self._mark(done)
@@ -164,6 +181,12 @@ class Pager:
             if page.cursor is None:
                 return
             query = replace(query, cursor=page.cursor)
+
+    def _check_whole(self, page: LogPage, query: LogQuery) -> None:
+        if page.partial:
+            if query.excluding or not self._tolerant:
+                raise PartialPage(page.partial)
+            self.partial = PartialPage(page.partial)
 
     def _keep(self, events: list[LogEvent], served: dict[float, list[LogEvent]], newest_first: bool) -> None:
         """Queries overlap, and equal lines may share a time: keep as many as any one query gave."""

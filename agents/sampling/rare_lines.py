@@ -11,7 +11,8 @@ from agents.sampling.exclusions import Example, exclusion_for, shared_phrases
 from agents.sampling.pager import Pager, Segment, length, time_of
 from agents.sampling.signatures import SIGNATURE_CHARS, Signature, Signatures
 from infra.core.errors import SourceError
-from infra.logsources.base import Budget, Window
+from infra.logsources.base import Budget, LogEvent, Window
+from infra.logsources.entries import split_fields
 
 _COMMON = 4  # moments at which a kind was seen; a rarer one is never excluded
 _MOST_SIGNATURES = 600
@@ -83,16 +84,12 @@ class RareLineSearch:
             seen = self._seen.setdefault(signature, _Occurrences(at))
             seen.moments += at != seen.last
             seen.first, seen.last = min(seen.first, at), at
-            seen.examples[_COMMON:] = [event.text[:SIGNATURE_CHARS]]  # the first few, and the latest
+            seen.examples[_COMMON:] = [_message(event)]  # the first few, and the latest
         seconds = max(length(segment.window), 0.001)
         for signature, count in counts.items():
             if self._seen[signature].moments >= _COMMON:
                 self._seen[signature].rate = max(self._seen[signature].rate, (count - 1) / seconds)
-        odd = [
-            event.text[:SIGNATURE_CHARS]
-            for event in segment.events
-            if self._is_rare(self._signatures.of(event))
-        ]
+        odd = [_message(event) for event in segment.events if self._is_rare(self._signatures.of(event))]
         if len(odd) > max(len(segment.events) / 2, self._pager.page_lines / 4):
             self._learn_recurring(odd[:_STUDIED_LINES], len(odd) / seconds)
 
@@ -118,3 +115,9 @@ class RareLineSearch:
             if wanted and (phrase := exclusion_for(seen.examples, signature.trouble, signatures)):
                 rates[phrase] = seen.rate
         return tuple(sorted(rates, key=rates.__getitem__, reverse=True))
+
+
+def _message(event: LogEvent) -> str:
+    """The part that a service can exclude by: a document's other fields are not in its message."""
+    message, fields = split_fields(event.text)
+    return (message.partition("\n")[0] if fields else message)[:SIGNATURE_CHARS]

@@ -1,5 +1,6 @@
 """The plan for one queried log: all of it if the budget allows, else the parts that explain a failure."""
 
+import math
 from collections.abc import Callable
 
 from agents.parsing.sample import LogSample
@@ -23,7 +24,7 @@ _NEAR_PAGES = 4  # a shorter gap is read through, as halving it would save nothi
 class Sampler:
     def __init__(self, log: QueriedLog, window: Window, budget: Budget, grep: str = "") -> None:
         self.budget = budget
-        self._pager = Pager(log, window, budget)
+        self._pager = Pager(log, window, budget, tolerant=True)
         self._grep = grep
         self._signatures = Signatures()
         self._search: RareLineSearch | None = None
@@ -48,8 +49,9 @@ class Sampler:
         if pager.containing:  # the service also matched masked text, which even a count would give away
             wanted = SearchText(pager.containing)
             events = [event for event in events if wanted.is_in(event.text)]
-        result = SamplingResult(pager, len(events), total, self._onset, searched, self._failure)
-        return LogSample(events, pager.whole_spans(), describe(result))
+        failure = self._failure or pager.partial
+        result = SamplingResult(pager, len(events), total, self._onset, searched, failure)
+        return LogSample(events, pager.whole_spans(), describe(result), partial=bool(pager.partial))
 
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
@@ -63,7 +65,7 @@ class Sampler:
 
     def _read(self) -> None:
         if self._grep and self._pages_needed(max) > self._pager.pages_left / 3:
-            self._pager = Pager(self._pager.log, self._pager.window, self.budget, self._grep)
+            self._pager = Pager(self._pager.log, self._pager.window, self.budget, self._grep, tolerant=True)
             self._pager.probe(self._pager.window.start)
         self._read_tail()
         if self._read_whole():
@@ -188,7 +190,7 @@ class Sampler:
         """When a busy log stopped, if it did."""
         pager = self._pager
         while True:
-            last = max(time_of(segment.events[-1]) for segment in pager.segments if segment.events)
+            last = max((time_of(each.events[-1]) for each in pager.segments if each.events), default=math.inf)
             if pager.window.end - last <= LEAD_SECONDS:
                 return None
             gaps = pager.gaps(Window(last, pager.window.end))

@@ -48,6 +48,8 @@ def _read(source: LogSource) -> ProbeResult:
         now = time.time()
         query = LogQuery(Window(now - HOUR, now), newest_first=True, limit=1)
         page = source.fetch(query, Budget(_REQUESTS, _SECONDS))
+        if page.partial:
+            return ProbeResult("warning", f"{page.partial}, so some lines are missing.", "Check the server.")
         empty = "" if page.events or page.cursor else "has no line from the last hour"
     else:
         empty = "" if next(source.chunks(), None) else "is empty"

@@ -1,6 +1,7 @@
 """AWS clients with timeouts and bounded retries, and their failures in our words."""
 
 import base64
+import hashlib
 import os
 import re
 import time
@@ -12,7 +13,10 @@ from typing import Any
 import boto3
 import botocore.session
 from botocore import exceptions as boto
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
+from botocore.credentials import Credentials
 from botocore.loaders import create_loader
 
 from infra.clouds.reply_limit import limit_replies
@@ -61,10 +65,7 @@ def aws_client(
     connections: int = 10,
 ) -> Any:
     """Make it inside the job that uses it: an assumed role lasts an hour, and is not renewed."""
-    # Making one is slow, and a step needs several. Never across a fork, and soon with fresh credentials.
-    variables = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    cache_key = (os.getpid(), variables, time.monotonic() // _REUSE_SECONDS)
-    return _client(cache_key, service, region, role_arn, read_seconds, attempts, connections)
+    return _client(_cache_key(), service, region, role_arn, read_seconds, attempts, connections)
 
 
 @lru_cache(maxsize=16)
@@ -102,6 +103,36 @@ def eks_token(cluster: str, region: str | None, role_arn: str | None, profile: s
         )
         url = sts.generate_presigned_url("get_caller_identity", ExpiresIn=60, HttpMethod="GET")
     return "k8s-aws-v1." + base64.urlsafe_b64encode(url.encode()).decode().rstrip("=")
+
+
+def signed_headers(
+    method: str, url: str, body: bytes, service: str, region: str | None, role_arn: str | None
+) -> dict[str, str]:
+    """Signature Version 4, for a service that has no client here. OpenSearch Serverless needs the digest."""
+    credentials, region = _signing_keys(_cache_key(), region, role_arn)
+    request = AWSRequest(method, url, {"X-Amz-Content-SHA256": hashlib.sha256(body).hexdigest()}, body)
+    SigV4Auth(credentials, service, region).add_auth(request)
+    return dict(request.headers.items())
+
+
+@lru_cache(maxsize=16)
+def _signing_keys(_cache_key: Hashable, region: str | None, role_arn: str | None) -> tuple[Any, str]:
+    with aws_errors(f"assume the role {role_arn}" if role_arn else "sign the request"):
+        session = _session(region)
+        if not session.region_name:
+            raise boto.NoRegionError
+        if role_arn:
+            keys = _assume(session.client("sts", config=_config(READ_SECONDS, 1, 1)), role_arn)
+            return Credentials(*keys.values()), session.region_name
+        if (credentials := session.get_credentials()) is None:
+            raise boto.NoCredentialsError
+        return credentials.get_frozen_credentials(), session.region_name
+
+
+def _cache_key() -> Hashable:
+    """Signing in is slow, and a step needs it several times. Never across a fork, and soon done afresh."""
+    variables = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    return os.getpid(), variables, time.monotonic() // _REUSE_SECONDS
 
 
 def _config(read_seconds: float, attempts: int, connections: int) -> Config:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
+_URL = r"^https?://[^\s@?#]+$"
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -13,6 +15,16 @@ class Section(BaseModel):
 class Environment(Section):
     """Each field is the variable of the same name in capitals."""
 
+    elasticsearch_api_key: SecretStr | None = Field(
+        default=None, description="An Elasticsearch API key, encoded or as id:key."
+    )
+    elasticsearch_ca_cert_path: str | None = Field(
+        default=None,
+        description="The PEM file of a private authority that signed Elasticsearch's certificate.",
+    )
+    elasticsearch_url: SecretStr | None = Field(
+        default=None, description="Where elasticsearch: logs are read from. It may hold a user and password."
+    )
     gemma_sre_home: Path
     gemma_sre_cloud_run_invoker: str | None = Field(default=None, pattern=r"^[\w.+-]+@[\w.-]+$")
     gemma_sre_gcp_endpoint: str | None = None
@@ -28,8 +40,40 @@ class Environment(Section):
         None, description="Reads the deployments and commits of each service's repo."
     )
     google_cloud_project: str | None = None
+    grafana_loki_datasource: str | None = Field(
+        default=None, description="The uid of Loki's data source in Grafana, for links."
+    )
+    grafana_url: str | None = Field(
+        default=None, pattern=_URL, description="The Grafana that findings from Loki link to."
+    )
     hf_token: SecretStr | None = None
+    kibana_url: str | None = Field(
+        default=None, pattern=_URL, description="The Kibana that findings from Elasticsearch link to."
+    )
+    loki_addr: SecretStr | None = Field(default=None, description="Where loki: logs are read from.")
+    loki_bearer_token: SecretStr | None = Field(
+        default=None, description="A token for Loki, in place of a user and password."
+    )
+    loki_ca_cert_path: str | None = Field(
+        default=None, description="The PEM file of a private authority that signed Loki's certificate."
+    )
+    loki_org_id: str | None = Field(default=None, description="Loki's tenant, or several joined by |.")
+    loki_password: SecretStr | None = Field(default=None, description="The password of LOKI_USERNAME.")
+    loki_username: str | None = Field(default=None, description="The user for Loki.")
     model_name: str | None = None
+    opensearch_aws_service: Literal["es", "aoss", "none"] | None = Field(
+        default=None,
+        description="The service to sign requests for with AWS SigV4. By default, an AWS host's own.",
+    )
+    opensearch_ca_cert_path: str | None = Field(
+        default=None, description="The PEM file of a private authority that signed OpenSearch's certificate."
+    )
+    opensearch_dashboards_url: str | None = Field(
+        default=None, pattern=_URL, description="The Dashboards that findings from OpenSearch link to."
+    )
+    opensearch_url: SecretStr | None = Field(
+        default=None, description="Where opensearch: logs are read from. It may hold a user and password."
+    )
     port: int | None = Field(default=None, ge=1, le=65_535)
     prometheus_url: SecretStr | None = Field(
         default=None,

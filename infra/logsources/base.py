@@ -122,6 +122,7 @@ class LogPage:
     cursor: str | None  # None once the query is exhausted; a page may be empty and still have one
     left_out: str = ""  # from a source that sets its own bounds: what it did not read, and why
     whole: Window | None = None  # and the time for which it has every line
+    partial: str = ""  # why any of its lines may be missing, as when a shard failed: a sentence with no stop
 
 
 @runtime_checkable
@@ -150,7 +151,10 @@ class CountedLog(Protocol):
     """A queried log that can count lines without sending them."""
 
     def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
-        """The lines with any of `words`. None if it cannot say, or `size` bytes are too many to scan."""
+        """The lines with any of `words`. None if it cannot say, or `size` bytes are too many to scan.
+
+        The count of a single text is exact. That of several may go by whole words.
+        """
 
 
 LogSource = StreamedLog | QueriedLog

@@ -1,12 +1,16 @@
 """A Cloud Logging entry, as the REST API and `gcloud logging read` give it, as a LogEvent."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from infra.logsources.base import LogEvent
 
+FIELDS_MARK = " | "  # between a document's message and the fields that documents.py writes after it
+
+_ADDED_FIELDS = re.compile(rf"{re.escape(FIELDS_MARK)}(?=[\w.@-]+=)(.*)")
 _INSTANCE_LABELS = ("instanceId", "instance_id", "pod_name", "container_name")
 _DOCKER_FIELDS = {"container", "instance"}  # which Docker's gcplogs driver puts around every line
 _REQUEST_FIELDS = ("requestMethod", "requestUrl", "status", "latency")
@@ -40,6 +44,12 @@ def json_line(fields: Mapping[str, Any]) -> str:
     leading = {key: fields[key] for key in _LEADING_KEYS if key in fields}
     rest = {key: value for key, value in fields.items() if key not in leading}
     return "{" + ",".join(_ENCODER.encode(part)[1:-1] for part in (leading, rest) if part) + "}"
+
+
+def split_fields(text: str) -> tuple[str, str]:
+    """An event's text without the fields written after its message, and those fields."""
+    found = _ADDED_FIELDS.search(text) if FIELDS_MARK in text else None
+    return (text[: found.start()] + text[found.end() :], found[1]) if found else (text, "")
 
 
 def _payload(entry: Mapping[str, Any]) -> str:

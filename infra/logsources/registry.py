@@ -3,6 +3,7 @@
 Modules are named here and imported on first use, because their SDKs take seconds to load.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -23,12 +24,17 @@ SCHEMES = {
     "gcp": Scheme("infra.logsources.cloud_logging", "project"),
     "k8s": Scheme("infra.logsources.kubernetes"),
     "file": Scheme("infra.logsources.files"),
+    "opensearch": Scheme("infra.logsources.opensearch"),
+    "elasticsearch": Scheme("infra.logsources.opensearch"),
+    "loki": Scheme("infra.logsources.loki"),
 }
 
 
 def check_address(text: str) -> str:
     """For the configuration. Raises ValueError."""
     scheme, _, target = text.partition(":")
+    if re.match(r"(?i)(?:\w+:\s*)?https?://", text):  # not repeated, as it may hold a password
+        raise ValueError("a log source is no URL; a server's goes in a variable, such as OPENSEARCH_URL")
     if scheme not in SCHEMES or not target.strip():
         raise ValueError(f"{text!r} is not a log source; start it with one of {_known()} and say which log")
     return text

@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
+from agents.parsing.reader import events
 from agents.ranking.engine import analyse
 from infra.core.evidence import Evidence
 from infra.logsources.base import Window
@@ -44,3 +46,12 @@ def recordings() -> list[Recording]:
         Recording(name, lzma.decompress((FOLDER / f"{name}.log.xz").read_bytes()), **labels)
         for name, labels in json.loads((FOLDER / "cases.json").read_text()).items()
     ]
+
+
+def shipped(log: bytes, window: Window) -> list[tuple[float, str]]:
+    """Each line as it was written, with the time that a shipper would have given it."""
+    lines = log.decode(errors="replace").removesuffix("\n").split("\n")
+    times = list(accumulate((event.at or window.end for event in events(BytesLog("", log))), max))
+    assert len(times) == len(lines)
+    # Loki orders by time alone, and a shipper's clock moves on from line to line.
+    return [(at + index * 1e-6, line) for index, (at, line) in enumerate(zip(times, lines, strict=True))]

@@ -14,7 +14,7 @@ from tests.support.bot import configure, shell
 from tests.support.outage import CAUSE, as_text, outage
 
 ROOT = Path(__file__).parents[3]
-UNKNOWN = LogRef("loki", '{app="checkout"}')
+UNKNOWN = LogRef("splunk", "index=checkout")
 
 # This module is also the whole of a log source.
 preloaded = []
@@ -58,7 +58,7 @@ def test_an_unknown_scheme_in_the_configuration_is_named_with_the_known_ones():
 
 
 def test_an_unknown_scheme_is_an_error_and_not_some_other_source():
-    with pytest.raises(ConfigError, match=r"I cannot read loki:.* knows only .*cloudwatch:"):
+    with pytest.raises(ConfigError, match=r"I cannot read splunk:.* knows only .*cloudwatch:"):
         registry.open_log(UNKNOWN, None)
 
 

@@ -181,13 +181,13 @@ def test_a_stored_log_source_of_an_unknown_kind_is_named_and_no_other_is_asked(s
     _, reply = triaged(system, system.service())
     system.settle()
     triage = system.store.get(Triage, reply.buttons["Check again"]["value"])
-    triage.discovered = [LogRef("loki", '{app="checkout"}', project=system.cloud_logging.project)]
+    triage.discovered = [LogRef("splunk", "index=checkout", project=system.cloud_logging.project)]
     system.store.put(triage, 3600)
     calls = len(system.cloud_logging.calls)
 
     system.slack.click(reply, "Check again")
 
-    assert "upgrade every process" in system.slack.reply("I cannot read loki:").visible
+    assert "upgrade every process" in system.slack.reply("I cannot read splunk:").visible
     assert len(system.cloud_logging.calls) == calls
 
 
