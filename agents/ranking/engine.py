@@ -21,10 +21,11 @@ from agents.ranking.explain.episode import explain
 from agents.ranking.explain.excerpt import excerpt
 from agents.ranking.judge import Assessment, judge
 from agents.ranking.overview import chronic, timeline
+from agents.ranking.pods import Verdict, with_pod_state
 from agents.ranking.summary import LogSummary, summarise
 from infra.core.evidence import MAX_FINDING_CHARS, MAX_FINDINGS, Coverage, Evidence, Finding, MetricChange
 from infra.core.redaction import redact
-from infra.logsources.base import StreamedLog, Window
+from infra.logsources.base import PodState, StreamedLog, Window
 
 _ALL_FINDINGS_CHARS = 7900  # about 2,000 tokens
 _LEAST_ROOM = 1100
@@ -74,7 +75,11 @@ def evidence_of(summaries: list[LogSummary], alert: AlertText) -> Evidence:
 
 
 def analyse_service(
-    name: str, summaries: list[LogSummary], alert: AlertText, link: Linker = lambda finding: None
+    name: str,
+    summaries: list[LogSummary],
+    alert: AlertText,
+    link: Linker = lambda finding: None,
+    pods: Sequence[tuple[str, PodState]] = (),
 ) -> ServiceAnalysis:
     timed = [log for log in summaries if log.total and log.timed]
     # Logs with no timestamps cannot be lined up with any other.
@@ -85,17 +90,19 @@ def analyse_service(
     explained = [explain(group, assessment, alert) for assessment, group in judged]
     (assessment, group), (candidates, onset) = judged[0], explained[0]
     ranked = [candidate for each, _ in explained for candidate in each]
+    signals = [signal for _, each in detected for signal in each]
+    from_logs = Verdict(assessment, ranked, onset if group is timed else None, signals)
+    assessment, ranked, began, signals = with_pod_state(from_logs, pods, alert)
     evidence = Evidence(
         state=assessment.state,
         findings=findings_of([(name, link, candidate) for candidate in distinct(ranked)[:MAX_FINDINGS]]),
         coverage=coverage_of(summaries),
-        onset=moment(onset) if group is timed else None,
+        onset=moment(began),
         chronic=chronic(group, candidates, onset),
         timeline=timeline(timed, candidates) if timed else None,
-        affected=affected(assessment.episode),
+        affected=affected(from_logs.assessment.episode),
         cause_service=name if name and assessment.state == "failing" else None,
     )
-    signals = [signal for _, each in detected for signal in each]
     return ServiceAnalysis(name, summaries, signals, assessment, ranked, evidence, link)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,17 @@ from agents.ranking.summary import summarise
 from agents.sampling.sampler import Sampler
 from infra.core.evidence import Evidence, Finding
 from infra.core.redaction import redact
-from infra.logsources.base import Budget, LogSource, QueriedLog, Window
+from infra.logsources.base import (
+    POD_STREAM,
+    Budget,
+    LogSource,
+    PodProblem,
+    PodSource,
+    PodState,
+    QueriedLog,
+    StreamedLog,
+    Window,
+)
 
 REQUESTS = 36  # for one triage; stopping a query and asking what changed can make it 40
 SECONDS = 75  # long enough to wait out another triage's minute of quota
@@ -67,9 +78,29 @@ def _read(
             for source, log in zip(sources, logs, strict=True)
             if isinstance(source, QueriedLog) and isinstance(log, LogSample)
         ]
-        summaries = [summarise(log, window, grep) for log in logs]
-        analyses.append(analyse_service(name, summaries, AlertText(alert), partial(_link, sampled)))
+        summaries = [summarise(_own_lines(*each), window, grep) for each in zip(sources, logs, strict=True)]
+        link, pods = partial(_link, sampled), _pod_states(sources, grep)
+        analyses.append(analyse_service(name, summaries, AlertText(alert), link, pods))
     return analyses
+
+
+def _own_lines(source: LogSource, log: StreamedLog | LogSample) -> StreamedLog | LogSample:
+    """Read as log lines, an old restart or a stale event would pass for the service's last words."""
+    if isinstance(source, PodSource) and isinstance(log, LogSample):
+        return replace(log, events=[event for event in log.events if event.stream != POD_STREAM])
+    return log
+
+
+def _pod_states(sources: Sequence[LogSource], grep: str) -> list[tuple[str, PodState]]:
+    def wanted(problem: PodProblem) -> bool:
+        return grep.casefold() in redact("\n".join(problem.lines)).casefold()
+
+    states = [(each.name, each.pod_state()) for each in sources if isinstance(each, PodSource)]
+    return [
+        (name, state._replace(problems=list(filter(wanted, state.problems))))
+        for name, state in states
+        if state
+    ]
 
 
 def _sample(logs: list[QueriedLog], window: Window | None, grep: str, limits: _Limits) -> list[LogSample]:

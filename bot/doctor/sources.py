@@ -8,7 +8,7 @@ from bot.doctor.probes import Probe, ProbeResult
 from infra.changes.base import ChangeFeed, CheckedFeed, IncompleteRead
 from infra.core.errors import GemmaError
 from infra.core.records import HOUR, MINUTE
-from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, QueriedLog, Window
+from infra.logsources.base import Budget, LogQuery, LogRef, LogSource, PodSource, QueriedLog, Window
 from infra.logsources.registry import describe
 from jobs.runtime.context import Context
 
@@ -50,6 +50,10 @@ def _read(source: LogSource) -> ProbeResult:
         page = source.fetch(query, Budget(_REQUESTS, _SECONDS))
         if page.partial:
             return ProbeResult("warning", f"{page.partial}, so some lines are missing.", "Check the server.")
+        if isinstance(source, PodSource) and (state := source.pod_state()) and state.missing:
+            return ProbeResult(
+                "warning", f"Its logs can be read. {state.missing.cause}", state.missing.fix or "Try again."
+            )
         empty = "" if page.events or page.cursor else "has no line from the last hour"
     else:
         empty = "" if next(source.chunks(), None) else "is empty"

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from infra.core.environment import Environment
-from infra.core.errors import OverBudget
+from infra.core.errors import GemmaError, OverBudget
 
 
 class Budget:
@@ -155,6 +155,35 @@ class CountedLog(Protocol):
 
         The count of a single text is exact. That of several may go by whole words.
         """
+
+
+POD_STREAM = "events"  # of the lines that a source makes from its pods' state, so that a search finds them
+
+
+@dataclass(frozen=True)
+class PodProblem:
+    lines: tuple[str, ...]  # the first is its headline
+    start: float
+    end: float
+    role: Literal["cause", "symptom", "other"]  # a cause needs no log to explain it
+    ongoing: bool
+    conclusive: bool  # it means trouble even with no alert
+    pods: tuple[str, ...] = ()
+
+
+class PodState(NamedTuple):
+    ready: int
+    total: int
+    problems: list[PodProblem]
+    missing: GemmaError | None = None  # why their events were not read
+
+
+@runtime_checkable
+class PodSource(Protocol):
+    """A queried log that also knows the state of the pods which write it."""
+
+    def pod_state(self) -> PodState | None:
+        """As found by the last `fetch`. It calls nothing."""
 
 
 LogSource = StreamedLog | QueriedLog

@@ -1,5 +1,6 @@
-"""Pod logs and events, straight from a cluster's API."""
+"""Pods' logs, state and events, straight from a cluster's API."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +18,17 @@ from infra.core.errors import (
     SourceUnreadable,
 )
 from infra.core.records import Json
-from infra.logsources.base import Budget, LogEvent, LogPage, LogQuery, LogRef, SourceContext, Window
+from infra.logsources.base import (
+    POD_STREAM,
+    Budget,
+    LogEvent,
+    LogPage,
+    LogQuery,
+    LogRef,
+    PodState,
+    SourceContext,
+    Window,
+)
 from infra.logsources.kubernetes_containers import (
     ContainerLines,
     ContainerLog,
@@ -26,6 +37,7 @@ from infra.logsources.kubernetes_containers import (
     is_recent,
     terminations,
 )
+from infra.logsources.kubernetes_pods import pod_state
 from infra.logsources.kubernetes_workloads import Workload
 
 MAX_CONTAINERS = 24
@@ -60,6 +72,7 @@ class KubernetesLog:
     def __init__(self, ref: LogRef) -> None:
         self._ref = ref
         self._snapshot: _Snapshot | None = None
+        self._state: PodState | None = None
 
     @property
     def name(self) -> str:
@@ -71,7 +84,7 @@ class KubernetesLog:
             budget.require()
             budget.charge()
             try:
-                snapshot = self._snapshot = _read(Workload.parse(self._ref.target), query.window, budget)
+                snapshot = self._snapshot = self._read(query.window, budget)
             except GemmaError as error:
                 raise _as_source_error(error) from error.__cause__
         events = [each for each in snapshot.events if start <= (each.at or 0) <= end]
@@ -83,17 +96,29 @@ class KubernetesLog:
     def link(self, window: Window, containing: str = "") -> str | None:
         return None
 
+    def pod_state(self) -> PodState | None:
+        return self._state
 
-def _read(workload: Workload, window: Window, budget: Budget) -> _Snapshot:
-    snapshot, pods = _Snapshot(window), workload.find().pods
-    _add_logs(snapshot, workload.cluster, pods, budget)
-    snapshot.events += [each for pod in pods for each in terminations(pod)]
-    try:
-        snapshot.events += workload.events(pods)
-    except GemmaError as error:
-        snapshot.notes.append(f"Its events are missing. {error}")
-    snapshot.events.sort(key=lambda event: event.at or 0)
-    return snapshot
+    def _read(self, window: Window, budget: Budget) -> _Snapshot:
+        workload, snapshot, events = Workload.parse(self._ref.target), _Snapshot(window), []
+        found, now, missing = workload.find(), min(window.end, time.time()), None
+        try:
+            events = list(workload.events(found.pods))
+        except GemmaError as error:
+            snapshot.notes.append(f"Its events are missing. {error}")
+            missing = error
+        # Before the logs, so that it stands if they are refused.
+        self._state = pod_state(found, events, Window(window.start, now))._replace(missing=missing)
+        _add_logs(snapshot, workload.cluster, found.pods, budget)
+        snapshot.events += [each for pod in found.pods for each in terminations(pod)]
+        snapshot.events += [line for event in events for line in event.as_lines()]
+        snapshot.events += [
+            LogEvent(now, each.lines[0], POD_STREAM, "ERROR")
+            for each in self._state.problems
+            if each.ongoing and each.conclusive
+        ]
+        snapshot.events.sort(key=lambda event: event.at or 0)
+        return snapshot
 
 
 def _add_logs(snapshot: _Snapshot, cluster: Cluster, pods: list[Json], budget: Budget) -> None:

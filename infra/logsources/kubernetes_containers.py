@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.records import Json
-from infra.logsources.base import LogEvent, Window
+from infra.logsources.base import POD_STREAM, LogEvent, Window
 
 _RECENT_SECONDS = 120
 
@@ -76,7 +76,7 @@ def is_recent(window: Window) -> bool:
 def container_logs(pod: Json, window: Window) -> Iterator[ContainerLog]:
     """Those that ran during the window."""
     name = name_of(pod)
-    if not (statuses := _statuses(pod)) and field(pod, "spec.nodeName"):
+    if not (statuses := statuses_of(pod)) and field(pod, "spec.nodeName"):
         yield from (ContainerLog(name, each["name"], False, 2) for each in field(pod, "spec.containers", []))
     for status in statuses:
         state, last = field(status, "state", {}), field(status, "lastState.terminated")
@@ -93,16 +93,19 @@ def container_logs(pod: Json, window: Window) -> Iterator[ContainerLog]:
 
 def terminations(pod: Json) -> Iterator[LogEvent]:
     """A process that is killed, as for its memory, logs nothing of it, and there is no event either."""
-    for status in _statuses(pod):
+    for status in statuses_of(pod):
         for ended in (field(status, "lastState.terminated"), field(status, "state.terminated")):
             if ended and ended.get("exitCode") and (at := time_at(ended, "finishedAt")):
-                how = f"{ended.get('reason', 'Error')} (exit code {ended['exitCode']})"
-                text = f"Container {status['name']} of pod/{name_of(pod)} terminated: {how}"
+                text = f"Container {status['name']} of pod/{name_of(pod)} terminated: {ending_of(ended)}"
                 # The time is cut to the second, and the container's last words must come before it.
-                yield LogEvent(min(at.timestamp() + 0.999, time.time()), text, "events", "ERROR")
+                yield LogEvent(min(at.timestamp() + 0.999, time.time()), text, POD_STREAM, "ERROR")
 
 
-def _statuses(pod: Json) -> list[Json]:
+def ending_of(ended: Json) -> str:
+    return f"{ended.get('reason', 'Error')} (exit code {ended.get('exitCode', 0)})"
+
+
+def statuses_of(pod: Json) -> list[Json]:
     return [*field(pod, "status.containerStatuses", []), *field(pod, "status.initContainerStatuses", [])]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from infra.clouds.kubernetes import Cluster, field, name_of, time_at
 from infra.core.errors import SourceMissing
 from infra.core.records import Json
-from infra.logsources.base import LogEvent
+from infra.logsources.base import POD_STREAM, LogEvent
 
 _KINDS = {
     "deployment": "Deployment",
@@ -24,6 +24,28 @@ _LONG_RUNNING = ("Deployment", "StatefulSet", "DaemonSet")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of the suffixes that controllers add
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+
+
+class ClusterEvent(NamedTuple):
+    """One that repeats keeps only its first and last times."""
+
+    type: str
+    reason: str
+    subject: str  # pod/NAME
+    uid: str  # of the subject
+    message: str
+    first: float
+    last: float
+    times: int
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.reason} {self.subject}: {self.message}"
+
+    def as_lines(self) -> Iterator[LogEvent]:
+        level = "WARNING" if self.type == "Warning" else "INFO"
+        yield LogEvent(self.first, str(self), POD_STREAM, level)
+        if self.last != self.first:
+            yield LogEvent(self.last, f"{self} (x{self.times})", POD_STREAM, level)
 
 
 class Found(NamedTuple):
@@ -71,7 +93,7 @@ class Workload:
                 return Found(manifest, selector, self.cluster.find("Pod", selector))
         raise self._missing(f"{' or '.join(self.kinds)} {self.name}")
 
-    def events(self, pods: list[Json]) -> Iterator[LogEvent]:
+    def events(self, pods: list[Json]) -> Iterator[ClusterEvent]:
         """Also those of its controllers and of pods that are gone, which only their names connect."""
         owners = {self.name, *map(_workload_of, pods)} - {""}
         suffixes = rf"(-{_GENERATED}{{6,10}})?(-{_GENERATED}{{5}}|-\d+)?"
@@ -80,7 +102,7 @@ class Workload:
         for event in self.cluster.find("Event"):
             subject = field(event, "involvedObject.name", "")
             if subject in names or (subject and self.kinds != ("Pod",) and related.fullmatch(subject)):
-                yield from _as_lines(event)
+                yield _parsed(event)
 
     def _missing(self, what: str) -> SourceMissing:
         namespace = self.cluster.namespace
@@ -107,17 +129,17 @@ def _workload_of(pod: Json) -> str:
     return str(owner).removesuffix(f"-{field(pod, 'metadata.labels.pod-template-hash')}")
 
 
-def _as_lines(event: Json) -> Iterator[LogEvent]:
-    """An event that repeats keeps only its first and last times."""
-    subject = f"{field(event, 'involvedObject.kind', '').lower()}/{field(event, 'involvedObject.name')}"
-    kind, message = event.get("type", "Normal"), " ".join(event.get("message", "").split())
-    text = f"{kind} {event.get('reason', '')} {subject}: {message}"
-    level = "WARNING" if kind == "Warning" else "INFO"
+def _parsed(event: Json) -> ClusterEvent:
     first = time_at(event, "firstTimestamp") or time_at(event, "eventTime")
     first = first or time_at(event, "metadata.creationTimestamp")
-    last = time_at(event, "series.lastObservedTime") or time_at(event, "lastTimestamp")
-    if first:
-        yield LogEvent(first.timestamp(), text, "events", level)
-    if last and last != first:
-        count = field(event, "series.count") or event.get("count", 2)
-        yield LogEvent(last.timestamp(), f"{text} (x{count})", "events", level)
+    last = time_at(event, "series.lastObservedTime") or time_at(event, "lastTimestamp") or first
+    return ClusterEvent(
+        type=event.get("type", "Normal"),
+        reason=event.get("reason", ""),
+        subject=f"{field(event, 'involvedObject.kind', '').lower()}/{field(event, 'involvedObject.name')}",
+        uid=field(event, "involvedObject.uid", ""),
+        message=" ".join(event.get("message", "").split()),
+        first=first.timestamp() if first else 0,
+        last=last.timestamp() if last else 0,
+        times=field(event, "series.count") or event.get("count", 2),
+    )

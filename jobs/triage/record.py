@@ -110,7 +110,7 @@ class Triage(Record):
     def was_read(self) -> bool:
         coverage = self.evidence.coverage
         opened = any(source.status not in _FAILED_STATUSES for source in coverage.sources)
-        return opened or coverage.lines > 0 or self.metrics_read > 0
+        return opened or coverage.lines > 0 or self.metrics_read > 0 or self.evidence.shows_trouble
 
     @property
     def is_reading(self) -> bool:

@@ -9,7 +9,15 @@ from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 
 SignalKind = Literal[
-    "errors", "steady_errors", "new_error", "slowness", "steady_slowness", "silence", "crash_loop", "exit"
+    "errors",
+    "steady_errors",
+    "new_error",
+    "slowness",
+    "steady_slowness",
+    "silence",
+    "crash_loop",
+    "exit",
+    "pods",
 ]
 
 
