@@ -91,7 +91,7 @@ def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
         command, args = parse(COMMANDS, split_message(text))
         if _only_looks_like(command, args, text):
             raise UsageError("It is in plain words, such as: incidents keep happening, why?")
-        if not uploads or (text and (command is not LOGS or "service" in args)):
+        if not uploads or (text and (command.name != LOGS.name or "service" in args)):
             return command.name, args
         return triage_of_uploads(uploads, args.get("alert", ""), args.get("no_model", False))
     if uploads:

@@ -1,5 +1,7 @@
 """The command table, in the order that `help` lists it. Only this module imports every feature."""
 
+from dataclasses import replace
+
 from jobs.benchmark.command import BENCHMARK
 from jobs.benchmark.compare import COMPARE, COMPARE_ANSWERS
 from jobs.benchmark.control import cancel_run
@@ -34,9 +36,10 @@ from jobs.questions.ask import ASK
 from jobs.questions.check import CHECK
 from jobs.questions.direct import DIRECT_ANSWER
 from jobs.questions.grep import GREP
-from jobs.questions.in_thread import about_the_thread
+from jobs.questions.in_thread import about_the_thread, thread_help
 from jobs.questions.thread import QUESTION
 from jobs.runtime.audit import AUDIT
+from jobs.runtime.command import Command, Group
 from jobs.runtime.help import HELP
 from jobs.runtime.retries import RETRY
 from jobs.triage.chart import CHART
@@ -46,33 +49,29 @@ from jobs.triage.feedback import HELPFUL, WRONG
 from jobs.triage.forwarded import FORWARDED
 from jobs.triage.pipeline import DIAGNOSE, OVERDUE
 
+
+def _group(group: Group, *commands: Command) -> list[Command]:
+    """The first one's example stands for them all."""
+    return [replace(command, group=group) for command in commands]
+
+
 _ROWS = (
-    LOGS,
-    SERVICES,
-    GREP,
-    CHECK,
-    ASK,
-    INCIDENTS,
-    ACK,
-    RESOLVE,
-    REPORT,
-    MUTE,
-    *map(about_the_thread, (status_command(pending_changes), HEALTH, METRICS, *CHANGES)),
-    APPROVE.after(approve_request),
-    REJECT.after(reject_request),
-    about_the_thread(CANCEL.after(cancel_run).after(cancel_request), "id"),
-    CONFIG,
-    about_the_thread(BENCHMARK),
-    COMPARE,
-    FIT,
-    COST,
-    QUOTA,
-    QUOTA_REQUEST,
-    MODELS,
-    MODELS_COPY,
-    TOKEN,
-    AUDIT,
-    HELP,
+    *_group("Find the cause", LOGS, GREP, CHECK, SERVICES, ASK),
+    *_group("Work an incident", RESOLVE, ACK, MUTE, INCIDENTS, REPORT),
+    *_group(
+        "Run the model",
+        *map(about_the_thread, (status_command(pending_changes), HEALTH, METRICS, *CHANGES)),
+        CONFIG,
+    ),
+    *_group(
+        "Approve changes",
+        APPROVE.after(approve_request),
+        REJECT.after(reject_request),
+        about_the_thread(CANCEL.after(cancel_run).after(cancel_request), "id"),
+        AUDIT,
+    ),
+    *_group("Plan capacity", FIT, COST, about_the_thread(BENCHMARK), COMPARE, QUOTA, QUOTA_REQUEST),
+    *_group("Other", HELP.after(thread_help), MODELS, MODELS_COPY, TOKEN),
     # Sent by events, buttons and timers
     ALERT,
     DIAGNOSE,

@@ -38,6 +38,7 @@ os.environ.update(
     AWS_ENDPOINT_URL_SERVICE_QUOTAS=NOBODY_LISTENS,  # every plan asks, whatever stand-in a test has
     GEMMA_SRE_GCP_ENDPOINT=NOBODY_LISTENS,
     GITHUB_API_URL=NOBODY_LISTENS,
+    GEMMA_SRE_PROGRESS_AFTER="0",  # or a busy machine would add messages that tests count
     KUBECONFIG=os.devnull,
     NO_GCE_CHECK="true",
     TZ="UTC",  # which is the zone of a file's times, where they name none

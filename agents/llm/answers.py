@@ -9,7 +9,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from agents.llm import prompts
-from agents.llm.citations import invents_fact, invents_in_advice, shares_words
+from agents.llm.citations import (
+    claims_action,
+    echoes,
+    invents_fact,
+    invents_in_advice,
+    says_nothing,
+    shares_words,
+)
 from agents.llm.completion import (
     Cites,
     ask_fitted,
@@ -36,6 +43,7 @@ MAX_MESSAGE_CHARS = 600
 OUTPUT_TOKENS = 512
 NO_LOOKUP = "none"
 UNSUPPORTED = "I have no answer that the logs support."
+NO_ANSWER = "The model gave no answer."
 
 # Not after a list's number or "e.g.", nor inside a quotation.
 _SENTENCE_END = re.compile(r'(?m)((?<=[.!?])(?<!^\d\.)(?<!e\.g\.) +(?=(?:[^"\n]*"[^"\n]*")*[^"\n]*$)|\n+)')
@@ -68,7 +76,7 @@ class Answer:
     text: str
     cites: list[str]  # ids of observations, checked by code
     lookups: list[LookupCall]  # those that ran, in order
-    dropped: int = 0  # sentences removed because nothing that the model was shown supports them
+    dropped: int = 0  # sentences removed: invented, echoed, or claiming an action
 
 
 class _Reply(BaseModel):
@@ -102,11 +110,17 @@ def answer(
     diagnosis: Diagnosis | None,
     lookups: Sequence[Lookup],
     changes: Sequence[Change] = (),
+    first: Sequence[tuple[str, str]] = (),
 ) -> Answer:
-    """At most four calls, and one where there are no look-ups. Raises ModelError."""
+    """At most four calls, and one where there are no look-ups. Raises ModelError.
+
+    `first` are look-ups to make unasked, each with its argument.
+    """
     session = _Session(
         question, thread, evidence, diagnosis, observations(evidence, changes) if evidence else []
     )
+    for name, argument in first:
+        _look_up(session, lookups, name, argument)
     for _ in range(MAX_LOOKUPS if lookups else 0):
         reply = _ask(model, session, lookups)
         if reply.lookup and reply.lookup != NO_LOOKUP:
@@ -222,24 +236,29 @@ def _checked(reply: _Reply, session: _Session) -> Answer:
     text = clip(redact(reply.answer or "").strip(), MAX_ANSWER_CHARS)
     if not text:
         raise ModelBadReply("The model's answer was empty.", "Ask again, in other words.")
-    if session.evidence is None and not session.calls:  # a general question: nothing to check against
-        return Answer(text, [], [])
-    text, dropped = _supported_part(text, _all_shown(session))
+    text, dropped = _supported_part(text, session)
+    if says_nothing(text):
+        return Answer(UNSUPPORTED if session.observed else NO_ANSWER, [], session.calls, dropped)
     named, listed = OBSERVATION_ID.findall(text), OBSERVATION_ID.findall(" ".join(reply.cites).upper())
     cites = [
         each.id
         for each in session.observed
         if each.id in named or (each.id in listed and shares_words(text, each.text))
     ]
-    return Answer(text or UNSUPPORTED, cites, session.calls, dropped)
+    return Answer(text, cites, session.calls, dropped)
 
 
-def _supported_part(text: str, source: str) -> tuple[str, int]:
+def _supported_part(text: str, session: _Session) -> tuple[str, int]:
+    """A general question has nothing to check its facts against."""
+    source, observed = _all_shown(session), "\n".join(each.text for each in session.observed)
+    checks_facts = session.evidence is not None or bool(session.calls)
     pieces = [*_SENTENCE_END.split(text), ""]
     kept, dropped = [], 0
     for sentence, gap in zip(pieces[::2], pieces[1::2], strict=True):
         invents = invents_in_advice if _ADVICE.search(sentence) else invents_fact
-        if invents(re.sub(r"^\d+[.)] ", "", sentence), source):
+        said = re.sub(r"^(?:\d+[.)]|Question:) ", "", sentence)
+        is_echo = echoes(said, session.question) or echoes(said, prompts.INSTRUCTIONS)
+        if is_echo or claims_action(said, observed) or (checks_facts and invents(said, source)):
             dropped += 1
         else:
             kept.append(sentence + gap)

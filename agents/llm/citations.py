@@ -54,6 +54,51 @@ _ALIKE = (
     "unavailable down outage 502 503 refused",
 )
 
+# Stems of what only a person or a tool can do.
+_DEEDS = (
+    "pag|restart|reboot|roll|revert|deploy|redeploy|scal|notifi|notify|escalat|contact|alert|email|messag"
+    "|ping|call|inform|fix|resolv|clos|mut|silenc|acknowledg|open|fil|creat|updat|chang|increas|rais|lower"
+    "|reduc|kill|stopp?|start|delet|remov|disabl|enabl|appli|apply|patch|trigger|schedul|assign|rotat|flush"
+    "|clear|drain|initiat|submitt?|post|reach|bump|restor|block|add|execut|ask"
+)
+_AGENT = r"\b(?:I|we)(?:['’](?:ve|ll|m|re)| (?:have|had|am|are|will|shall)| am going to|['’]m going to)?"
+_ADVERBS = r"(?: (?:just|now|also|already|successfully|then|immediately|gone ahead and|went ahead and))*"
+_ACTION = re.compile(
+    rf"(?i){_AGENT}{_ADVERBS} (?:(?:{_DEEDS})(?:ed|ing)|sent|told|ran|set|reset|took|taken|made|shut)\b"
+    r"(?! (?:sure|through|no|nothing|a (?:look|search)|the (?:logs?|findings?))\b)"
+    rf"|(?:\bI(?:['’]ll| will|(?: am|['’]m) going to)|^let me){_ADVERBS} "
+    rf"(?:(?:{_DEEDS})e?|send|tell|run|set)\b"
+    r"|\b(?:team|on-?call|owner|engineers?|DBAs?)(?: \w+)? (?:has|have|was|were|is|are)"
+    r"(?: now| been| being)* (?:paged|notified|alerted|contacted|informed)\b"
+    r"|^\W*(?:done|paged|paging|notified|escalated)\b(?![:=])"
+)
+_FILLER = """
+    ok okay sure yes thanks thank you hello hi help happy glad let me know need anything else here understood
+    got great good question answer reply response certainly course assist how what i am we my your today text
+    string sentence placeholder todo none null na a s the is are it this that to can if of for with and be do
+"""
+_YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|not yet)\b")
+_ECHO_WORDS = 5
+
+
+def claims_action(sentence: str, source: str = "") -> bool:
+    """The model can only read. A log's or a colleague's own words may be repeated."""
+    found = _ACTION.search(_CODE.sub("", _QUOTE.sub("", sentence)))
+    return bool(found) and not _holds_quote(source, sentence)
+
+
+def echoes(sentence: str, prompt: str) -> bool:
+    """Whether it only repeats the question, or the model's instructions."""
+    said, asked = _letters(sentence), _letters(prompt)
+    return bool(said) and (said == asked or (len(sentence.split()) >= _ECHO_WORDS and said in asked))
+
+
+def says_nothing(text: str) -> bool:
+    """It has no word, figure or verdict that could not stand in any reply."""
+    bare = OBSERVATION_ID.sub(" ", text)
+    words = set(re.findall(r"[^\W_]+", bare.casefold().replace("n/a", "")))
+    return not (words - set(_FILLER.split()) or _YES_OR_NO.match(bare))
+
 
 def shares_words(claim: str, source: str) -> bool:
     return bool(_meanings(claim) & _meanings(source))

@@ -8,7 +8,14 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ValidationError, model_validator
 
 from agents.llm import prompts
-from agents.llm.citations import invents_fact, invents_in_advice, shares_words
+from agents.llm.citations import (
+    claims_action,
+    echoes,
+    invents_fact,
+    invents_in_advice,
+    says_nothing,
+    shares_words,
+)
 from agents.llm.completion import (
     AS_LIST,
     Cites,
@@ -153,7 +160,7 @@ class _Checker:
         relevant = [each for each in cited if shares_words(text, each.text)]
         if not relevant and may_echo_alert and shares_words(text, self._alert):
             relevant = cited
-        if not relevant or invents_fact(text, self._source(cited)):
+        if not relevant or self._is_no_claim(text, cited) or invents_fact(text, self._source(cited)):
             self.dropped += 1
             return None
         # A finding that adds no word may still be where a figure came from.
@@ -166,11 +173,16 @@ class _Checker:
             text, cited = one_line(statement.text, MAX_CLAIM_CHARS), self._cited(statement)
             if _declines(statement):
                 continue
-            if not cited or invents_in_advice(text, self._source(cited)):
+            if not cited or self._is_no_claim(text, cited) or invents_in_advice(text, self._source(cited)):
                 self.dropped += 1
                 continue
             kept.setdefault(text.casefold(), Claim(text=text, cites=[each.id for each in cited]))
         return list(kept.values())[:MAX_STEPS]
+
+    def _is_no_claim(self, text: str, cited: list[Observation]) -> bool:
+        """It repeats the prompt, says nothing, or says that the model did something."""
+        prompt = "\n".join([prompts.INSTRUCTIONS, *(each.heading for each in self._observed.values())])
+        return echoes(text, prompt) or says_nothing(text) or claims_action(text, self._source(cited))
 
     def _copied_from(self, text: str) -> list[Observation]:
         return [each for each in self._observed.values() if len(text) > 40 and text in each.text][:1]

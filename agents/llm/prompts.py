@@ -38,6 +38,19 @@ Reply in JSON with "lookup": its name, or "none" to answer now; "argument": its 
 "answer": your answer to the question, or "" if you chose a look-up"""
 REPEATED_LOOKUP = "Refused: you already made this look-up, and its result is above. Try another, or answer."
 UNKNOWN_LOOKUP = "Refused: there is no such look-up. Choose one from the list, or answer."
+# A reply that repeats any of this has said nothing.
+INSTRUCTIONS = "\n".join(
+    [
+        DIAGNOSE_SYSTEM,
+        DIAGNOSE_TASK,
+        SUSPECT,
+        ANSWER_SYSTEM,
+        ANSWER_TASK,
+        CITE_TASK,
+        LOOKUP_TASK,
+        REPEATED_LOOKUP,
+    ]
+)
 
 STATES = {
     "failing": "The trouble is still going at the end of the log.",

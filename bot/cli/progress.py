@@ -18,7 +18,7 @@ class ProgressBar:
 
     def update(self, done_bytes: int, total_bytes: int | None) -> None:
         if done_bytes == total_bytes:
-            self._erase()
+            self.erase()
         elif self._stream.isatty() and time.monotonic() >= self._next_draw:
             self._next_draw, self._drawn = time.monotonic() + _REDRAW_SECONDS, True
             amount = f"{done_bytes / 1e6:,.0f} MB"
@@ -30,7 +30,7 @@ class ProgressBar:
     def step(self, share: float, doing: str) -> None:
         """For work in stages, which a share of 1 ends. Off a terminal, each stage gets a line."""
         if share >= 1:
-            self._erase()
+            self.erase()
         elif self._stream.isatty():
             self._drawn = True
             bar = f"{'█' * int(share * _WIDTH / 2):░<{_WIDTH // 2}} {share:.0%}"
@@ -39,7 +39,15 @@ class ProgressBar:
             print(f"{share:4.0%} {doing}", file=self._stream, flush=True)
         self._doing = doing
 
-    def _erase(self) -> None:
+    def wait(self, doing: str) -> None:
+        """For work of unknown length. Off a terminal it is a line of its own."""
+        if not self._stream.isatty():
+            print(doing, file=self._stream, flush=True)
+        elif not self._drawn:
+            self._drawn = True
+            print(f"\r{doing}\x1b[K", end="", file=self._stream, flush=True)
+
+    def erase(self) -> None:
         if self._drawn:
             self._drawn = False
             print("\r\x1b[K", end="", file=self._stream, flush=True)
@@ -48,4 +56,4 @@ class ProgressBar:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._erase()
+        self.erase()

@@ -5,7 +5,7 @@ import json
 import os
 import select
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,11 +18,12 @@ from bot.cli.progress import ProgressBar
 from bot.wiring import Wiring
 from infra.chat.base import Chat
 from infra.chat.console import ConsoleChat, Screen
-from infra.core.card import Card, Facts, Note, Paragraph
+from infra.core.card import Block, Bold, Card, Code, Facts, Note, Paragraph
 from infra.core.request import SHELL, Actor, Place, Request
 from infra.settings.base import Settings
-from jobs.runtime.command import Command, Result
+from jobs.runtime.command import Command, Group, Result
 from jobs.runtime.dispatch import run_command
+from jobs.runtime.ui import WAITING
 
 _PIPE_SECONDS = 10  # a script's standard input may stay open, with no answer ever coming
 
@@ -54,6 +55,7 @@ class ShellUi(InlineUi):
         return SHELL
 
     def progress(self, share: float, doing: str, card: Card | None = None, *, urgent: bool = False) -> None:
+        self._stop_waiting()
         self._bar.step(share, doing)
 
     def reply(self, result: Result) -> None:
@@ -67,6 +69,7 @@ class ShellUi(InlineUi):
             self.show(card)
 
     def confirm(self, question: str) -> bool | None:
+        self._stop_waiting()
         if self._options.yes:
             return True
         print(f"\n{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -76,16 +79,33 @@ class ShellUi(InlineUi):
         return answer.strip().lower() in ("y", "yes", "approve") if answer else None
 
     def ask_secret(self, purpose: str) -> SecretStr:
+        self._stop_waiting()
         if not (sys.stdin and sys.stdin.isatty()):
             return SecretStr(read_answer())
         with suppress(EOFError):
             return SecretStr(getpass.getpass(f"{purpose}\nToken (it is not shown): ", sys.stderr))
         return SecretStr("")
 
-    def help_card(self, summaries: Sequence[tuple[str, str]], more: Note) -> Card:
-        rows = [*summaries, *((name, summary) for name, (_, summary) in PROCESSES.items())]
+    def help_card(self, groups: Mapping[Group, Sequence[Command]], more: Note) -> Card:
+        blocks: list[Block] = [
+            Paragraph([Bold("Set up and serve"), ", as in ", Code(f"{self.prefix}init")]),
+            Facts([(name, summary) for name, (_, summary) in PROCESSES.items()]),
+        ]
+        for group, commands in groups.items():
+            blocks += [
+                Paragraph([Bold(group), ", as in ", Code(self.prefix + commands[0].example)]),
+                Facts([(each.name, each.summary) for each in commands]),
+            ]
         shared = Note("Every command takes --json, --yes and --config PATH.")
-        return Card("Usage: gemma-sre COMMAND", [Facts(rows), Paragraph(""), shared, more])
+        return Card("Usage: gemma-sre COMMAND", [*blocks, Paragraph(""), shared, more])
+
+    def _show_waiting(self) -> None:
+        self._bar.wait(WAITING)
+
+    def _stop_waiting(self) -> bool:
+        if was_waiting := super()._stop_waiting():
+            self._bar.erase()
+        return was_waiting
 
 
 def run_in_shell(settings: Settings, command: Command, args: dict[str, Any], options: ShellOptions) -> int:

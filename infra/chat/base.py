@@ -52,6 +52,12 @@ class Chat(Protocol):
     def show(self, place: Place, key: str, card: Card) -> Place:
         """Post a card, or edit the one already shown under `key`. Returns the thread that it is in."""
 
+    def show_waiting(self, place: Place, key: str, card: Card) -> None:
+        """Post a sign of life, unless `key` has a message already. The next `show` of `key` replaces it."""
+
+    def clear_waiting(self, place: Place, key: str) -> None:
+        """Take that sign down, if nothing has replaced it."""
+
     def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         """Show a card to one person. Works while Redis is down."""
 

@@ -33,6 +33,12 @@ class SilentChat:
     def show(self, place: Place, key: str, card: Card) -> Place:
         return place
 
+    def show_waiting(self, place: Place, key: str, card: Card) -> None:
+        pass
+
+    def clear_waiting(self, place: Place, key: str) -> None:
+        pass
+
     def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         self.show(place, os.urandom(8).hex(), card)
 

@@ -34,6 +34,9 @@ class TerminalChat(SilentChat):
         )
         return place
 
+    def show_waiting(self, place: Place, key: str, card: Card) -> None:
+        self._append(f"{place.channel}:unread", json.dumps([key, card], default=_encode))
+
     def attach(self, place: Place, key: str, files: Sequence[File]) -> None:
         self.show(place, key, save_files(files, self._home / "files"))
 

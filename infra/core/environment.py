@@ -32,6 +32,12 @@ class Environment(Section):
     gemma_sre_log_format: Literal["json", "text"] | None = None  # None: text on a terminal
     gemma_sre_metrics_host: str = "127.0.0.1"
     gemma_sre_metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    gemma_sre_progress_after: float = Field(
+        default=2,
+        ge=0,
+        le=3600,
+        description="Seconds after which a slow command says that it is working. 0: never.",
+    )
     gemma_sre_pseudonym_key: SecretStr | None = Field(default=None, min_length=32)
     github_api_url: str = Field(
         "https://api.github.com", description="For GitHub Enterprise: https://HOST/api/v3."

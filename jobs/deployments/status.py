@@ -92,6 +92,7 @@ def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
         "platform": status.deployment.platform,
         **observed.model_dump(mode="json", exclude={"facts", "address"}),
         **({} if status.observed else {"state": "unknown", "detail": status.problem}),
+        "answered": status.has_answered,
         "endpoint": observed.address,
         "arguments": [redact(each) for each in observed.arguments],
         "overrides": status.state.overrides,

@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from infra.core.errors import Refused
+from infra.catalog.offers import Quote
+from infra.catalog.serving import serving_for
+from infra.core.errors import Refused, UsageError
 from infra.core.times import format_duration
 from infra.platforms.base import AccessChecker, Plan, Platform, Reviewer, Verb
 from infra.platforms.deployment import Deployment, Observed
@@ -58,7 +61,14 @@ def draft_for(ctx: Context, change: ChangeRequest, *, check_quotas: bool = False
         draft.scales_down = _scales_down(platform, state.applied or current, plan, observed)
         draft.warnings += warnings + _limit_warnings(ctx, plan.target, observed) + _override_warnings(draft)
         draft.changes += _limit_changes(ctx, change, plan, observed)
-        draft.warnings += quota_warnings(ctx, plan, observed) if check_quotas else []
+        over_quota = quota_warnings(ctx, plan, observed) if check_quotas else []
+        draft.warnings += over_quota
+        draft.likely_to_fail = bool(over_quota)
+        if plan.target.HARDWARE:
+            with suppress(Refused, UsageError):  # `start` keeps a server that the file may no longer suit
+                serving = serving_for(plan.target, current=observed.hardware)
+                draft.disk_usd = Quote(serving.hardware, None, serving.disk_gib, sleeps=False).storage_usd
+                draft.likely_to_fail |= bool(plan.steps) and not serving.fits
     draft.absent, draft.was_off = observed.state == "absent", is_off(observed)
     draft.warnings += _triage_warnings(ctx, change, observed)
     return draft

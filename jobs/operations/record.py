@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel
 
+from infra.catalog.offers import MONTH_HOURS
 from infra.core.errors import UsageError
 from infra.core.evidence import Evidence
 from infra.core.records import DAY, Record
@@ -52,6 +53,8 @@ class Draft(BaseModel):
     absent: bool = False  # the platform showed no server
     was_off: bool = False  # nothing of it was running
     scales_down: bool = False  # it leaves less billing than there is now
+    likely_to_fail: bool = False  # one of its warnings says so
+    disk_usd: float = 0  # a month
     interrupts: str = ""  # the abandoned change that approving this one cancels
 
     @property
@@ -60,11 +63,16 @@ class Draft(BaseModel):
         return first + self.plan.changes + self.changes
 
     @property
+    def monthly_usd(self) -> float | None:
+        """If left on, with its disk, as `cost` gives it."""
+        return self.plan.hourly_usd and round(self.plan.hourly_usd * MONTH_HOURS + self.disk_usd, 2)
+
+    @property
     def changes_nothing(self) -> bool:
         return not (self.plan.steps or self.changes or self.interrupts)
 
     def does_the_same_as(self, other: "Draft") -> bool:
-        remarks = {"warnings", "absent", "was_off", "scales_down"}
+        remarks = {"warnings", "absent", "was_off", "scales_down", "likely_to_fail", "disk_usd"}
         return self.model_dump(exclude=remarks) == other.model_dump(exclude=remarks)
 
 

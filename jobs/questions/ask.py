@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from agents.llm.citations import claims_action
 from infra.core.redaction import redact
 from infra.model.base import Completion, Model, Prompt
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
@@ -34,6 +35,8 @@ def ask(ctx: Context, args: AskArgs) -> Result:
 
     name, completion = with_model(ctx, complete, on=args.on)
     answer, stats = redact(completion.text).strip(), _stats(completion) if args.stats else None
+    if not args.raw and any(map(claims_action, answer.splitlines())):
+        answer = "The model said that it did something, which it cannot, so I left its reply out."
     data = {"answer": answer, "model": name, "truncated": completion.truncated, "stats": stats}
     return Result(completion_card(answer, name, completion.truncated, stats), data)
 

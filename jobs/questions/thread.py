@@ -1,23 +1,34 @@
 """A question in a thread, answered from the thread, its evidence and a few look-ups."""
 
 import logging
-from functools import partial
+import time
+from functools import cache, partial
 
 from agents.known_failures.matching import recognise_text
-from agents.llm.answers import answer
+from agents.llm.answers import Answer, answer
 from infra.chat.base import ThreadMessage
 from infra.core.errors import GemmaError, ModelError, UsageError
+from infra.core.evidence import Evidence
 from infra.core.suggest import nearest
+from infra.logsources.base import QueriedLog
+from infra.model.base import Model
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
 from jobs.questions.lookups import lookups_for
+from jobs.questions.scope import other_service_in, thread_triage, window_of
 from jobs.questions.views.answers import answer_card, known_failure_card, no_answer_card, with_hint
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.runtime.grammar import parse, user_commands
+from jobs.runtime.ui import WAITING
 from jobs.runtime.words import split_message
-from jobs.triage.record import triage_in
+from jobs.triage.metrics import fresh_evidence
+from jobs.triage.record import Triage
+from jobs.triage.subjects import subject_of
 
 log = logging.getLogger(__name__)
+
+_STILL_FRESH = 60  # seconds for which a log service is not asked again; its requests are rationed
+_NEW_FINDINGS = 3
 
 
 class QuestionArgs(Args):
@@ -25,23 +36,60 @@ class QuestionArgs(Args):
 
 
 def answer_question(ctx: Context, args: QuestionArgs) -> Result:
-    topic, known = triage_in(ctx.store, ctx.request.conversation), recognise_text(args.text)
-    ask = partial(
-        answer,
-        question=args.text,
-        thread=_earlier_messages(ctx, args.text),
-        evidence=topic.evidence if topic else None,
-        changes=topic.changes if topic else (),
-        diagnosis=topic.diagnosis if topic else None,
-        lookups=lookups_for(ctx, topic, args.text),
-    )
+    topic, known = thread_triage(ctx), recognise_text(args.text)
+    other, thread = other_service_in(ctx, args.text), _earlier_messages(ctx, args.text)
+    fresh = cache(partial(_fresh_evidence, ctx, topic))
+
+    def ask(model: Model) -> Answer:
+        model.describe()  # if it is down, say so before reading any log
+        return answer(
+            model,
+            args.text,
+            thread=thread,
+            evidence=(fresh() or topic.evidence) if topic else None,
+            changes=topic.changes if topic else (),
+            diagnosis=topic.diagnosis if topic else None,
+            lookups=lookups_for(ctx, topic, other),
+            first=[("triage", other)] if other else [],
+        )
+
     try:
-        card = answer_card(with_model(ctx, ask))
+        reply = with_model(ctx, ask)
     except ModelError as error:
         card = no_answer_card(error, topic)
+    else:
+        now = fresh()
+        new = now.findings[len(topic.evidence.findings) :] if topic and now else []
+        card = answer_card(reply, new, stale=bool(topic and not now))
     if known:
         card = known_failure_card(known, card)
     return Result(with_hint(card, _command_hint(ctx, args.text)))
+
+
+def _fresh_evidence(ctx: Context, topic: Triage | None) -> Evidence | None:
+    """None if the logs cannot be read now. The card's findings keep their ids, and new ones follow them."""
+    if topic is None or topic.service is None or topic.operation_id:
+        return topic.evidence if topic else None
+    stored = topic.evidence
+    try:
+        subject = subject_of(ctx, topic)
+    except GemmaError:
+        return None
+    if time.time() - topic.at < _STILL_FRESH and any(
+        isinstance(each, QueriedLog) for each in subject.sources
+    ):
+        return stored
+    now = fresh_evidence(ctx, subject.new_triage(ctx.request, window_of(ctx), topic.alert), subject)
+    if not now.coverage.lines:
+        return None
+    latest = {(each.service or topic.subject, each.pattern): each for each in now.findings}
+    findings = [
+        latest.pop((each.service or topic.subject, each.pattern), each).model_copy(update={"id": each.id})
+        for each in stored.findings
+    ]
+    for finding in list(latest.values())[:_NEW_FINDINGS]:
+        findings.append(finding.model_copy(update={"id": f"E{len(findings) + 1}"}))
+    return now.model_copy(update={"findings": findings, "metrics": now.metrics or stored.metrics})
 
 
 def _earlier_messages(ctx: Context, question: str) -> list[ThreadMessage]:
@@ -50,6 +98,7 @@ def _earlier_messages(ctx: Context, question: str) -> list[ThreadMessage]:
     except GemmaError as error:
         log.warning("answering without the thread: %s", error)
         return []
+    thread = [each for each in thread if not (each.by_us and WAITING in each.text)]
     return thread[:-1] if thread and question in thread[-1].text else thread
 
 

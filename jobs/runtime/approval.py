@@ -71,8 +71,8 @@ def proposal_footer(proposal: Proposal) -> Note:
     return Note([*footer, " · an operator can approve it until ", Time(utc_datetime(proposal.expires_at))])
 
 
-def approval_buttons(proposal: Proposal) -> Block:
-    approve = Button("Approve", "approve", proposal.id, "primary")
+def approval_buttons(proposal: Proposal, *, advised: bool = True) -> Block:
+    approve = Button("Approve", "approve", proposal.id, "primary" if advised else None)
     return Buttons([approve, Button("Reject", "reject", proposal.id, "danger")])
 
 

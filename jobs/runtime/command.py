@@ -20,6 +20,9 @@ Role = Literal["reader", "operator", "system"]
 # What it does, once any plan is approved. `loads` keeps a server busy; `destroys` may end or replace one.
 # `records` changes only the bot's own records, and needs no plan.
 Effect = Literal["reads", "records", "loads", "adds", "destroys"]
+Group = Literal[
+    "Find the cause", "Work an incident", "Run the model", "Approve changes", "Plan capacity", "Other"
+]
 
 
 class Args(BaseModel):
@@ -66,6 +69,7 @@ class Command:
     queue: QueueName
     summary: str = ""  # a command without one cannot be typed: only events, buttons and timers send it
     example: str = ""
+    group: Group = "Other"  # the task under which `help` lists it
     role: Role = "reader"
     effect: Effect = "reads"
     timeout: int = 180

@@ -33,7 +33,8 @@ def run_command(ctx: Context) -> Result:
     refuse_token(command.name, " ".join(map(str, request.args.values())))
     authorise(ctx, role_needed(command, request.actor))
     ctx.ui.choose_audience()
-    return command.run(ctx, validate(command, _masked(request.args)))
+    with ctx.ui.waiting():
+        return command.run(ctx, validate(command, _masked(request.args)))
 
 
 def handle_request(ctx: Context) -> None:
@@ -44,6 +45,9 @@ def handle_request(ctx: Context) -> None:
         retry_later(ctx, error)
     except Refused as refusal:
         log.error("the outcome of %s cannot be shown: %s", ctx.request.command, refusal)
+        ctx.ui.clear_waiting()
+    else:
+        ctx.ui.clear_waiting()
 
 
 def give_up(ctx: Context) -> None:
@@ -55,6 +59,7 @@ def give_up(ctx: Context) -> None:
         ctx.ui.reply(command.give_up(ctx, validate(command, ctx.request.args)))
     else:
         ctx.ui.reply_crash(died_card(ctx.request))
+    ctx.ui.clear_waiting()
 
 
 def handle_once(ctx: Context) -> None:

@@ -1,5 +1,6 @@
 """`help`: the list of commands, or one command's options."""
 
+from itertools import groupby
 from typing import Annotated
 
 from pydantic import Field, field_validator
@@ -14,7 +15,7 @@ from jobs.runtime.grammar import parameters, usage, user_commands
 
 class HelpArgs(Args):
     command: Annotated[str | None, Syntax("COMMAND", positional=True, phrase=True)] = Field(
-        None, description="The command to explain."
+        None, description="The command to explain, or all for the whole list."
     )
 
     @field_validator("command")
@@ -29,11 +30,13 @@ class HelpArgs(Args):
 
 def show_help(ctx: Context, args: HelpArgs) -> Result:
     commands = user_commands(ctx.jobs.commands)
-    if args.command is None:
+    if args.command is None or args.command.lower() == "all":
         data = {"commands": [_described(command) for command in commands.values()]}
-        summaries = [(name, each.summary) for name, each in commands.items()]
+        groups = {
+            group: list(members) for group, members in groupby(commands.values(), lambda each: each.group)
+        }
         more = Note(["One command's options: ", Code(f"{ctx.ui.prefix}help logs")])
-        return Result(ctx.ui.help_card(summaries, more), data, private=True)
+        return Result(ctx.ui.help_card(groups, more), data, private=True)
     if (command := commands.get(args.command.lower())) is None:
         fix = suggest(args.command, commands, "Type help for the list.")
         raise UsageError(f"There is no command {args.command[:60]!r}.", fix)
@@ -41,7 +44,7 @@ def show_help(ctx: Context, args: HelpArgs) -> Result:
 
 
 def _described(command: Command) -> dict[str, str]:
-    return {"name": command.name, "usage": usage(command), "summary": command.summary}
+    return {"name": command.name, "usage": usage(command), "summary": command.summary, "group": command.group}
 
 
 HELP = Command(

@@ -1,8 +1,10 @@
 """How a job talks to whoever asked. This one suits any chat; each front end in `bot/` overrides a little."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
@@ -10,17 +12,19 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from infra.chat.base import Chat
-from infra.core.card import Bullets, Card, Code, Note, Paragraph, Preformatted
+from infra.core.card import Bold, Card, Code, Note, Paragraph, Preformatted
 from infra.core.errors import GemmaError, Refused, Unavailable
 from infra.core.redaction import redact
 from infra.core.request import Place, Request
 from infra.settings.base import Settings
 from infra.store.base import Store
 from jobs.runtime.adapters import Adapters
-from jobs.runtime.command import Result
+from jobs.runtime.command import Command, Group, Result
 from jobs.runtime.views.errors import error_card
 
 log = logging.getLogger(__name__)
+
+WAITING = "Working on it…"
 
 
 class Ui:
@@ -36,6 +40,7 @@ class Ui:
     def __init__(self, settings: Settings, request: Request, adapters: Adapters) -> None:
         self._settings, self._request, self._adapters = settings, request, adapters
         self._showed_progress = False
+        self._waiting_timer: threading.Timer | None = None
 
     @property
     def chat(self) -> Chat:
@@ -60,7 +65,30 @@ class Ui:
     def show(self, card: Card, key: str | None = None, place: Place | None = None) -> Place:
         """Post or edit a message: by default, this request's own reply. Returns its thread."""
         place = place or self._request.place
-        return self.chat_at(place).show(place, key or self._request.id, card)
+        was_waiting = self._stop_waiting()
+        thread = self.chat_at(place).show(place, key or self._request.id, card)
+        if was_waiting:
+            self.clear_waiting()
+        return thread
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Shows a sign of life if the work inside stays silent. Time in the queue shortens the delay."""
+        if (after := self._settings.env.gemma_sre_progress_after) and not self._request.actor.is_system:
+            delay = min(max(self._request.at + after - time.time(), after / 2), after)
+            self._waiting_timer = threading.Timer(delay, self._show_waiting)
+            self._waiting_timer.daemon = True
+            self._waiting_timer.start()
+        try:
+            yield
+        finally:
+            self._stop_waiting()
+
+    def clear_waiting(self) -> None:
+        """For when the answer went elsewhere. The sign may be that of an earlier try, which died."""
+        if self._settings.env.gemma_sre_progress_after and not self._request.actor.is_system:
+            with suppress(GemmaError):
+                self.chat.clear_waiting(self._request.place, self._request.id)
 
     def show_partial(self, card: Card, key: str | None = None, place: Place | None = None) -> Place:
         """A result as far as it has come. A caller who wants only the document may skip it."""
@@ -128,10 +156,32 @@ class Ui:
         """Where a plan is put to a person."""
         return self._request.place
 
-    def help_card(self, summaries: Sequence[tuple[str, str]], more: Note) -> Card:
-        listing = Bullets([[Code(name), f" {summary}"] for name, summary in summaries])
+    def help_card(self, groups: Mapping[Group, Sequence[Command]], more: Note) -> Card:
+        """Names alone, so that it fits a phone."""
+        listing = [
+            Paragraph(
+                [
+                    Bold(group),
+                    f"\n{', '.join(each.name for each in commands)}\n",
+                    Code(self.prefix + commands[0].example),
+                ]
+            )
+            for group, commands in groups.items()
+        ]
         title = "I triage alerts from their logs, and run Gemma."
-        return Card(title, [listing, Paragraph(self.question_hint), more])
+        return Card(title, [*listing, Paragraph(self.question_hint), more])
+
+    def _show_waiting(self) -> None:
+        with suppress(GemmaError):  # it is not worth failing for
+            self.chat.show_waiting(self._request.place, self._request.id, Card(WAITING, tone="busy"))
+
+    def _stop_waiting(self) -> bool:
+        """Afterwards no sign can appear. Returns whether one could until now."""
+        timer, self._waiting_timer = self._waiting_timer, None
+        if timer:
+            timer.cancel()
+            timer.join()
+        return timer is not None
 
     def _is_time_for_progress(self, doing: str) -> bool:
         return False

@@ -11,7 +11,7 @@ from infra.chat.base import File, Member, ThreadMessage, Upload
 from infra.chat.slack import files as slack_files
 from infra.chat.slack.api import NoAnswer, SlackApi, SlackRefused, at_most_once, with_retries
 from infra.chat.slack.blocks import render
-from infra.chat.slack.messages import MessageLock, MessageWriter, respond
+from infra.chat.slack.messages import MessageLock, MessageWriter, PostedMessage, respond
 from infra.chat.slack.text import message_text, uploads_in
 from infra.core.card import Card
 from infra.core.environment import Environment
@@ -40,7 +40,31 @@ class SlackChat:
     def show(self, place: Place, key: str, card: Card) -> Place:
         with MessageLock(self._store, key, place) as lock:
             private = not lock.post.ts and self._is_found_shared(place)
-            return MessageWriter(self._api, lock, place, card, private=private).finish()
+            thread = MessageWriter(self._api, lock, place, card, private=private).finish()
+            if lock.post.waiting:
+                lock.save(waiting=False)
+            return thread
+
+    def show_waiting(self, place: Place, key: str, card: Card) -> None:
+        with MessageLock(self._store, key, place) as lock:
+            post = lock.post
+            if post.ts or post.digest or post.unsure_since or self._is_found_shared(place):
+                return
+            lock.save(waiting=True)
+            # Never through a response_url: such a message could not be replaced.
+            place = place.model_copy(update={"response_url": None})
+            MessageWriter(self._api, lock, place, card, private=False).finish()
+
+    def clear_waiting(self, place: Place, key: str) -> None:
+        if not ((post := self._store.get(PostedMessage, key)) and post.waiting):
+            return
+        with MessageLock(self._store, key, place) as lock:
+            if (post := lock.post).waiting and post.ts:
+                with suppress(SlackRefused):  # someone deleted it
+                    with_retries(
+                        lambda: self._api.once("chat.delete", channel=post.channel, ts=post.ts), lock.sleep
+                    )
+                lock.save(waiting=False, ts=None, digest="")
 
     def show_ephemeral(self, place: Place, user: str, card: Card) -> None:
         if url := place.response_url:
@@ -205,6 +229,9 @@ class SlackChat:
 
 
 class SlackHome(SlackChat):
+    def show_waiting(self, place: Place, key: str, card: Card) -> None:
+        """A tab has no messages."""
+
     def show(self, place: Place, key: str, card: Card) -> Place:
         view = {"type": "home", "blocks": render(card, datetime.now(UTC))["blocks"]}
         self._api.call("views.publish", user_id=place.channel.removeprefix(HOME_PREFIX), view=view)

@@ -52,6 +52,7 @@ class PostedMessage(Record):
     unsure_since: float | None = None  # a post was sent then, and its outcome is not known
     responses: int = 0  # sent through a response_url
     staged: tuple[Json, ...] = ()  # files sent to Slack, to be shared
+    waiting: bool = False  # it is only a sign of life
     holder: str = ""
     held_until: float = 0
 

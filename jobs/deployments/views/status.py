@@ -22,11 +22,11 @@ from infra.core.redaction import redact
 from infra.core.times import format_duration, utc_datetime
 from infra.model.base import Completion
 from infra.platforms.deployment import Deployment, Observed
-from jobs.deployments.state import DeploymentState, is_off
+from jobs.deployments.state import DeploymentState, is_off, release
 from jobs.deployments.views.settings import settings_text
 from jobs.runtime.views.text import with_code
 
-_TONES: dict[str, Tone] = {"running": "good", "failed": "bad"}
+_TONES: dict[bool | None, Tone] = {True: "good", False: "warning", None: "plain"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,20 @@ class DeploymentStatus:
     stop_at: float | None
     open: list[PendingChange]
 
+    @property
+    def has_answered(self) -> bool | None:
+        """To a cloud, running only means that the machine is on. None if I do not know."""
+        state = self.state
+        if not (self.observed and self.observed.state == "running"):
+            return None
+        if not self.deployment.MANAGED:
+            return True  # it was observed by asking it
+        if state.never_answered or (state.applied and not state.good):
+            return False
+        if state.applied and state.good and release(state.applied) != release(state.good):
+            return False
+        return True if state.good and not state.ledger.recovered else None
+
 
 def status_card(statuses: list[DeploymentStatus], now: float) -> Card:
     if not statuses:
@@ -54,8 +68,9 @@ def status_card(statuses: list[DeploymentStatus], now: float) -> Card:
         return Card("There is no deployment.", [Paragraph(with_code(how))])
     if len(statuses) == 1:
         (only,) = statuses
-        tone = _TONES.get(only.observed.state, "plain") if only.observed else "warning"
-        return Card(status_headline(only), _details(only, now), tone)
+        tone = _TONES[only.has_answered] if only.observed else "warning"
+        failed = only.observed and only.observed.state == "failed"
+        return Card(status_headline(only), _details(only, now), "bad" if failed else tone)
     blocks = [
         block
         for each in statuses
@@ -78,13 +93,16 @@ def unhealthy_card(name: str, error: GemmaError) -> Card:
 
 def status_headline(status: DeploymentStatus) -> str:
     state = status.observed.state if status.observed else "unknown"
-    return f"{status.deployment.name} ({status.deployment.platform}): {state}"
+    unproven = ", but it has not answered yet" if status.has_answered is False else ""
+    return f"{status.deployment.name} ({status.deployment.platform}): {state}{unproven}"
 
 
 def _details(status: DeploymentStatus, now: float) -> list[Block]:
     observed, name = status.observed, status.deployment.name
     detail = redact(observed.detail) if observed else status.problem
     blocks: list[Block] = [Note(with_code(detail))] if detail else []
+    if observed and observed.state == "running" and not status.has_answered:
+        blocks.append(Note(with_code(f"`health {name}` checks that it answers.")))
     if status.orphaned:
         warning = f"gemma-sre.toml no longer describes it, and it may still bill. `destroy {name}` ends it."
         blocks.append(Paragraph([Bold("Warning:"), " ", *with_code(warning)]))

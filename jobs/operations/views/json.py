@@ -4,7 +4,6 @@ from typing import Any
 
 from infra.core.times import iso_time
 from jobs.operations.record import Draft, Operation
-from jobs.operations.views.plans import HOURS_A_MONTH
 
 _OUTCOME = {
     "id",
@@ -25,7 +24,8 @@ def draft_document(draft: Draft, state: str) -> dict[str, Any]:
         "target": plan.target.document(),
         "changes": draft.all_changes,
         "steps": [step.label for step in plan.steps],
-        "monthly_usd": plan.hourly_usd and round(plan.hourly_usd * HOURS_A_MONTH, 2),
+        "monthly_usd": draft.monthly_usd,
+        "likely_to_fail": draft.likely_to_fail,
         "warnings": draft.warnings + plan.warnings,
         "overrides": draft.overrides,
     }

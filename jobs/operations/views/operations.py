@@ -79,7 +79,11 @@ def left_running_card(operation: Operation) -> Card:
 def _proposal(operation: Operation, buttons: bool) -> Card:
     blocks = [*plan_blocks(operation.draft), proposal_footer(operation)]
     if buttons:
-        blocks.append(approval_buttons(operation))
+        blocks.append(approval_buttons(operation, advised=not operation.draft.likely_to_fail))
+    if operation.draft.likely_to_fail:
+        return Card(
+            f"Plan: {headline(operation.plan)}. It is likely to fail; see its warning.", blocks, "warning"
+        )
     return Card(f"Plan: {headline(operation.plan)}", blocks)
 
 
@@ -108,7 +112,7 @@ def _success(operation: Operation) -> Card:
         title += "." if answered is None else f": it answered a real completion in {answered:.1f} s."
         seen = {"Endpoint": found.address, "Model": found.model, "Hardware": found.hardware} if found else {}
         rows: list[tuple[str, Line]] = [(name, redact(value)) for name, value in seen.items() if value]
-        blocks.append(Facts([*rows, ("Price", price_text(plan.hourly_usd))]))
+        blocks.append(Facts([*rows, ("Price", price_text(operation.draft))]))
     if operation.not_annotated:
         warning = f"Its deadline and overrides are kept only in Redis. {operation.not_annotated}"
         blocks.append(Paragraph([Bold("Warning:"), " ", *with_code(warning)]))

@@ -6,8 +6,6 @@ from infra.platforms.base import Plan
 from jobs.operations.record import STOP_VERBS, Draft
 from jobs.runtime.views.text import with_code
 
-HOURS_A_MONTH = 730
-
 
 def dry_run_card(draft: Draft) -> Card:
     return Card(f"Dry run: {headline(draft.plan)}", [*plan_blocks(draft), Note("Nothing was changed.")])
@@ -29,7 +27,7 @@ def headline(plan: Plan) -> str:
 
 def plan_blocks(draft: Draft) -> list[Block]:
     plan = draft.plan
-    rows: list[tuple[str, Line]] = [] if plan.verb in STOP_VERBS else [("Price", price_text(plan.hourly_usd))]
+    rows: list[tuple[str, Line]] = [] if plan.verb in STOP_VERBS else [("Price", price_text(draft))]
     if plan.wait_seconds:
         rows.append(("Wait", f"about {format_duration(plan.wait_seconds)}"))
     if plan.reach:
@@ -49,7 +47,8 @@ def billing_blocks(bills: list[str], caption: str) -> list[Block]:
     return [Paragraph([Bold(f"{caption}:")]), Bullets([with_code(each) for each in bills])]
 
 
-def price_text(hourly_usd: float | None) -> str:
-    if not hourly_usd:
+def price_text(draft: Draft) -> str:
+    if not (hourly_usd := draft.plan.hourly_usd):
         return "unknown" if hourly_usd is None else "free"
-    return f"${hourly_usd:.2f} an hour, ${hourly_usd * HOURS_A_MONTH:,.0f} a month if left on"
+    disk = ", with its disk" if draft.disk_usd else ""
+    return f"${hourly_usd:.2f} an hour, ${draft.monthly_usd:,.0f} a month if left on{disk}"

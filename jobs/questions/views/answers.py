@@ -1,20 +1,27 @@
 """What the model said, or why it said nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from agents.known_failures.results import FailureMatch
 from agents.llm.answers import Answer
 from infra.core.card import Block, Bold, Card, Note, Paragraph, Preformatted, spans
 from infra.core.errors import ModelError
+from infra.core.evidence import Finding
+from jobs.runtime.views.evidence import brief
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.record import Triage
 from jobs.triage.views.blocks import known_failure_blocks
 
 _TITLE_CHARS = 200
+_WITHOUT_THE_MODEL = (
+    "These need no model: is it still happening? · what changed? · which customers? · "
+    "has this happened before? · `grep TEXT`"
+)
 
 
-def answer_card(answer: Answer) -> Card:
+def answer_card(answer: Answer, new: Sequence[Finding] = (), stale: bool = False) -> Card:
+    """`new` findings are on no earlier card, so those that the answer cites are shown."""
     notes = [f"From {', '.join(answer.cites)}."] if answer.cites else []
     looked = []
     for each in answer.lookups:
@@ -25,8 +32,12 @@ def answer_card(answer: Answer) -> Card:
     if looked:
         notes.append(f"Looked up: {'; '.join(looked)}.")
     if answer.dropped:
-        notes.append(f"I left out {counted(answer.dropped, 'sentence')} that the logs do not support.")
-    return _prose_card(answer.text, " ".join(notes))
+        notes.append(f"I left out {counted(answer.dropped, 'sentence')} that I could not stand behind.")
+    if stale:
+        notes.append("I could not read the logs again, so this may be out of date.")
+    card = _prose_card(answer.text, " ".join(notes))
+    cited = [Preformatted(f"{each.id}: {brief(each)}") for each in new if each.id in answer.cites]
+    return replace(card, blocks=[*card.blocks, *cited])
 
 
 def completion_card(text: str, model: str, truncated: bool, stats: Mapping[str, float | None] | None) -> Card:
@@ -47,6 +58,8 @@ def no_answer_card(error: ModelError, topic: Triage | None) -> Card:
         best = topic.evidence.findings[0]
         blocks += [Paragraph(f"The logs alone point to {best.id}: {best.why}."), Preformatted(best.headline)]
     blocks += known_failure_blocks(topic.recognised) if topic else []
+    if topic and topic.service:
+        blocks.append(Note(with_code(_WITHOUT_THE_MODEL)))
     return Card(f"I cannot answer that. {error.cause}", blocks, "warning")
 
 

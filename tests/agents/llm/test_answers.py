@@ -3,7 +3,7 @@ import string
 
 import pytest
 
-from agents.llm.answers import UNSUPPORTED, Lookup, answer
+from agents.llm.answers import NO_ANSWER, UNSUPPORTED, Lookup, answer
 from infra.chat.base import ThreadMessage
 from infra.core.errors import ModelBadReply, SourceDenied
 from infra.core.evidence import Claim, Diagnosis
@@ -157,3 +157,45 @@ def test_an_answer_that_reaches_the_output_limit_is_clipped(vllm, model):
     text = ask(model, evidence=None, diagnosis=None, lookups=[]).text
     assert text.startswith(words[:500])
     assert "…" in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I paged the database team.",
+        "I've just restarted the pool.",
+        "We have rolled back the revision.",
+        "I'll notify the owner of the pool.",
+        "I am scaling the pool now.",
+        "The database team has been paged.",
+        "Why did this start?",
+        "Question: Why did this start?",
+        "You can read, but cannot change anything.",
+        "your answer to the question",
+        "Sure, happy to help!",
+        "...",
+        "N/A",
+        "E1",
+    ],
+)
+@pytest.mark.parametrize("evidence", [POOL, None])
+def test_a_reply_that_claims_an_action_echoes_or_says_nothing_is_dropped(vllm, model, text, evidence):
+    vllm.script(says(text, "E1"))
+    reply = ask(model, evidence=evidence, lookups=[])
+    assert (reply.text, reply.cites) == (UNSUPPORTED if evidence else NO_ANSWER, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "No.",
+        "I can't tell.",
+        "I searched the logs, and found no deploy.",
+        "I would restart the pool. You should page the database team.",
+        "We should roll back.",
+        "The pool was restarted.",
+    ],
+)
+def test_advice_and_a_short_answer_are_kept(vllm, model, text):
+    vllm.script(says(text))
+    assert ask(model, lookups=[]).text == text

@@ -292,3 +292,18 @@ def test_a_cause_that_runs_on_to_the_limit_is_no_diagnosis(vllm, model):
     vllm.script(reply(cause=said("The pool is " * 500, "E1")))
     with pytest.raises(ModelLooped):
         run(model)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I paged the database team about the pool.",
+        "the action that undoes or fixes that cause",
+        "...",
+        "Okay.",
+    ],
+)
+def test_a_claim_that_acts_echoes_the_prompt_or_says_nothing_is_dropped(vllm, model, text):
+    vllm.script(reply(happening=said(text, "E1"), steps=[said(text, "E1")]))
+    diagnosis = run(model)
+    assert (diagnosis.happening, diagnosis.steps, diagnosis.cause.cites) == (None, [], ["E1"])

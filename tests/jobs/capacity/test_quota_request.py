@@ -50,7 +50,7 @@ def test_a_plan_warns_of_a_quota_and_the_command_that_it_gives_asks_for_just_eno
     runner.rig.aws.add({}, "g5.2xlarge", state="running")
     plan = runner.say("deploy --instance-type g6e.xlarge")
     assert "needs a limit of 12 vCPUs, and has 8 vCPUs, with 8 vCPUs in use" in plan.visible
-    assert "Approve" in plan.buttons
+    assert ("likely to fail" in plan.visible, plan.buttons["Approve"].get("style")) == (True, None)
 
     message = runner.say(re.search("(quota request .*) asks for more", plan.visible)[1])
     assert "from 8 vCPUs to 12 vCPUs" in message.visible

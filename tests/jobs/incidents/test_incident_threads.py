@@ -298,7 +298,7 @@ def test_a_question_can_look_up_past_incidents_status_metrics_and_changes(system
             [("incidents", "CartsVanishing"), ("status", "")],
             ["CartsVanishing", "(open). Cause:", '"state":"running"'],
         ),
-        ([("metrics", "default"), ("changes", "")], ['"waiting":17', "No change was found"]),
+        ([("metrics", "default"), ("changes", "")], ['"waiting":17', "I found no change"]),
     ):
         system.model.script(*({"lookup": name, "argument": argument} for name, argument in lookups))
         system.slack.mention("anything else?", thread=alert)

@@ -21,7 +21,7 @@ def test_a_plan_shows_the_cost_and_launches_nothing(runner):
     for text in (
         "g6.xlarge",
         "$0.80 an hour",
-        "$588 a month",
+        "$614 a month",
         "10 min",
         "No public port",
         runner.latest().id,
@@ -31,6 +31,13 @@ def test_a_plan_shows_the_cost_and_launches_nothing(runner):
         ("Approve", "Reject"), runner.latest().id
     )
     assert (runner.latest().state, runner.rig.existing()) == ("proposed", 0)
+
+
+def test_a_plan_and_cost_give_one_monthly_figure_and_a_sound_plan_is_green(runner, monkeypatch):
+    monkeypatch.setattr("bot.wiring.Wiring.price_list", lambda *_: None)
+    planned = runner.data("deploy --dry-run")["plan"]["monthly_usd"]
+    assert planned == runner.data("cost")["deployments"][0]["monthly_usd"] == round(0.8048 * 730 + 27, 2)
+    assert runner.say("deploy").buttons["Approve"]["style"] == "primary"
 
 
 def test_a_dry_run_proposes_nothing(runner):

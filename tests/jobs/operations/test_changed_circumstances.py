@@ -64,9 +64,11 @@ def test_a_deploy_that_never_answered_is_verified_when_it_is_repeated(runner):
     runner.say(f"cancel {unanswered_deploy(runner).id}", OPERATOR)
     runner.run_until(lambda: runner.latest().state == "cancelled")  # and before it is stopped
     runner.run_until(lambda: runner.data("status")["deployments"][0]["state"] == "running")
+    assert runner.say("status").visible.startswith("⚠️ prod (ec2): running, but it has not answered yet")
 
     assert "answered a real completion" in runner.carry_out("deploy").visible
     assert runner.data("deploy")["state"] == "unchanged"
+    assert runner.say("status").visible.startswith("✅ prod (ec2): running")
 
 
 @pytest.mark.parametrize("platform", ["cloud-run"])

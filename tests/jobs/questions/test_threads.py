@@ -6,6 +6,8 @@ import time
 import pytest
 
 from jobs.operations.record import recent_operations
+from jobs.registry import COMMANDS
+from jobs.runtime.grammar import user_commands
 from jobs.triage.incident import Incident
 from tests.support.outage import CAUSE, FLOOD, outage, stamped
 
@@ -91,3 +93,11 @@ def test_a_bare_command_never_acts_on_what_the_thread_is_not_about(team, alert):
     assert "prod (external)" in team.say("status prod", alert).visible
     assert "prod (external)" in team.say("status").visible
     assert "prod (external)" in team.say("status", team.alert("prod")).visible
+
+
+def test_help_fits_a_phone_and_in_a_thread_shows_what_to_do_there(team, alert):
+    everything, here = team.say("help").visible, team.say("help", alert).visible
+    assert [name for name in user_commands(COMMANDS) if name not in everything] == []
+    assert max(len(everything), len(here)) < 900
+    assert ("about checkout" in here, "resolve" in here, "deploy" in here) == (True, True, False)
+    assert team.say("help all", alert).visible == everything
