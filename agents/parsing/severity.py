@@ -51,6 +51,7 @@ _STATUS = re.compile(
 # Proxies and frameworks each put the status in a column of their own.
 _REQUEST = re.compile(r"""\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)[ |"]{1,12}(?:/|https?://)""")
 _BARE_NUMBER = re.compile(r"(?<!\S)[1-5]\d\d(?!\S| (?!in\b)[a-z]{1,12}\b(?![=:]))")
+_SESSION_FATAL = " FATAL:  "  # PostgreSQL's ends one connection, not the server
 _STATUSES = {str(status.value) for status in HTTPStatus}
 
 _WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
@@ -104,7 +105,7 @@ def severity_of(text: str, level: str = "") -> Severity:
 def declared_level(text: str) -> Severity | None:
     if ("=" in text or "{" in text) and (field := _LEVEL_FIELD.search(text)) and field[1].lower() in _LEVELS:
         return _LEVELS[field[1].lower()]
-    if " FATAL:  " in text:  # PostgreSQL's ends one connection, not the server
+    if _SESSION_FATAL in text:
         return Severity.ERROR
     word = _LEVEL_WORD.search(text, 0, 240 if "Warning: " in text else 120)
     return _LEVELS[word[word.lastindex or 0].lower()] if word else None
@@ -119,7 +120,7 @@ def http_status(text: str) -> int:
 
 
 def severity_of_words(text: str) -> Severity:
-    lowered = _ALL_CLEAR.sub(" ", text.lower())
+    lowered = _ALL_CLEAR.sub(" ", text.replace(_SESSION_FATAL, " error ").lower())
     words = {word.strip("'") for word in _WORD.findall(lowered)}
     if words & FATAL_WORDS:
         return Severity.FATAL

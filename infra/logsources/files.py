@@ -29,6 +29,7 @@ _LONGEST_CHUNK = 4 * MIB  # a longer line is passed on in pieces
 # A log has too little prose to tell one legacy code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _TEXT_BYTES = b"\a\b\t\n\v\f\r\x1b" + bytes(range(32, 256))
+_HOLE = bytes(16)  # a log that was truncated under its writer has a run of NULs where its text was
 _ROTATION = re.compile(r"(?:\.(?P<number>\d{1,3}))?(?P<compressed>\.(?:gz|xz|bz2|zst|zip))?$")
 
 
@@ -186,7 +187,7 @@ def _decompressed(name: str, file: IO[bytes]) -> Iterator[bytes]:
 def _as_utf8(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
     head = next(blocks)
     blocks = itertools.chain([head], blocks)
-    if not _is_plain(sample := _sample(head)):
+    if not _is_plain(sample := _sample(head.replace(_HOLE, b""))):
         from charset_normalizer import from_bytes
 
         best = from_bytes(sample, threshold=1, cp_isolation=_ENCODINGS).best()
@@ -212,7 +213,7 @@ def _is_plain(sample: bytes) -> bool:
 def _refuse_binary(name: str, head: bytes) -> None:
     if head[257:262] == b"ustar":
         raise SourceUnreadable(f"{name} is a tar archive, not a text log.", "Unpack it, and give one log.")
-    sample = head.lstrip(b"\0")[:8192]  # a log truncated in place by rotation opens with NULs
+    sample = head.replace(_HOLE, b"").lstrip(b"\0")[:8192]
     if (head and not sample) or len(sample.translate(None, _TEXT_BYTES)) > 0.05 * len(sample):
         raise SourceUnreadable(
             f"{name} is binary, not a text log.",

@@ -300,6 +300,12 @@ def test_a_damaged_old_archive_leaves_a_calm_live_log_quiet(tmp_path):
     assert analyse([FileLog(tmp_path / "shop.log*")]).state == "quiet"
 
 
+@pytest.mark.parametrize("hole", [63_863, 700_001])
+def test_a_log_that_was_truncated_under_its_writer_is_read_past_the_hole(hole):
+    log = as_text(LOG[:5]).encode() + bytes(hole) + as_text(LOG[5:]).encode()
+    assert summary(triage(log)) == summary(triage(TEXT))
+
+
 def test_the_size_limit_counts_decompressed_bytes(monkeypatch):
     monkeypatch.setattr(files, "MAX_UPLOAD_BYTES", 50_000)
     assert "past the limit" in triage(gzip.compress(TEXT.encode())).coverage.sources[0].note

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.logs import FLOOD, as_text, iso, shop, stream, triage
+from tests.support.logs import FLOOD, START, as_text, iso, shop, stream, triage
 
 LIBRARY = [
     f'  File "/usr/lib/python3/site-packages/web/layer{n}.py", line {n}, in call\n    next()'
@@ -215,3 +215,9 @@ def test_a_ruby_frame_is_not_the_headline():
 
 def test_a_busy_command_that_ends_on_its_error_is_failing():
     assert triage("Handling connection for 3000\n" * 300 + "error: lost connection to pod").state == "failing"
+
+
+def test_a_refused_session_does_not_end_postgresql():
+    checkpoints = list(stream("[28] LOG:  checkpoint complete: wrote {n} buffers", every=60))
+    refused = (checkpoints[-5][0] + 0.1, '[99] FATAL:  password authentication failed for user "postgres"')
+    assert triage([(START + at, text) for at, text in sorted([*checkpoints, refused])]).state == "quiet"
