@@ -62,7 +62,7 @@ _PHRASE = re.compile(
     r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"
     r"|undefined reference|nothing provides|no match for argument|return code(?: was)?:? [1-9])"
     r"|\bnot (?:found|set|ready|available|allowed|responding|supported|provided|configured|defined)"
-    r"|too (?:many|large|long)|does not exist|\bwarning:"
+    r"|too (?:many|large|long)|does not exist|is required|\bwarning:"
 )
 # "0 failed", "errors=0", "error: null", "no errors", "timeout=30", "fail-fast: true": mentions, not reports.
 _ALL_CLEAR = re.compile(

@@ -39,9 +39,9 @@ CHANGE_WORDS = _inflected(
 )
 RELOAD_WORDS = _inflected("reload restart recreate reconfigure config configuration rotate start boot")
 STOP_WORDS = _inflected("stop shutdown shut terminate signal sigterm evict drain kill exit quit abort")
-START_WORDS = _inflected("start startup boot launch initialize initialise listen version pid")
+START_WORDS = _inflected("start startup boot launch initialize initialise load listen version pid")
 LIMIT_WORDS = _inflected("memory oom heap disk space quota exhaust exceed full leak deadlock expire capacity")
-SUCCESS_WORDS = _inflected("success successful successfully succeed complete finish done ok pass bye")
+SUCCESS_WORDS = _inflected("success successful successfully succeed complete finish done ok pass")
 # What a caller says of a fault that lies elsewhere.
 SYMPTOM_WORDS = _inflected(
     "refuse reset close timeout timed deadline unavailable upstream unreachable probe abort dial backoff"

@@ -99,6 +99,13 @@ def test_a_crash_loop_shows_its_last_words_whatever_they_are():
     assert evidence.findings[0].headline.endswith("incompatible")
 
 
+def test_a_farewell_does_not_make_a_crash_loop_a_finished_job():
+    run = ["INFO Starting parcel v1.2", "INFO Loading config", "INFO LICENSE_KEY is required, bye"]
+    assert (
+        triage(at(*((60 * n + i, text) for n in range(9) for i, text in enumerate(run)))).state == "failing"
+    )
+
+
 def test_a_job_on_a_timer_is_no_crash_loop():
     run = ["backup version 2.1 starting", "initializing the store", "uploaded 12 files"]
     assert triage(at(*((300 * n + i, text) for n in range(9) for i, text in enumerate(run)))).state == "quiet"
