@@ -15,12 +15,15 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from bot.processes.logs import bind_request_id
 from bot.slack.after_ack import AfterAck
+from bot.slack.resolve_form import ResolveForm
 from bot.slack.token_form import TokenForm
 from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message, stays_in_history
 from handlers.buttons import read_click, read_home_opened
 from handlers.commands import read_slash_command
 from handlers.mentions import read_direct_message, read_mention
+from handlers.resolve_form import CALLBACK as RESOLVE_CALLBACK
+from handlers.resolve_form import read_submission
 from handlers.shortcut import SHORTCUT, read_shortcut
 from handlers.token_form import CALLBACK
 from infra.chat.slack.api import web_client
@@ -29,6 +32,7 @@ from infra.core.errors import GemmaError, Unavailable, UsageError
 from infra.core.records import MINUTE
 from infra.core.request import Request
 from jobs.capacity.token import TOKEN
+from jobs.incidents.closing import RESOLVE
 from jobs.runtime.dispatch import submit
 from jobs.runtime.views.errors import error_card, not_queued_card
 
@@ -54,6 +58,7 @@ def build_app(wiring: ListenerWiring, alert_channels: frozenset[str], *, verify_
         process_before_response=True,
     )
     accept, token_form = _acceptor(wiring), TokenForm(wiring.settings)
+    resolve_form = ResolveForm(wiring)
     app.view(CALLBACK)(token_form.on_submission)
 
     @app.command(re.compile(""))  # whatever the workspace has named it
@@ -72,7 +77,15 @@ def build_app(wiring: ListenerWiring, alert_channels: frozenset[str], *, verify_
 
     @app.action(re.compile(""))
     def on_click(ack: Ack, body: Payload) -> None:
-        accept(read_click(body))
+        if (click := read_click(body)) and click.command == RESOLVE.name:
+            resolve_form.open(click, body["trigger_id"])
+        else:
+            accept(click)
+        ack()
+
+    @app.view(RESOLVE_CALLBACK)
+    def on_resolve(ack: Ack, body: Payload) -> None:
+        accept(read_submission(body))
         ack()
 
     @app.message_shortcut(SHORTCUT)

@@ -44,6 +44,7 @@ class Member:
     guest: bool
     outsider: bool  # of another organisation
     zone: str | None = None  # such as Europe/Berlin
+    name: str = ""
 
 
 class Chat(Protocol):

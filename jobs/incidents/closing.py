@@ -24,6 +24,7 @@ MAX_NOTE_CHARS = 500
 
 # Such a word was meant as an id, however it was mistyped, so it must not close some other incident.
 _LIKE_AN_ID = re.compile(r"(?i)(?=.*\d)(?=.*[a-z])[a-z0-9]{7,9}")
+_AN_ID = re.compile(r"[a-z2-7]{8}")  # which a word may be too, such as "rollback"
 _WHICH = "The incident. Default: this thread's, or else the only one that is open."
 
 
@@ -56,7 +57,10 @@ def acknowledge(ctx: Context, args: AckArgs) -> Result:
 
 def resolve(ctx: Context, args: ResolveArgs) -> Result:
     incident_id, note = _id_and_note(ctx, args)
-    action = PersonsAction(actor=ctx.request.actor, at=ctx.request.at, note=note)
+    chosen = _chosen(ctx, incident_id)
+    triage = triage_of(ctx, chosen)
+    cause = triage.cause_pattern if triage else None
+    action = PersonsAction(actor=ctx.request.actor, at=ctx.request.at, note=note, cause=cause)
 
     def close(incident: Incident) -> bool:
         if incident.resolved_at is None:
@@ -67,11 +71,11 @@ def resolve(ctx: Context, args: ResolveArgs) -> Result:
         incident.noted = action if note else incident.noted
         return bool(note) or incident.resolved_by == action
 
-    incident, changed = _update(ctx, _chosen(ctx, incident_id), close)
+    incident, changed = _update(ctx, chosen, close)
     closed_it = incident.resolved_by == action
     if changed:
         audit(ctx, "resolved" if closed_it else "annotated", f"incident {incident.id}", note)
-    if note and (triage := triage_of(ctx, incident)):
+    if note and triage:
         remember_fix(ctx, triage.model_copy(update={"incident_id": incident.id}))
     return Result(resolved_card(incident, closed_it=closed_it, noted=bool(note)), incident_document(incident))
 
@@ -82,7 +86,8 @@ def _id_and_note(ctx: Context, args: ResolveArgs) -> tuple[str | None, str]:
     in_thread = topic_of(ctx.store, ctx.request.conversation).incident_id
     # In its thread, a note may well begin with a commit's hash.
     is_hash = in_thread and args.note and re.fullmatch("[0-9a-f]+", word)
-    if word and (ctx.store.get(Incident, word.lower()) or (_LIKE_AN_ID.fullmatch(word) and not is_hash)):
+    could_be_one = (_LIKE_AN_ID.fullmatch(word) and not is_hash) or (_AN_ID.fullmatch(word) and not in_thread)
+    if word and (could_be_one or ctx.store.get(Incident, word.lower())):
         return word, " ".join(args.note.split())
     if len(note := " ".join(f"{args.id or ''} {args.note}".split())) > MAX_NOTE_CHARS:
         raise UsageError(f"The note is over {MAX_NOTE_CHARS} characters.", "Say what fixed it in a sentence.")

@@ -165,7 +165,7 @@ def _record_outcome(ctx: Context, triage: Triage, outcomes: Mapping[str, Recheck
             TimelineEntry(id=entry_id, at=now, text=f"Checked the logs: {recheck_summary(outcomes)}")
         )
         if state_of(outcomes) == "recovered":
-            incident.resolved_at = incident.resolved_at or now
+            incident.resolved_at, incident.recovered_at = incident.resolved_at or now, now
             if incident.fix:
                 incident.fix.verified = True
         elif state_of(outcomes) == "failing" and incident.fix and not incident.fix.verified:

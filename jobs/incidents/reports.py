@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from infra.chat.base import File
-from infra.core.errors import UsageError
+from infra.core.errors import GemmaError, UsageError
 from infra.core.times import utc_datetime
 from jobs.incidents.mute import active_mutes
 from jobs.incidents.views.incidents import incidents_card
-from jobs.incidents.views.post_mortem import post_mortem, post_mortem_card
+from jobs.incidents.views.post_mortem import PostMortem
 from jobs.runtime.command import Args, Command, Result, Syntax
 from jobs.runtime.context import Context
 from jobs.triage.incident import Incident
@@ -64,14 +64,23 @@ def search_incidents(ctx: Context, text: str) -> list[Incident]:
 
 def write_report(ctx: Context, args: ReportArgs) -> Result:
     incident = named_incident(ctx, args.id)
-    triage = triage_of(ctx, incident)
-    markdown = post_mortem(incident, triage)
+    draft = PostMortem(incident, triage_of(ctx, incident), _names(ctx, incident))
+    markdown = draft.markdown()
     return Result(
-        post_mortem_card(incident, markdown),
+        draft.card(),
         incident_document(incident) | {"markdown": markdown},
         verbatim=markdown,
         files=[File(f"incident-{incident.id}.md", markdown.encode())],
     )
+
+
+def _names(ctx: Context, incident: Incident) -> dict[str, str]:
+    """Outside Slack an id means nothing. If Slack cannot be asked, the ids must do."""
+    people = {each.actor.id for each in incident.timeline if each.actor and each.actor.is_slack_user}
+    try:
+        return {person: ctx.ui.chat_at(incident.place).member(person).name for person in people}
+    except GemmaError:
+        return {}
 
 
 def named_incident(ctx: Context, incident_id: str | None) -> Incident:
@@ -110,5 +119,10 @@ INCIDENTS = Command(
     "incidents", list_incidents, IncidentsArgs, "ops", "List or search past incidents.", "incidents kv cache"
 )
 REPORT = Command(
-    "report", write_report, ReportArgs, "ops", "An incident's timeline, in Markdown.", "report k3f7q2ab"
+    "report",
+    write_report,
+    ReportArgs,
+    "ops",
+    "Draft an incident's post-mortem, in Markdown.",
+    "report k3f7q2ab",
 )

@@ -190,7 +190,7 @@ def _incidents(ctx: Context, text: str) -> str:
     lines = [
         f"{utc_datetime(each.opened_at):%Y-%m-%d %H:%M} UTC, {each.service or 'unknown service'}: "
         f"{each.name} ({each.state}). Cause: {each.cause or 'unknown'}. "
-        f"Fix: {each.noted.note if each.noted else each.fix.text if each.fix else 'none recorded'}."
+        f"Fix: {each.remedy or 'none recorded'}."
         for each in search_incidents(ctx, text)[:_MAX_INCIDENTS]
     ]
     return "\n".join(lines) or "No incident matches."

@@ -60,7 +60,7 @@ def past_incident(ctx: Context, triage: Triage) -> PastIncident | None:
                 link=earlier.link,
                 fix=fix.text if fix else "",
                 verified=bool(fix and fix.verified),
-                note=fixed.noted.note if fixed and fixed.noted else "",
+                note=fixed.note_on(triage.cause_pattern) if fixed else "",
             )
     return None
 

@@ -43,6 +43,7 @@ class PersonsAction(BaseModel):
     actor: Actor
     at: float
     note: str = ""
+    cause: str | None = None  # the pattern of the one that the note is about
 
 
 class Retriage(BaseModel):
@@ -83,6 +84,20 @@ class Incident(Record):
     acknowledgement: PersonsAction | None = None
     resolved_by: PersonsAction | None = None  # the latest `resolve` that closed it; see `resolution`
     noted: PersonsAction | None = None  # the latest that said what fixed it
+    recovered_at: float | None = None  # when a check last found that the logs had
+
+    @property
+    def has_recovered(self) -> bool:
+        return (self.recovered_at or 0) >= self.fired_at
+
+    @property
+    def remedy(self) -> str:
+        """What fixed it, in a person's words or else as a command."""
+        return self.noted.note if self.noted else self.fix.text if self.fix else ""
+
+    def note_on(self, cause: str | None) -> str:
+        """Empty if it has since fired for another cause, of which the note says nothing."""
+        return self.noted.note if self.noted and self.noted.cause in (None, cause) else ""
 
     @property
     def resolution(self) -> PersonsAction | None:

@@ -208,6 +208,7 @@ class SlackChat:
             "guest": bool(person.get("is_restricted") or person.get("is_ultra_restricted")),
             "outsider": bool(person.get("is_stranger") or person.get("deleted") or not colleague),
             "zone": person.get("tz"),
+            "name": person.get("real_name") or person.get("name") or "",
         }
 
     def is_ours(self, message: Json) -> bool:

@@ -33,5 +33,10 @@ def resolved_card(incident: Incident, *, closed_it: bool, noted: bool) -> Card:
     return Card(title, [*blocks, Note(["I did not read the logs for this; ", Code("check"), " does."])])
 
 
+def no_form_card(incident_id: str) -> Card:
+    how: list[Span] = ["Press it again, or mention me here with ", Code(f"resolve {incident_id} NOTE")]
+    return Card("The form did not open, so the incident is not resolved.", [Paragraph(how)], "warning")
+
+
 def _named(incident: Incident, noun: str = "Incident") -> list[Span]:
     return [f"{noun} ", Code(incident.id), f" ({incident.name})"]

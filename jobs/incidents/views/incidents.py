@@ -21,7 +21,7 @@ from jobs.triage.history import cause_of
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.views.blocks import known_failure_blocks
-from jobs.triage.views.incident import duration_of, with_incident
+from jobs.triage.views.incident import duration_of, people_blocks, with_incident
 
 _FOR_NOW = "This post names no service that I know. Mention me here with `logs SERVICE`."
 _GROUP_ADVICE = (
@@ -80,7 +80,7 @@ def same_cause_card(incident: Incident, triage: Triage) -> Card:
         title, first = "Fired again, with the same cause.", [Preformatted(cause)]
     else:
         title, first = "Fired again. The logs still do not show why.", []
-    return Card(title, [*first, Paragraph(where)], "warning")
+    return Card(title, [*first, *people_blocks(incident, triage.cause_pattern), Paragraph(where)], "warning")
 
 
 def own_alert_card(name: str, detail: str) -> Card:

@@ -1,104 +1,213 @@
-"""An incident's record as Markdown, to start a post-mortem from."""
+"""An incident's record as the draft of a post-mortem, in Markdown. No model writes it."""
 
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 
 from agents.metrics.units import describe_change
-from infra.core.card import Card, Preformatted
-from infra.core.times import utc_datetime
-from jobs.runtime.views.text import counted
+from infra.core.card import Card, Note, Paragraph
+from infra.core.evidence import Evidence, Timeline
+from infra.core.request import Actor
+from infra.core.times import format_duration, utc_datetime
+from jobs.incidents.views.follow_ups import follow_ups
+from jobs.runtime.views.evidence import kind_of, one_line
+from jobs.runtime.views.text import counted, share_of
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.views.incident import duration_of
 
-_MARKUP = re.compile(r"([\\`*_\[\]<>|~#@$]|:(?=//))")
+_MARKUP = re.compile(r"([\\`*\[\]<>|~#@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//))")
 
 
-def post_mortem(incident: Incident, triage: Triage | None) -> str:
-    sections = [
-        f"# Incident {incident.id}: {_text(incident.name)}",
-        _summary(incident),
-        "## Timeline (UTC)",
-        _timeline(incident, triage),
-    ]
-    if triage:
-        sections += _explanation(triage) + _evidence(triage)
-    return "\n\n".join([*sections, "## The alert", _fenced(incident.alert)]) + "\n"
+@dataclass(frozen=True)
+class PostMortem:
+    incident: Incident
+    triage: Triage | None
+    names: Mapping[str, str]  # of people, by id
 
+    def markdown(self) -> str:
+        incident = self.incident
+        sections = {
+            "Summary": [_text(self._summary()), *([f"Thread: <{incident.link}>"] if incident.link else [])],
+            "Impact": [_bullets(self._impact())],
+            "Cause": list(self._cause()),
+            "Timeline (UTC)": [self._timeline()],
+            "What fixed it": [_text(line) for line in self._fixes()] or ["Nothing was recorded."],
+            "Follow-ups": [_bullets(follow_ups(incident, self.triage), "- [ ]") or "None was found."],
+            "Evidence": list(self._evidence()),
+            "The alert": [_fenced(incident.alert)],
+        }
+        parts = (part for title, body in sections.items() if body for part in (f"## {title}", *body))
+        return "\n\n".join([f"# Incident {incident.id}: {_text(incident.name)}", *parts]) + "\n"
 
-def post_mortem_card(incident: Incident, markdown: str) -> Card:
-    opening = markdown.partition("\n## Diagnosis")[0].partition("\n## Evidence")[0]
-    return Card(f"Report on incident {incident.id}", [Preformatted(opening.strip())])
+    def card(self) -> Card:
+        still_open = counted(len(list(follow_ups(self.incident, self.triage))), "open follow-up")
+        note = Note(f"The draft has the impact, the cause, the timeline and {still_open}.")
+        return Card(f"Report on incident {self.incident.id}", [Paragraph(self._summary()), note])
 
+    def _summary(self) -> str:
+        incident = self.incident
+        opened = utc_datetime(incident.opened_at)
+        where = f" for {incident.service}" if incident.service else ""
+        sentences = [f"{incident.name} fired{where} on {opened:%Y-%m-%d} at {opened:%H:%M} UTC."]
+        if incident.cause:
+            whose = f" {incident.cause_service}" if incident.cause_service else ""
+            sentences.append(f"The logs point to{whose}: “{incident.cause}”.")
+        if closed := incident.resolution:
+            sentences.append(f"{self._name(closed.actor)} resolved it by hand after {duration_of(incident)}.")
+        elif incident.resolved_at is not None:
+            sentences.append(f"It resolved after {duration_of(incident)}.")
+        else:
+            sentences.append("It is still open." if incident.state == "open" else "It was never resolved.")
+        if incident.resolved_at is not None and (fix := incident.remedy):
+            sentences.append(f"What was done: “{fix}”.")
+        return " ".join(sentences)
 
-def _summary(incident: Incident) -> str:
-    state = f"resolved after {duration_of(incident)}" if incident.state == "resolved" else incident.state
-    fix = incident.fix
-    rows = {
-        "Service": _text(incident.service or "unknown"),
-        "State": state,
-        "Fired": counted(incident.firings, "time"),
-        "Cause": _text(incident.cause),
-        "Fix": f"{_text(fix.text)} ({'verified' if fix.verified else 'not verified'})" if fix else "",
-        "Thread": f"<{incident.link}>" if incident.link else "",
-    }
-    return "\n".join(f"- **{name}:** {value}" for name, value in rows.items() if value)
+    def _impact(self) -> Iterator[str]:
+        incident, triage = self.incident, self.triage
+        onset = triage.evidence.onset.timestamp() if triage and triage.evidence.onset else None
+        if triage and onset and onset <= incident.opened_at:
+            least = "at least " if triage.began_before_window else ""
+            yield f"The trouble began {least}{format_duration(incident.opened_at - onset)} before the alert."
+            if incident.resolved_at is not None:
+                yield f"It lasted {least}{format_duration(incident.resolved_at - onset)}, until the resolve."
+        if taken := incident.acknowledgement:
+            wait = format_duration(max(0, taken.at - incident.opened_at))
+            yield f"{self._name(taken.actor)} took it {wait} after the alert."
+        again = f", {counted(incident.reopenings, 'time')} after resolving" if incident.reopenings else ""
+        yield f"The alert fired {counted(incident.firings, 'time')}{again}."
+        if triage:
+            yield from _figures(triage.subject, triage.evidence)
 
+    def _cause(self) -> Iterator[str]:
+        triage = self.triage
+        if triage is None or not (triage.evidence.findings or triage.recognised):
+            known = self.incident.recognised
+            yield _text(f"Known failure: {known.title}. {known.explanation}" if known else "It is not known.")
+            return
+        evidence = triage.evidence
+        if evidence.cause_service:
+            owner = f", owned by {triage.owner}" if triage.owner else ""
+            yield f"**Service at fault:** {_text(evidence.cause_service + owner)}."
+        if evidence.chain:
+            links = (each.service + (f" ({_clock(each.at)})" if each.at else "") for each in evidence.chain)
+            yield _text(f"It spread from {' to '.join(links)}.")
+        for first in evidence.findings[:1]:
+            yield f"**{kind_of(first, evidence)}** ({first.id}; {_text(first.why)}):"
+            yield _fenced(first.summary or first.headline)
+        if known := triage.recognised:
+            yield _text(f"Known failure: {known.title}. {known.explanation}")
+        if triage.earlier_cause:
+            yield _text(f"Earlier in this incident, the logs pointed to: “{triage.earlier_cause}”.")
+        if (diagnosis := triage.diagnosis) and (
+            claims := [*filter(None, (diagnosis.cause, diagnosis.happening))]
+        ):
+            yield f"Written by the model {_text(diagnosis.model)}. Its reasoning has not been checked:"
+            yield _bullets(f"{claim.text} ({', '.join(claim.cites)})" for claim in claims)
 
-def _timeline(incident: Incident, triage: Triage | None) -> str:
-    rows = [
-        (each.at, f"{each.actor.id} {each.text}" if each.actor else each.text) for each in incident.timeline
-    ]
-    if incident.firings > 1:
-        rows.append((incident.fired_at, f"The last of {incident.firings:,} firings"))
-    if triage:
-        rows += [
-            (
-                each.at.timestamp(),
-                f"Change {each.id}: {each.in_words(commits=5)}"
-                + f", by {each.who}" * bool(each.who)
-                + f" ({each.source})",
-            )
-            for each in triage.changes
+    def _timeline(self) -> str:
+        incident, triage = self.incident, self.triage
+        rows = [
+            (each.at, f"{self._name(each.actor)} {each.text}" if each.actor else each.text)
+            for each in incident.timeline
         ]
-        rows += [
-            (each.first_seen.timestamp(), f"{each.id} first seen")
-            for each in triage.evidence.findings
-            if each.first_seen
+        if incident.firings > 1:
+            rows.append((incident.fired_at, f"The last of {incident.firings:,} firings"))
+        if triage:
+            rows += [(at.timestamp(), what) for at, what in _moments(triage) if at]
+        lines = [
+            f"| {utc_datetime(at):%Y-%m-%d %H:%M:%S} | {_text(what.replace('`', ''))} |"
+            for at, what in sorted(rows, key=lambda row: row[0])
         ]
-        rows += [
-            (each.at.timestamp(), f"{each.id}: {describe_change(each)}") for each in triage.evidence.metrics
-        ]
-        if onset := triage.evidence.onset:
-            rows.append((onset.timestamp(), "The trouble began"))
-    lines = [
-        f"| {utc_datetime(at):%Y-%m-%d %H:%M:%S} | {_text(what.replace('`', ''))} |"
-        for at, what in sorted(rows)
-    ]
-    return "\n".join(["| Time | What |", "|---|---|", *lines])
+        return "\n".join(["| Time | What |", "|---|---|", *lines])
+
+    def _fixes(self) -> Iterator[str]:
+        incident = self.incident
+        if noted := incident.noted:
+            again = " The alert fired again after that." if incident.fired_at > noted.at else ""
+            yield f"{self._name(noted.actor)} wrote: “{noted.note}”.{again}"
+        if fix := incident.fix:
+            yield f"The bot ran: {fix.text} ({'verified' if fix.verified else 'not verified'})."
+        if incident.has_recovered and incident.recovered_at:
+            yield f"A check at {_clock(utc_datetime(incident.recovered_at))} showed that the logs recovered."
+        elif incident.resolved_at is not None:
+            how = "It was resolved by hand." if incident.resolution else "The alert resolved."
+            yield f"{how} No check has shown that the logs recovered."
+
+    def _evidence(self) -> Iterator[str]:
+        if self.triage is None:
+            return
+        for finding in self.triage.evidence.findings:
+            whose = f" in {_text(finding.service)}" if finding.service else ""
+            yield f"**{finding.id}**{whose}: {_text(finding.why)} ({counted(finding.count, 'time')})"
+            yield _fenced(finding.text)
+        sources = self.triage.evidence.coverage.sources
+        yield from (_text(f"{each.name}: {each.note}") for each in sources if each.note)
+
+    def _name(self, actor: Actor) -> str:
+        if name := self.names.get(actor.id):
+            return f"{name} ({actor.id})"
+        return f"An MCP client of {actor.id}" if actor.is_agent else actor.id
 
 
-def _explanation(triage: Triage) -> list[str]:
-    lines = []
-    if known := triage.recognised:
-        lines.append(f"Known failure: {_text(known.title)}. {_text(known.explanation)}")
-    if (diagnosis := triage.diagnosis) and (
-        claims := list(filter(None, (diagnosis.happening, diagnosis.cause, *diagnosis.steps)))
-    ):
-        bullets = "\n".join(f"- {_text(claim.text)} ({', '.join(claim.cites)})" for claim in claims)
-        lines.append(f"Written by the model {_text(diagnosis.model)}:\n\n{bullets}")
-    return ["## Diagnosis", *lines] if lines else []
+def _figures(subject: str, evidence: Evidence) -> Iterator[str]:
+    if not evidence.shows_trouble:
+        yield "The logs that were read show no failure, so they give no figures."
+        return
+    until = (
+        f"Up to {_clock(evidence.coverage.end)}, when the logs were read"
+        if evidence.coverage.end
+        else "In all"
+    )
+    if evidence.timeline and evidence.onset:
+        before, after = _error_shares(evidence.timeline, evidence.onset)
+        if after:
+            was = "" if before is None else f", against {share_of(before)} before"
+            yield f"Errors were about {share_of(after)} of {subject}'s log lines{was}."
+    for finding in evidence.findings:
+        if finding.count > 1 and finding.role != "other":
+            count = f"{'' if evidence.coverage.complete else 'at least '}{finding.count:,} times"
+            yield f"{until}, {finding.service or subject} logged {finding.id} {count}."
+    for each in evidence.affected:
+        shares = f"{share_of(each.share_of_failing)} of errors, and {share_of(each.share_of_all)} of traffic"
+        yield f"{each.field}={each.value} had {shares}."
+    for metric in evidence.metrics:
+        yield f"{describe_change(metric)}."
+    if failing := [each.service for each in evidence.dependencies if each.state == "failing"]:
+        yield f"Other services that were failing: {', '.join(failing)}."
 
 
-def _evidence(triage: Triage) -> list[str]:
-    parts = ["## Evidence"] if triage.evidence.findings else []
+def _error_shares(timeline: Timeline, onset: datetime) -> tuple[float | None, float | None]:
+    """Before and after. The bucket that holds the onset is a mixture, and counts only if it is the last."""
+    buckets = list(zip(timeline.errors, timeline.lines, strict=True))
+    mixed = max(0, int((onset - timeline.start).total_seconds() // timeline.bucket_seconds))
+
+    def share(some: list[tuple[int | None, int | None]]) -> float | None:
+        lines = sum(lines or 0 for _, lines in some)
+        return sum(errors or 0 for errors, _ in some) / lines if lines else None
+
+    return share(buckets[:mixed]), share(buckets[mixed + 1 :] or buckets[mixed:])
+
+
+def _moments(triage: Triage) -> Iterator[tuple[datetime | None, str]]:
+    for change in triage.changes:
+        by = f", by {change.who}" if change.who else ""
+        yield change.at, f"Change {change.id}: {change.in_words(commits=5)}{by} ({change.source})"
+    yield triage.evidence.onset, f"The trouble began in {triage.subject}"
     for finding in triage.evidence.findings:
-        parts += [
-            f"**{finding.id}**: {_text(finding.why)} ({counted(finding.count, 'time')})",
-            _fenced(finding.text),
-        ]
-    return parts + [
-        _text(f"{each.name}: {each.note}") for each in triage.evidence.coverage.sources if each.note
-    ]
+        whose = f" in {finding.service}" if finding.service else ""
+        yield finding.first_seen, f"{finding.id} first seen{whose}: {one_line(finding)[:100]}"
+    for metric in triage.evidence.metrics:
+        yield metric.at, f"{metric.id}: {describe_change(metric)}"
+
+
+def _clock(at: datetime) -> str:
+    return f"{utc_datetime(at.timestamp()):%H:%M:%S} UTC"
+
+
+def _bullets(lines: Iterator[str], mark: str = "-") -> str:
+    return "\n".join(f"{mark} {_text(line)}" for line in lines)
 
 
 def _text(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from itertools import islice
 
+from agents.parsing.severity import severity_of
 from agents.parsing.tracebacks import Part, body, is_library_frame, parts_of, speaker
 from infra.core.card import Block, Bold, Code, Link, Note, Paragraph, Preformatted, Span, Time, Tone
 from infra.core.evidence import Evidence, Finding, SourceCoverage, Timeline
@@ -55,6 +56,26 @@ def finding_blocks(evidence: Evidence, *, roomy: bool = False) -> list[Block]:
             Preformatted(finding.text if roomy else _readable(finding, room)),
         ]
     return blocks
+
+
+def kind_of(finding: Finding, evidence: Evidence) -> str:
+    """No more than the logs show. Only the model, or a known failure, names a cause."""
+    if finding.silent_for:
+        return "Went silent"
+    if finding.slower_than:
+        return "Slowed down"
+    if not evidence.shows_trouble:
+        return "Worth a look"
+    if finding.role != "cause":
+        return "Symptom only" if finding.role == "symptom" else "What stands out"
+    if not _is_error(finding):
+        return "Logged as it began"
+    errors = (each.first_seen for each in evidence.findings if _is_error(each) and each.first_seen)
+    return "First error" if finding.first_seen and finding.first_seen <= min(errors) else "Main error"
+
+
+def _is_error(finding: Finding) -> bool:
+    return any(severity_of(line) for line in (finding.headline, finding.text))
 
 
 def one_line(finding: Finding) -> str:

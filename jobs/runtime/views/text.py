@@ -43,5 +43,10 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.0%}"
 
 
+def share_of(share: float) -> str:
+    """Rounding never makes some into none, or most into all."""
+    return "under 1%" if 0 < share < 0.005 else "99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def who(actor: Actor) -> Span:
     return Person(actor.id) if actor.is_slack_user else str(actor)

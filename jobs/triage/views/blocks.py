@@ -10,7 +10,7 @@ from infra.core.suggest import listed
 from infra.core.times import utc_datetime
 from jobs.runtime.views.evidence import verdict
 from jobs.runtime.views.fitting import Fittable, clipped_line, shortened
-from jobs.runtime.views.text import counted, with_code
+from jobs.runtime.views.text import counted, share_of, with_code
 from jobs.triage.record import Triage
 from jobs.triage.views.metrics import title_without_logs
 
@@ -86,14 +86,9 @@ def affected_blocks(evidence: Evidence) -> list[Fittable]:
         line += [
             "\n" if number else " ",
             Code(f"{shortened(each.field, 20)}={shortened(each.value, 36)}"),
-            f": {_share(each.share_of_failing)} of errors, {_share(each.share_of_all)} of traffic",
+            f": {share_of(each.share_of_failing)} of errors, {share_of(each.share_of_all)} of traffic",
         ]
     return [Paragraph(line)] if evidence.affected else []
-
-
-def _share(share: float) -> str:
-    """Rounding never makes some into none, or most into all."""
-    return "under 1%" if share < 0.005 else "99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def change_blocks(changes: Sequence[Change], *, brief: bool = False) -> list[Fittable]:

@@ -6,7 +6,6 @@ all of them fit together. What is cut is behind the buttons.
 
 from collections import Counter
 
-from agents.parsing.severity import severity_of
 from infra.core.card import (
     Bold,
     Bullets,
@@ -20,8 +19,16 @@ from infra.core.card import (
     Span,
     spans,
 )
-from infra.core.evidence import Evidence, Finding
-from jobs.runtime.views.evidence import brief, details, extent, one_line, shortfall_blocks, sparkline_blocks
+from infra.core.evidence import Evidence
+from jobs.runtime.views.evidence import (
+    brief,
+    details,
+    extent,
+    kind_of,
+    one_line,
+    shortfall_blocks,
+    sparkline_blocks,
+)
 from jobs.runtime.views.fitting import Fittable, Portion, clipped_line, fit, length, line_length, shortened
 from jobs.runtime.views.text import with_code
 from jobs.triage.incident import Incident
@@ -80,32 +87,12 @@ def _cause(triage: Triage) -> list[Portion]:
     if not evidence.findings:
         return portions
     first = evidence.findings[0]
-    label = Paragraph([Bold(f"{_kind(first, evidence)} ({first.id}):")])
+    label = Paragraph([Bold(f"{kind_of(first, evidence)} ({first.id}):")])
     return [
         *portions,
         Portion([label, Preformatted(brief(first))], 240, 320, 420),
         Portion([Note(details(first, evidence))], 0, 160, 160),
     ]
-
-
-def _kind(finding: Finding, evidence: Evidence) -> str:
-    """No more than the logs show. Only the model, or a known failure, names a cause."""
-    if finding.silent_for:
-        return "Went silent"
-    if finding.slower_than:
-        return "Slowed down"
-    if not evidence.shows_trouble:
-        return "Worth a look"
-    if finding.role != "cause":
-        return "Symptom only" if finding.role == "symptom" else "What stands out"
-    if not _is_error(finding):
-        return "Logged as it began"
-    errors = (each.first_seen for each in evidence.findings if _is_error(each) and each.first_seen)
-    return "First error" if finding.first_seen and finding.first_seen <= min(errors) else "Main error"
-
-
-def _is_error(finding: Finding) -> bool:
-    return any(severity_of(line) for line in (finding.headline, finding.text))
 
 
 def _explanation(triage: Triage) -> list[Portion]:
@@ -154,7 +141,7 @@ def _advice(triage: Triage, incident: Incident | None) -> list[Portion]:
     return [
         Portion(blocks.seen_before(triage), 45, 200, 400),
         Portion(to_do if steps and not is_over else [], 55, 200, 450),
-        Portion(people_blocks(incident), 50, 160, 300),
+        Portion(people_blocks(incident, triage.cause_pattern), 50, 160, 300),
         Portion(_links(triage), 10, 45, 45),
         Portion(suggestion if 0 < len(triage.suggestion) < 150 else [], 0, 0, 200),
     ]

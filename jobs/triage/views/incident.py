@@ -41,14 +41,15 @@ def duration_of(incident: Incident) -> str:
     return format_duration(max(0, (incident.resolved_at or incident.fired_at) - incident.opened_at))
 
 
-def people_blocks(incident: Incident | None) -> list[Fittable]:
+def people_blocks(incident: Incident | None, cause: str | None = None) -> list[Fittable]:
     """Who has it, or who closed it and how."""
     if incident is None:
         return []
     taken, closed, noted = incident.acknowledgement, incident.resolution, incident.noted
     lines: list[list[Span]] = []
     if incident.resolved_at is None:
-        lines += [[Bold("Seen before:"), f" It was resolved with the note “{noted.note}”."]] if noted else []
+        if note := incident.note_on(cause):
+            lines.append([Bold("Seen before:"), f" It was resolved with the note “{note}”."])
         lines += [[Bold("Acknowledged"), " by ", who(taken.actor)]] if taken else []
     else:
         if closed:

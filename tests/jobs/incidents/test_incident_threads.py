@@ -13,6 +13,7 @@ from tests.standins.slack import alert_event
 from tests.standins.slack_api import OPERATOR, READER
 from tests.support.bot import SLACK_CONFIG, shell, shell_json
 from tests.support.outage import CAUSE, FLOOD, firing, outage, stamped
+from tests.support.processes import wait_for
 from tests.support.running_bot import RunningBot
 
 pytestmark = pytest.mark.slow
@@ -321,3 +322,21 @@ def test_every_key_of_an_incident_expires_or_is_a_bounded_list(system):
     assert 89 * 86_400 < system.redis.ttl(f"gemma-sre:incident:{incident.id}") <= 90 * 86_400
     lasting = {key.decode() for key in system.redis.scan_iter("gemma-sre:*") if system.redis.ttl(key) == -1}
     assert {key.split(":")[1] for key in lasting} <= {"index", "timers", "meter"}
+
+
+def test_the_resolve_button_asks_what_fixed_it_or_else_gives_the_command(system):
+    alert, reply = triaged(system, system.service())
+    slack = system.slack
+    slack.fail("views.open", 500)
+    slack.click(reply, "Resolve")
+    assert "resolve " in slack.reply("The form did not open").visible
+
+    while not slack.views:  # on a busy machine, the trigger may expire
+        late = len(slack.replies("did not open"))
+        slack.click(reply, "Resolve")
+        wait_for(lambda n=late: slack.views or slack.replies("did not open")[n:], "the form")
+    assert "Resolved" not in reply.visible
+    slack.submit(slack.views[0], "rolled back <!here>", READER)
+
+    assert slack.reply(f"Resolved by @{READER}: rolled back <!here>", to=alert) is reply
+    assert "here" not in reply.pings
