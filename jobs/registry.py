@@ -1,111 +1,232 @@
-"""The command table, in the order that `help` lists it. Only this module imports every feature."""
+"""The command table, in the order that `help` lists it. Only this module names every feature."""
 
-from dataclasses import replace
+from jobs.runtime.command_table import CommandTable, Row, grouped
 
-from jobs.benchmark.command import BENCHMARK
-from jobs.benchmark.compare import COMPARE, COMPARE_ANSWERS
-from jobs.benchmark.control import cancel_run
-from jobs.capacity.cost import COST
-from jobs.capacity.fit import FIT
-from jobs.capacity.quota import QUOTA
-from jobs.capacity.quota_filing import FILE_WHEN_DUE
-from jobs.capacity.quota_record import migrate_requests
-from jobs.capacity.quota_request import QUOTA_REQUEST, approve_request, cancel_request, reject_request
-from jobs.capacity.token import TOKEN, TOKEN_EXPOSED
-from jobs.capacity.weights import MODELS, MODELS_COPY
-from jobs.deployments.commands import CONFIG, HEALTH, METRICS
-from jobs.deployments.recovery import RECOVER_TIMERS
-from jobs.deployments.status import status_command
-from jobs.incidents.alerts import ALERT
-from jobs.incidents.closing import ACK, RESOLVE
-from jobs.incidents.fixes import AFTER_OPERATION, FIX
-from jobs.incidents.home import HOME
-from jobs.incidents.message import REDRAW
-from jobs.incidents.monitor import MONITOR
-from jobs.incidents.mute import MUTE
-from jobs.incidents.recovery import CHECK_AGAIN, VERIFY
-from jobs.incidents.reports import INCIDENTS, REPORT
-from jobs.incidents.services import SERVICES
-from jobs.operations.auto_stop import CHECK_LIMITS, KEEP
-from jobs.operations.commands import APPROVE, CANCEL, CHANGES, REJECT
-from jobs.operations.driver import ADVANCE_WHEN_DUE
-from jobs.operations.follow_up import CONCLUDE_WHEN_DUE
-from jobs.operations.message import ANNOUNCE_WHEN_DUE
-from jobs.operations.views.operations import pending_changes
-from jobs.questions.ask import ASK
-from jobs.questions.check import CHECK
-from jobs.questions.direct import DIRECT_ANSWER
-from jobs.questions.grep import GREP
-from jobs.questions.in_thread import about_the_thread, thread_help
-from jobs.questions.thread import QUESTION
-from jobs.runtime.audit import AUDIT
-from jobs.runtime.command import Command, Group
-from jobs.runtime.help import HELP
-from jobs.runtime.retries import RETRY
-from jobs.triage.chart import CHART
-from jobs.triage.commands import LOGS, UPLOADS
-from jobs.triage.details import ALL_FINDINGS, LOOK_BACK, MORE_LINES
-from jobs.triage.feedback import HELPFUL, WRONG
-from jobs.triage.forwarded import FORWARDED
-from jobs.triage.pipeline import DIAGNOSE, OVERDUE
+_IN_THREAD = "questions.in_thread:about_the_thread"
 
-
-def _group(group: Group, *commands: Command) -> list[Command]:
-    """The first one's example stands for them all."""
-    return [replace(command, group=group) for command in commands]
-
-
-_ROWS = (
-    *_group("Find the cause", LOGS, GREP, CHECK, SERVICES, ASK),
-    *_group("Work an incident", RESOLVE, ACK, MUTE, INCIDENTS, REPORT),
-    *_group(
+COMMANDS = CommandTable(
+    *grouped(
+        "Find the cause",
+        Row(
+            "logs",
+            "triage.commands:LOGS",
+            "Find the cause of trouble in a service's logs.",
+            "logs checkout --since 30m",
+        ),
+        Row(
+            "grep",
+            "questions.grep:GREP",
+            "Find and count log lines, in one service or several.",
+            "grep req-7f3a --in all",
+        ),
+        Row(
+            "check",
+            "questions.check:CHECK",
+            "Say whether it is still happening, and since when not.",
+            "check checkout",
+        ),
+        Row(
+            "services",
+            "incidents.services:SERVICES",
+            "List the services, with their logs, dependencies and owners.",
+            "services checkout",
+        ),
+        Row("ask", "questions.ask:ASK", "Ask the model.", "ask what does exit code 137 mean? --stats"),
+    ),
+    *grouped(
+        "Work an incident",
+        Row(
+            "resolve",
+            "incidents.closing:RESOLVE",
+            "Close an incident, with a note of what fixed it.",
+            "resolve rolled back to v76",
+        ),
+        Row("ack", "incidents.closing:ACK", "Say that you are working on an incident.", "ack"),
+        Row("mute", "incidents.mute:MUTE", "Stop replying to some alerts for a while.", "mute 2h checkout"),
+        Row(
+            "incidents", "incidents.reports:INCIDENTS", "List or search past incidents.", "incidents kv cache"
+        ),
+        Row(
+            "report",
+            "incidents.reports:REPORT",
+            "Draft an incident's post-mortem, in Markdown.",
+            "report k3f7q2ab",
+        ),
+    ),
+    *grouped(
         "Run the model",
-        *map(about_the_thread, (status_command(pending_changes), HEALTH, METRICS, *CHANGES)),
-        CONFIG,
+        Row(
+            "status",
+            "operations.commands:STATUS",
+            "What is running, and what it has cost.",
+            "status prod",
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "health",
+            "deployments.commands:HEALTH",
+            "Time a real completion, waking the server if it sleeps.",
+            "health prod",
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "metrics",
+            "deployments.commands:METRICS",
+            "A server's load and latency.",
+            "metrics prod",
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "deploy",
+            "operations.commands:DEPLOY",
+            "Create or update a model server.",
+            "deploy prod --context 16384 --ttl 4h",
+            wrap=_IN_THREAD,
+        ),
+        Row("start", "operations.commands:START", "Start a stopped server.", "start prod", wrap=_IN_THREAD),
+        Row(
+            "stop",
+            "operations.commands:STOP",
+            "Stop a server, and its GPU's bill.",
+            "stop prod",
+            wrap=_IN_THREAD,
+        ),
+        Row("restart", "operations.commands:RESTART", "Restart a server.", "restart prod", wrap=_IN_THREAD),
+        Row(
+            "scale",
+            "operations.commands:SCALE",
+            "Change a server's size or number.",
+            "scale prod --instance-type g6e.xlarge",
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "rollback",
+            "operations.commands:ROLLBACK",
+            "Go back to the last version that worked.",
+            "rollback prod",
+            wrap=_IN_THREAD,
+        ),
+        Row("destroy", "operations.commands:DESTROY", "Delete a server.", "destroy prod", wrap=_IN_THREAD),
+        Row("config", "deployments.commands:CONFIG", "Print what a deploy would send.", "config prod"),
     ),
-    *_group(
+    *grouped(
         "Approve changes",
-        APPROVE.after(approve_request),
-        REJECT.after(reject_request),
-        about_the_thread(CANCEL.after(cancel_run).after(cancel_request), "id"),
-        AUDIT,
+        Row(
+            "approve",
+            "operations.commands:APPROVE",
+            "Carry out a plan.",
+            "approve k3f7q2ab",
+            first=("capacity.quota_request:approve_request",),
+        ),
+        Row(
+            "reject",
+            "operations.commands:REJECT",
+            "Turn a plan down.",
+            "reject k3f7q2ab",
+            first=("capacity.quota_request:reject_request",),
+        ),
+        Row(
+            "cancel",
+            "operations.commands:CANCEL",
+            "Stop a change or a benchmark.",
+            "cancel prod",
+            first=("capacity.quota_request:cancel_request", "benchmark.control:cancel_run"),
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "audit",
+            "runtime.audit:AUDIT",
+            "Who proposed, approved and changed what.",
+            "audit prod --limit 10",
+        ),
     ),
-    *_group("Plan capacity", FIT, COST, about_the_thread(BENCHMARK), COMPARE, QUOTA, QUOTA_REQUEST),
-    *_group("Other", HELP.after(thread_help), MODELS, MODELS_COPY, TOKEN),
+    *grouped(
+        "Plan capacity",
+        Row(
+            "fit",
+            "capacity.fit:FIT",
+            "Which GPUs hold a model, and the cheapest.",
+            "fit gemma-4-31b-qat --context 16384",
+        ),
+        Row("cost", "capacity.cost:COST", "What a server costs, here and on other platforms.", "cost prod"),
+        Row(
+            "benchmark",
+            "benchmark.command:BENCHMARK",
+            "Load a server, and find what it can carry.",
+            "benchmark prod --concurrency 1,8,32 --input-tokens 2048 --slo ttft:2000",
+            wrap=_IN_THREAD,
+        ),
+        Row(
+            "compare",
+            "benchmark.compare:COMPARE",
+            "Put two benchmarks, or two deployments' answers, side by side.",
+            "compare prod backup",
+        ),
+        Row("quota", "capacity.quota:QUOTA", "Show GPU quotas, and their use.", "quota --region us-west-2"),
+        Row(
+            "quota request",
+            "capacity.quota_request:QUOTA_REQUEST",
+            "Ask the cloud for the quota that a deployment needs.",
+            "quota request prod --instance-type g6e.xlarge --instances 2",
+        ),
+    ),
+    *grouped(
+        "Other",
+        Row(
+            "help",
+            "runtime.help:HELP",
+            "List the commands, or explain one.",
+            "help logs",
+            first=("questions.in_thread:thread_help",),
+        ),
+        Row(
+            "models",
+            "capacity.weights:MODELS",
+            "List Gemma 4's checkpoints, and the weights that you hold.",
+            "models s3://my-weights",
+        ),
+        Row(
+            "models copy",
+            "capacity.weights:MODELS_COPY",
+            "Print the commands that put a model's weights in a bucket.",
+            "models copy gemma-4-12b-qat s3://my-weights",
+        ),
+        Row(
+            "token",
+            "capacity.token:TOKEN",
+            "Store a Hugging Face token, for gated or private weights.",
+            "token prod",
+        ),
+    ),
     # Sent by events, buttons and timers
-    ALERT,
-    DIAGNOSE,
-    OVERDUE,
-    QUESTION,
-    DIRECT_ANSWER,
-    UPLOADS,
-    FORWARDED,
-    HOME,
-    RETRY,
-    REDRAW,
-    FIX,
-    AFTER_OPERATION,
-    VERIFY,
-    CHECK_AGAIN,
-    MORE_LINES,
-    ALL_FINDINGS,
-    LOOK_BACK,
-    CHART,
-    HELPFUL,
-    WRONG,
-    MONITOR,
-    ADVANCE_WHEN_DUE,
-    ANNOUNCE_WHEN_DUE,
-    CONCLUDE_WHEN_DUE,
-    CHECK_LIMITS,
-    RECOVER_TIMERS,
-    KEEP,
-    COMPARE_ANSWERS,
-    TOKEN_EXPOSED,
-    FILE_WHEN_DUE,
+    Row("alert", "incidents.alerts:ALERT"),
+    Row("diagnose", "triage.pipeline:DIAGNOSE"),
+    Row("diagnosis-overdue", "triage.pipeline:OVERDUE"),
+    Row("question", "questions.thread:QUESTION"),
+    Row("direct-answer", "questions.direct:DIRECT_ANSWER"),
+    Row("uploads", "triage.commands:UPLOADS"),
+    Row("forwarded", "triage.forwarded:FORWARDED"),
+    Row("home", "incidents.home:HOME"),
+    Row("retry", "runtime.retries:RETRY"),
+    Row("redraw", "incidents.message:REDRAW"),
+    Row("fix", "incidents.fixes:FIX"),
+    Row("after-operation", "incidents.fixes:AFTER_OPERATION"),
+    Row("verify", "incidents.recovery:VERIFY"),
+    Row("check-again", "incidents.recovery:CHECK_AGAIN"),
+    Row("more-lines", "triage.details:MORE_LINES"),
+    Row("all-findings", "triage.details:ALL_FINDINGS"),
+    Row("look-back", "triage.details:LOOK_BACK"),
+    Row("chart", "triage.chart:CHART"),
+    Row("helpful", "triage.feedback:HELPFUL"),
+    Row("wrong", "triage.feedback:WRONG"),
+    Row("patrol", "incidents.monitor:MONITOR"),
+    Row("advance", "operations.driver:ADVANCE_WHEN_DUE"),
+    Row("announce", "operations.message:ANNOUNCE_WHEN_DUE"),
+    Row("conclude", "operations.follow_up:CONCLUDE_WHEN_DUE"),
+    Row("watch", "operations.auto_stop:CHECK_LIMITS"),
+    Row("recover-timers", "deployments.recovery:RECOVER_TIMERS"),
+    Row("keep", "operations.auto_stop:KEEP"),
+    Row("compare-answers", "benchmark.compare:COMPARE_ANSWERS"),
+    Row("token-exposed", "capacity.token:TOKEN_EXPOSED"),
+    Row("file-quota-request", "capacity.quota_filing:FILE_WHEN_DUE"),
 )
-
-COMMANDS = {command.name: command for command in _ROWS}
-
-# Each `serve` runs these once, before its clock starts.
-MIGRATIONS = (migrate_requests,)

@@ -1,9 +1,7 @@
 """The `gemma-sre` command."""
 
-import io
 import json
 import logging
-import os
 import sys
 import traceback
 from dataclasses import dataclass, field
@@ -13,7 +11,8 @@ from bot import __version__
 from bot.cli.help import PROCESSES, process_card
 from bot.cli.shell import ShellOptions, run_in_shell
 from bot.processes.logs import set_up_logging
-from infra.chat.console import Screen
+from bot.processes.startup import frozen_imports
+from infra.chat.screen import Screen
 from infra.core.errors import ConfigError, GemmaError, UsageError
 from infra.core.redaction import redact
 from infra.core.suggest import nearest
@@ -22,8 +21,6 @@ from jobs.registry import COMMANDS
 from jobs.runtime.grammar import parse
 from jobs.runtime.views.errors import error_card
 from jobs.runtime.words import from_argv
-
-_INTERRUPTED = 130
 
 
 @dataclass
@@ -36,17 +33,12 @@ class _CommandLine:
 
 def main() -> int:
     set_up_logging(logging.WARNING)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a log may hold characters that the locale cannot show
     try:
         return _run(_split(sys.argv[1:]))
     except GemmaError as error:
         return _fail(error)
-    except KeyboardInterrupt:
-        return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
-        return 0
+        raise  # the reader has had enough
     except Exception as bug:
         where = traceback.extract_tb(bug.__traceback__)[-1]
         cause = f"I hit a bug: {type(bug).__name__}: {bug} ({Path(where.filename).name}:{where.lineno})."
@@ -129,5 +121,6 @@ def _run(line: _CommandLine) -> int:
             name not in COMMANDS and (meant := nearest(name, [*PROCESSES, *COMMANDS])) in PROCESSES
         ):
             raise UsageError(f"There is no command {name!r}.", f"Did you mean {meant}?")
-    command, args = parse(COMMANDS, from_argv(line.words), in_shell=True)
+    with frozen_imports():
+        command, args = parse(COMMANDS, from_argv(line.words), in_shell=True)
     return run_in_shell(load_settings(line.config), command, args, ShellOptions(json=line.json, yes=line.yes))

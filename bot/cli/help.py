@@ -1,6 +1,9 @@
-"""Help for the commands that only a shell has."""
+"""The shell's list of commands, and help for those that only a shell has."""
 
-from infra.core.card import Card, Preformatted
+from collections.abc import Mapping, Sequence
+
+from infra.core.card import Block, Bold, Card, Code, Facts, Note, Paragraph, Preformatted
+from jobs.runtime.command_table import Row
 
 # Commands that set up or start a process, and so exist only in the shell.
 PROCESSES = {
@@ -18,3 +21,18 @@ PROCESSES = {
 def process_card(name: str) -> Card:
     syntax, summary = PROCESSES[name]
     return Card(f"{name}: {summary}", [Preformatted(f"gemma-sre {syntax}")])
+
+
+def overview_card(groups: Mapping[str, Sequence[Row]]) -> Card:
+    blocks: list[Block] = [
+        Paragraph([Bold("Set up and serve"), ", as in ", Code("gemma-sre init")]),
+        Facts([(name, summary) for name, (_, summary) in PROCESSES.items()]),
+    ]
+    for group, rows in groups.items():
+        blocks += [
+            Paragraph([Bold(group), ", as in ", Code(f"gemma-sre {rows[0].example}")]),
+            Facts([(each.name, each.summary) for each in rows]),
+        ]
+    shared = Note("Every command takes --json, --yes and --config PATH.")
+    more = Note(["One command's options: ", Code("gemma-sre help logs")])
+    return Card("Usage: gemma-sre COMMAND", [*blocks, Paragraph(""), shared, more])

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.cli.help import PROCESSES
 from bot.cli.init_services import add_services, ask_which, find_logs
 from bot.slack.manifest import creation_link, manifest
-from infra.chat.console import Screen
+from infra.chat.screen import Screen
 from infra.core.card import Block, Bullets, Card, Note, Paragraph
 from infra.core.errors import ConfigError, UsageError
 from infra.core.suggest import listed

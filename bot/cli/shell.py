@@ -12,16 +12,18 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from bot.cli.help import PROCESSES
+from bot.cli.help import overview_card
 from bot.cli.inline import InlineUi, InlineWiring, local_user
 from bot.cli.progress import ProgressBar
 from bot.wiring import Wiring
 from infra.chat.base import Chat
-from infra.chat.console import ConsoleChat, Screen
-from infra.core.card import Block, Bold, Card, Code, Facts, Note, Paragraph
+from infra.chat.console import ConsoleChat
+from infra.chat.screen import Screen
+from infra.core.card import Card
 from infra.core.request import SHELL, Actor, Place, Request
 from infra.settings.base import Settings
-from jobs.runtime.command import Command, Group, Result
+from jobs.runtime.command import Command, Result
+from jobs.runtime.command_table import Row
 from jobs.runtime.dispatch import run_command
 from jobs.runtime.ui import WAITING
 
@@ -86,18 +88,8 @@ class ShellUi(InlineUi):
             return SecretStr(getpass.getpass(f"{purpose}\nToken (it is not shown): ", sys.stderr))
         return SecretStr("")
 
-    def help_card(self, groups: Mapping[Group, Sequence[Command]], more: Note) -> Card:
-        blocks: list[Block] = [
-            Paragraph([Bold("Set up and serve"), ", as in ", Code(f"{self.prefix}init")]),
-            Facts([(name, summary) for name, (_, summary) in PROCESSES.items()]),
-        ]
-        for group, commands in groups.items():
-            blocks += [
-                Paragraph([Bold(group), ", as in ", Code(self.prefix + commands[0].example)]),
-                Facts([(each.name, each.summary) for each in commands]),
-            ]
-        shared = Note("Every command takes --json, --yes and --config PATH.")
-        return Card("Usage: gemma-sre COMMAND", [*blocks, Paragraph(""), shared, more])
+    def help_card(self, groups: Mapping[str, Sequence[Row]]) -> Card:
+        return overview_card(groups)
 
     def _show_waiting(self) -> None:
         self._bar.wait(WAITING)

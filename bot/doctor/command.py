@@ -16,7 +16,7 @@ from bot.doctor.settings import settings_in_force
 from bot.doctor.slack import slack_probes
 from bot.doctor.sources import source_probes
 from bot.wiring import ListenerWiring
-from infra.chat.console import Screen
+from infra.chat.screen import Screen
 from infra.core.errors import ConfigError, GemmaError
 from infra.platforms.deployment import Deployment
 from infra.settings.base import Settings

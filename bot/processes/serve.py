@@ -11,12 +11,14 @@ from bot.processes.clock import tick
 from bot.processes.connections import RedisConnection, redis_for
 from bot.processes.logs import set_up_logging
 from bot.processes.pool import DRAIN_SECONDS, pool_process
+from bot.processes.startup import frozen_imports
 from bot.processes.supervisor import StopSignal, Supervisor
 from bot.wiring import ListenerWiring
 from infra.core.environment import Environment
 from infra.core.errors import ConfigError, NewerFormat, Unavailable
 from infra.settings.base import Settings
-from jobs.registry import MIGRATIONS
+from jobs.capacity.quota_record import migrate_requests
+from jobs.registry import COMMANDS
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,8 @@ _TERMINAL_DRAIN_SECONDS = 2
 
 def serve(settings: Settings, *, with_workers: bool) -> int:
     mode = mode_of(settings.env, with_workers=with_workers)
+    with frozen_imports():
+        list(COMMANDS.values())  # imported now, and not within the 3 s that Slack allows a command
     with redis_for(settings) as connection, ExitStack() as running:
         if port := settings.env.gemma_sre_metrics_port:
             from bot.processes.metrics import metrics_server
@@ -99,7 +103,7 @@ class _Maintenance:
         self._wiring = wiring
         self._supervisor = supervisor
         self._redis_was_up = True
-        self._migrations = list(MIGRATIONS)
+        self._migrations = [migrate_requests]  # each runs once, before the clock starts
 
     def run(self, pause: float = _TICK_SECONDS) -> None:
         self._supervisor.restart_dead()

@@ -12,7 +12,7 @@ from bot.terminal.sample import SERVICE, sample_event
 from bot.wiring import ListenerWiring
 from handlers.alerts.events import read_channel_message
 from handlers.mentions import interpret
-from infra.chat.console import Screen
+from infra.chat.screen import Screen
 from infra.chat.terminal import TerminalChat
 from infra.core.card import Button, Buttons, Card, Code, Note
 from infra.core.errors import Unavailable, UsageError

@@ -189,8 +189,6 @@ BENCHMARK = Command(
     benchmark,
     BenchmarkArgs,
     "bench",
-    "Load a server, and find what it can carry.",
-    "benchmark prod --concurrency 1,8,32 --input-tokens 2048 --slo ttft:2000",
     role="operator",
     effect="loads",
     timeout=_MAX_RUN_SECONDS + MAX_PAUSED_SECONDS + 10 * MINUTE,

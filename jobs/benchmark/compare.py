@@ -132,15 +132,7 @@ def _document(a: Run, b: Run) -> dict[str, Any]:
     }
 
 
-COMPARE = Command(
-    "compare",
-    compare,
-    CompareArgs,
-    "ops",
-    "Put two benchmarks, or two deployments' answers, side by side.",
-    "compare prod backup",
-    needs_redis=False,
-)
+COMPARE = Command("compare", compare, CompareArgs, "ops", needs_redis=False)
 COMPARE_ANSWERS = Command(
     "compare-answers", compare_answers, CompareArgs, "bench", role="system", timeout=HOUR
 )

@@ -127,12 +127,4 @@ def _document(costing: CostEstimate) -> dict[str, Any]:
     }
 
 
-COST = Command(
-    "cost",
-    cost,
-    CostArgs,
-    "ops",
-    "What a server costs, here and on other platforms.",
-    "cost prod",
-    needs_redis=False,
-)
+COST = Command("cost", cost, CostArgs, "ops", needs_redis=False)

@@ -71,12 +71,4 @@ def fit(ctx: Context, args: FitArgs) -> Result:
     return Result(fit_card(args.model, model, rooms, found), data)
 
 
-FIT = Command(
-    "fit",
-    fit,
-    FitArgs,
-    "ops",
-    "Which GPUs hold a model, and the cheapest.",
-    "fit gemma-4-31b-qat --context 16384",
-    needs_redis=False,
-)
+FIT = Command("fit", fit, FitArgs, "ops", needs_redis=False)

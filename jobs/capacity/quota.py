@@ -82,12 +82,4 @@ def _document(usage: QuotaUsage) -> dict[str, Any]:
     }
 
 
-QUOTA = Command(
-    "quota",
-    show_quotas,
-    QuotaArgs,
-    "triage",
-    "Show GPU quotas, and their use.",
-    "quota --region us-west-2",
-    needs_redis=False,
-)
+QUOTA = Command("quota", show_quotas, QuotaArgs, "triage", needs_redis=False)

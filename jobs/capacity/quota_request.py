@@ -184,12 +184,4 @@ def _wait_for_filing(ctx: Context, request: QuotaRequest) -> QuotaRequest:
     return request
 
 
-QUOTA_REQUEST = Command(
-    "quota request",
-    request_quota,
-    QuotaRequestArgs,
-    "ops",
-    "Ask the cloud for the quota that a deployment needs.",
-    "quota request prod --instance-type g6e.xlarge --instances 2",
-    effect="adds",
-)
+QUOTA_REQUEST = Command("quota request", request_quota, QuotaRequestArgs, "ops", effect="adds")

@@ -90,14 +90,5 @@ def advise_rotation(ctx: Context, args: Args) -> Result:
     raise TokenExposed
 
 
-TOKEN = Command(
-    "token",
-    store_token,
-    TokenArgs,
-    "ops",
-    "Store a Hugging Face token, for gated or private weights.",
-    "token prod",
-    role="operator",
-    effect="adds",
-)
+TOKEN = Command("token", store_token, TokenArgs, "ops", role="operator", effect="adds")
 TOKEN_EXPOSED = Command("token-exposed", advise_rotation, Args, "ops")

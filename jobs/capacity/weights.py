@@ -128,21 +128,5 @@ def _commands(model: ModelSpec, name: str, target: str, *, from_garden: bool) ->
     return [fetch, ["aws", "s3", "sync", folder, target, "--exclude", ".cache/*"]]
 
 
-MODELS = Command(
-    "models",
-    list_weights,
-    ModelsArgs,
-    "triage",
-    "List Gemma 4's checkpoints, and the weights that you hold.",
-    "models s3://my-weights",
-    needs_redis=False,
-)
-MODELS_COPY = Command(
-    "models copy",
-    copy_weights,
-    CopyArgs,
-    "ops",
-    "Print the commands that put a model's weights in a bucket.",
-    "models copy gemma-4-12b-qat s3://my-weights",
-    needs_redis=False,
-)
+MODELS = Command("models", list_weights, ModelsArgs, "triage", needs_redis=False)
+MODELS_COPY = Command("models copy", copy_weights, CopyArgs, "ops", needs_redis=False)

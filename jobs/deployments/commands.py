@@ -33,9 +33,7 @@ def config(ctx: Context, args: ConfigArgs) -> Result:
     return Result(config_card(deployment.name, text, state.overrides), document, verbatim=text)
 
 
-CONFIG = Command(
-    "config", config, ConfigArgs, "ops", "Print what a deploy would send.", "config prod", needs_redis=False
-)
+CONFIG = Command("config", config, ConfigArgs, "ops", needs_redis=False)
 
 
 class HealthArgs(Args):
@@ -56,16 +54,7 @@ def health(ctx: Context, args: HealthArgs) -> Result:
     )
 
 
-HEALTH = Command(
-    "health",
-    health,
-    HealthArgs,
-    "model",
-    "Time a real completion, waking the server if it sleeps.",
-    "health prod",
-    timeout=MODEL_JOB_TIMEOUT,
-    needs_redis=False,
-)
+HEALTH = Command("health", health, HealthArgs, "model", timeout=MODEL_JOB_TIMEOUT, needs_redis=False)
 
 
 _READ_SECONDS = 10
@@ -96,6 +85,4 @@ def metrics(ctx: Context, args: MetricsArgs) -> Result:
     return Result(metrics_card(name, found), {"deployment": name, **found.model_dump()})
 
 
-METRICS = Command(
-    "metrics", metrics, MetricsArgs, "ops", "A server's load and latency.", "metrics prod", needs_redis=False
-)
+METRICS = Command("metrics", metrics, MetricsArgs, "ops", needs_redis=False)

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -19,7 +18,7 @@ from jobs.deployments.annotations import restore
 from jobs.deployments.inventory import all_deployments, find_deployment, is_orphaned
 from jobs.deployments.state import AutoStop, load_state, record_observed
 from jobs.deployments.views.status import DeploymentStatus, PendingChange, status_card
-from jobs.runtime.command import Args, Command, Result, Syntax
+from jobs.runtime.command import Args, Result, Syntax
 from jobs.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -102,10 +101,3 @@ def _document(status: DeploymentStatus, now: float) -> dict[str, Any]:
         "stop_at": iso_time(status.stop_at),
         "operations": [{"id": each.id, "verb": each.verb, "state": each.state} for each in status.open],
     }
-
-
-def status_command(pending: ListPending) -> Command:
-    summary = "What is running, and what it has cost."
-    return Command(
-        "status", partial(status, pending), StatusArgs, "ops", summary, "status prod", needs_redis=False
-    )

@@ -127,23 +127,5 @@ def _entry(ctx: Context, text: str) -> TimelineEntry:
     return TimelineEntry(id=ctx.request.id, at=ctx.request.at, text=text, actor=ctx.request.actor)
 
 
-ACK = Command(
-    "ack",
-    acknowledge,
-    AckArgs,
-    "ops",
-    "Say that you are working on an incident.",
-    "ack",
-    effect="records",
-    on_button=True,
-)
-RESOLVE = Command(
-    "resolve",
-    resolve,
-    ResolveArgs,
-    "ops",
-    "Close an incident, with a note of what fixed it.",
-    "resolve rolled back to v76",
-    effect="records",
-    on_button=True,
-)
+ACK = Command("ack", acknowledge, AckArgs, "ops", effect="records", on_button=True)
+RESOLVE = Command("resolve", resolve, ResolveArgs, "ops", effect="records", on_button=True)

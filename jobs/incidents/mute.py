@@ -152,13 +152,4 @@ def _in_words(mute: Mute) -> str:
     return "every alert" if mute.id == _EVERYTHING else mute.id
 
 
-MUTE = Command(
-    "mute",
-    mute,
-    MuteArgs,
-    "ops",
-    "Stop replying to some alerts for a while.",
-    "mute 2h checkout",
-    role="operator",
-    effect="adds",
-)
+MUTE = Command("mute", mute, MuteArgs, "ops", role="operator", effect="adds")

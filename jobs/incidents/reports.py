@@ -115,14 +115,5 @@ def incident_document(incident: Incident) -> dict[str, Any]:
     )
 
 
-INCIDENTS = Command(
-    "incidents", list_incidents, IncidentsArgs, "ops", "List or search past incidents.", "incidents kv cache"
-)
-REPORT = Command(
-    "report",
-    write_report,
-    ReportArgs,
-    "ops",
-    "Draft an incident's post-mortem, in Markdown.",
-    "report k3f7q2ab",
-)
+INCIDENTS = Command("incidents", list_incidents, IncidentsArgs, "ops")
+REPORT = Command("report", write_report, ReportArgs, "ops")

@@ -36,12 +36,4 @@ def _row(ctx: Context, name: str, incident: Incident | None) -> ServiceRow:
     return ServiceRow(name, sources, depends_on, configured.owner, incident, list(configured.metrics))
 
 
-SERVICES = Command(
-    "services",
-    list_services,
-    ServicesArgs,
-    "ops",
-    "List the services, with their logs, dependencies and owners.",
-    "services checkout",
-    needs_redis=False,
-)
+SERVICES = Command("services", list_services, ServicesArgs, "ops", needs_redis=False)

@@ -11,6 +11,7 @@ from infra.core.errors import Refused, UsageError
 from infra.core.times import Duration
 from infra.platforms.base import Verb
 from jobs.deployments.inventory import DeploymentName, find_deployment
+from jobs.deployments.status import StatusArgs, status
 from jobs.operations import decisions
 from jobs.operations.foreground import confirm_and_run, is_abandoned, run_in_foreground, shell_card
 from jobs.operations.message import announce
@@ -19,7 +20,7 @@ from jobs.operations.proposals import NothingToChange, propose
 from jobs.operations.record import STOP_VERBS, ChangeRequest, Operation, load, recent_operations
 from jobs.operations.transitions import owner_of
 from jobs.operations.views.json import draft_document, operation_document
-from jobs.operations.views.operations import decided_card
+from jobs.operations.views.operations import decided_card, pending_changes
 from jobs.operations.views.plans import dry_run_card, nothing_to_do_card
 from jobs.runtime.approval import unapproved_card
 from jobs.runtime.command import Args, Command, Effect, Result, Syntax
@@ -177,33 +178,21 @@ def id_to_cancel(ctx: Context, named: str | None, runs: Mapping[str, str]) -> st
     return next(iter(active))
 
 
-def _change(verb: Verb, args: type[Args], summary: str, example: str) -> Command:
+def _change(verb: Verb, args: type[Args] = ChangeArgs) -> Command:
     effect: Effect = "adds" if verb == "start" else "destroys"
-    return Command(
-        verb,
-        partial(make_change, verb),
-        args,
-        "ops",
-        summary,
-        example,
-        effect=effect,
-        urgent=verb in STOP_VERBS,
-    )
+    return Command(verb, partial(make_change, verb), args, "ops", effect=effect, urgent=verb in STOP_VERBS)
 
 
 _decision = partial(Command, queue="ops", role="operator", effect="destroys", on_button=True, urgent=True)
 
-CHANGES = (
-    _change("deploy", DeployArgs, "Create or update a model server.", "deploy prod --context 16384 --ttl 4h"),
-    _change("start", ChangeArgs, "Start a stopped server.", "start prod"),
-    _change("stop", ChangeArgs, "Stop a server, and its GPU's bill.", "stop prod"),
-    _change("restart", ChangeArgs, "Restart a server.", "restart prod"),
-    _change("scale", ScaleArgs, "Change a server's size or number.", "scale prod --instance-type g6e.xlarge"),
-    _change("rollback", ChangeArgs, "Go back to the last version that worked.", "rollback prod"),
-    _change("destroy", DestroyArgs, "Delete a server.", "destroy prod"),
-)
-APPROVE = _decision("approve", approve, DecisionArgs, summary="Carry out a plan.", example="approve k3f7q2ab")
-REJECT = _decision("reject", reject, DecisionArgs, summary="Turn a plan down.", example="reject k3f7q2ab")
-CANCEL = _decision(
-    "cancel", cancel, CancelArgs, summary="Stop a change or a benchmark.", example="cancel prod"
-)
+DEPLOY = _change("deploy", DeployArgs)
+START = _change("start")
+STOP = _change("stop")
+RESTART = _change("restart")
+SCALE = _change("scale", ScaleArgs)
+ROLLBACK = _change("rollback")
+DESTROY = _change("destroy", DestroyArgs)
+STATUS = Command("status", partial(status, pending_changes), StatusArgs, "ops", needs_redis=False)
+APPROVE = _decision("approve", approve, DecisionArgs)
+REJECT = _decision("reject", reject, DecisionArgs)
+CANCEL = _decision("cancel", cancel, CancelArgs)

@@ -54,13 +54,4 @@ def _stats(completion: Completion) -> dict[str, float | None]:
     }
 
 
-ASK = Command(
-    "ask",
-    ask,
-    AskArgs,
-    "model",
-    "Ask the model.",
-    "ask what does exit code 137 mean? --stats",
-    timeout=MODEL_JOB_TIMEOUT,
-    needs_redis=False,
-)
+ASK = Command("ask", ask, AskArgs, "model", timeout=MODEL_JOB_TIMEOUT, needs_redis=False)

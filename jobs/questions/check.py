@@ -74,8 +74,6 @@ CHECK = Command(
     check,
     CheckArgs,
     "triage",
-    "Say whether it is still happening, and since when not.",
-    "check checkout",
     timeout=TRIAGE_TIMEOUT,
     needs_redis=False,
     is_offline=lambda settings, args: names_only_files(settings, args.get("service")),

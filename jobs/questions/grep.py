@@ -103,8 +103,6 @@ GREP = Command(
     grep_logs,
     GrepArgs,
     "triage",
-    "Find and count log lines, in one service or several.",
-    "grep req-7f3a --in all",
     timeout=TRIAGE_TIMEOUT,
     needs_redis=False,
     is_offline=lambda settings, args: names_only_files(settings, args.get("in")),

@@ -50,8 +50,9 @@ def thread_help(ctx: Context, args: HelpArgs) -> Result | None:
     )
 
 
-def about_the_thread(command: Command, field: str = "name") -> Command:
+def about_the_thread(command: Command) -> Command:
     """The same command, whose deployment defaults to the thread's and never to another."""
+    field = "name" if "name" in command.args.model_fields else "id"
 
     def run(ctx: Context, args: Any) -> Result:
         # A direct message and the terminal chat go on from their last triage, but are not about it.

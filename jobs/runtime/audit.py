@@ -61,9 +61,7 @@ def _words(entry: AuditEntry) -> str:
     return f"{entry.actor.id} {entry.action} {entry.subject} {entry.detail} {entry.operation or ''}"
 
 
-AUDIT = Command(
-    "audit", show_audit, AuditArgs, "ops", "Who proposed, approved and changed what.", "audit prod --limit 10"
-)
+AUDIT = Command("audit", show_audit, AuditArgs, "ops")
 
 
 def audit_card(entries: list[AuditEntry], *, filtered: bool) -> Card:

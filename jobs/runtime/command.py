@@ -1,9 +1,9 @@
-"""A command is one row. Parsing, help, the command line and MCP are all derived from it."""
+"""What a command is. Parsing, help, the command line and MCP are all derived from it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -20,9 +20,6 @@ Role = Literal["reader", "operator", "system"]
 # What it does, once any plan is approved. `loads` keeps a server busy; `destroys` may end or replace one.
 # `records` changes only the bot's own records, and needs no plan.
 Effect = Literal["reads", "records", "loads", "adds", "destroys"]
-Group = Literal[
-    "Find the cause", "Work an incident", "Run the model", "Approve changes", "Plan capacity", "Other"
-]
 
 
 class Args(BaseModel):
@@ -67,9 +64,10 @@ class Command:
     run: Callable[[Context, Any], Result]
     args: type[Args]
     queue: QueueName
-    summary: str = ""  # a command without one cannot be typed: only events, buttons and timers send it
+    _: KW_ONLY
+    summary: str = ""  # this and the next two come from its row in `jobs/registry.py`
     example: str = ""
-    group: Group = "Other"  # the task under which `help` lists it
+    group: str = ""
     role: Role = "reader"
     effect: Effect = "reads"
     timeout: int = 180

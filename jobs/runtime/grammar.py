@@ -11,6 +11,7 @@ from infra.core.errors import UsageError
 from infra.core.redaction import redact
 from infra.core.suggest import explain, nearest, suggest
 from jobs.runtime.command import Command, Syntax
+from jobs.runtime.command_table import CommandTable
 from jobs.runtime.token_guard import refuse_token
 from jobs.runtime.words import Word, phrase
 
@@ -52,12 +53,12 @@ def usage(command: Command) -> str:
     return " ".join([command.name, *parts])
 
 
-def user_commands(commands: Mapping[str, Command]) -> dict[str, Command]:
-    return {name: command for name, command in commands.items() if command.summary}
+def user_commands(commands: CommandTable) -> CommandTable:
+    return CommandTable(*(row for row in commands.rows.values() if row.summary))
 
 
 def parse(
-    commands: Mapping[str, Command], words: list[Word], *, in_shell: bool = False
+    commands: CommandTable, words: list[Word], *, in_shell: bool = False
 ) -> tuple[Command, dict[str, Any]]:
     """The command and its checked arguments. Raises UsageError."""
     commands = user_commands(commands)

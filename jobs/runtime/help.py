@@ -1,6 +1,5 @@
 """`help`: the list of commands, or one command's options."""
 
-from itertools import groupby
 from typing import Annotated
 
 from pydantic import Field, field_validator
@@ -32,11 +31,7 @@ def show_help(ctx: Context, args: HelpArgs) -> Result:
     commands = user_commands(ctx.jobs.commands)
     if args.command is None or args.command.lower() == "all":
         data = {"commands": [_described(command) for command in commands.values()]}
-        groups = {
-            group: list(members) for group, members in groupby(commands.values(), lambda each: each.group)
-        }
-        more = Note(["One command's options: ", Code(f"{ctx.ui.prefix}help logs")])
-        return Result(ctx.ui.help_card(groups, more), data, private=True)
+        return Result(ctx.ui.help_card(commands.groups()), data, private=True)
     if (command := commands.get(args.command.lower())) is None:
         fix = suggest(args.command, commands, "Type help for the list.")
         raise UsageError(f"There is no command {args.command[:60]!r}.", fix)
@@ -47,9 +42,7 @@ def _described(command: Command) -> dict[str, str]:
     return {"name": command.name, "usage": usage(command), "summary": command.summary, "group": command.group}
 
 
-HELP = Command(
-    "help", show_help, HelpArgs, "ops", "List the commands, or explain one.", "help logs", needs_redis=False
-)
+HELP = Command("help", show_help, HelpArgs, "ops", needs_redis=False)
 
 
 def command_card(command: Command, prefix: str) -> Card:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from infra.core.request import Request
 from jobs.runtime.adapters import Adapters
-from jobs.runtime.command import Command, Result
+from jobs.runtime.command import Result
+from jobs.runtime.command_table import CommandTable
 
 if TYPE_CHECKING:
     from jobs.runtime.context import Context
 
 
 class Jobs:
-    def __init__(self, commands: Mapping[str, Command], adapters: Adapters, queue_limit: int) -> None:
+    def __init__(self, commands: CommandTable, adapters: Adapters, queue_limit: int) -> None:
         self.commands = commands
         self._adapters = adapters
         self._queue_limit = queue_limit

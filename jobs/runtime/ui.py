@@ -19,7 +19,8 @@ from infra.core.request import Place, Request
 from infra.settings.base import Settings
 from infra.store.base import Store
 from jobs.runtime.adapters import Adapters
-from jobs.runtime.command import Command, Group, Result
+from jobs.runtime.command import Result
+from jobs.runtime.command_table import Row
 from jobs.runtime.views.errors import error_card
 
 log = logging.getLogger(__name__)
@@ -156,7 +157,7 @@ class Ui:
         """Where a plan is put to a person."""
         return self._request.place
 
-    def help_card(self, groups: Mapping[Group, Sequence[Command]], more: Note) -> Card:
+    def help_card(self, groups: Mapping[str, Sequence[Row]]) -> Card:
         """Names alone, so that it fits a phone."""
         listing = [
             Paragraph(
@@ -169,6 +170,7 @@ class Ui:
             for group, commands in groups.items()
         ]
         title = "I triage alerts from their logs, and run Gemma."
+        more = Note(["One command's options: ", Code(f"{self.prefix}help logs")])
         return Card(title, [*listing, Paragraph(self.question_hint), more])
 
     def _show_waiting(self) -> None:

@@ -135,14 +135,6 @@ def _window(ctx: Context, args: LogsArgs, *, whole_by_default: bool) -> Window |
 
 
 LOGS = Command(
-    "logs",
-    logs,
-    LogsArgs,
-    "triage",
-    "Find the cause of trouble in a service's logs.",
-    "logs checkout --since 30m",
-    timeout=TRIAGE_TIMEOUT,
-    needs_redis=False,
-    is_offline=_is_file_or_paste,
+    "logs", logs, LogsArgs, "triage", timeout=TRIAGE_TIMEOUT, needs_redis=False, is_offline=_is_file_or_paste
 )
 UPLOADS = Command("uploads", triage_uploads, UploadsArgs, "triage", timeout=TRIAGE_TIMEOUT)
