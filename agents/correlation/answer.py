@@ -2,9 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from agents.ranking.engine import ServiceAnalysis, coverage_of, distinct, findings_of
+from agents.correlation.blame import Step, Walk, Walker
+from agents.correlation.graph import Graph
+from agents.correlation.lines import chosen_lines
+from agents.correlation.requests import Requests
+from agents.correlation.skipped import skipped_steps
+from agents.correlation.trouble import Trouble, trouble_in
+from agents.correlation.unseen import unseen_trouble
+from agents.ranking.alert import AlertText
+from agents.ranking.engine import ServiceAnalysis, coverage_of, findings_of, moment
 from agents.ranking.weights import Threshold
-from infra.core.evidence import MAX_FINDINGS, ChainLink, Dependency, Evidence
+from infra.core.evidence import ChainLink, Dependency, Evidence
+from infra.core.redaction import redact
+from infra.logsources.base import Window
 
 
 def correlate(
@@ -14,48 +24,111 @@ def correlate(
     alert: str = "",
 ) -> Evidence:
     """`depends_on` is None where the links are not known. No argument is changed."""
-    own = alerted.evidence
-    troubled = {
-        each.name: each
-        for each in others
-        if own.state == "failing" and each.evidence.state == "failing" and own.onset and each.evidence.onset
-        if abs((own.onset - each.evidence.onset).total_seconds()) <= Threshold.ONE_EPISODE
-    }
-    path = [alerted]
-    while callees := [
-        each
-        for name, each in troubled.items()
-        if each not in path and (depends_on is None or name in depends_on.get(path[-1].name, ()))
-    ]:
-        path.append(min(callees, key=lambda each: each.evidence.onset or 0))
-    chosen = [
-        (each.name, each.link, found) for each in path[:0:-1] for found in distinct(each.candidates)[:2]
-    ]
-    chosen = chosen[: MAX_FINDINGS - 1] + [
-        (alerted.name, alerted.link, c) for c in distinct(alerted.candidates)
-    ]
-    everyone = [alerted, *others]
-    chain = [ChainLink(service=each.name, at=each.evidence.onset) for each in reversed(path)]
-    return own.model_copy(
+    everyone, own = [alerted, *others], alerted.evidence
+    graph, requests = Graph([each.name for each in everyone], depends_on), Requests(everyone)
+    skipped = skipped_steps(everyone, requests, graph)
+
+    def troubles_in(episode: Window) -> dict[str, Trouble]:
+        return {each.name: trouble_in(each, episode, skipped) for each in everyone}
+
+    end = _end(everyone)
+    state, steps, episode = (
+        own.state,
+        [],
+        Window(end - Threshold.NEW_ERROR_SECONDS + Threshold.ONE_EPISODE, end),
+    )
+    if state != "failing":
+        troubles = troubles_in(episode)
+        if steps := unseen_trouble(alerted.name, troubles, graph, requests, AlertText(alert)):
+            state = "failing"
+    if own.shows_trouble and not steps:
+        episode = _episode(alerted, end)
+        troubles = troubles_in(episode)
+        steps = [Step(troubles[alerted.name], own.onset.timestamp() if own.onset else None)]
+    walk = Walker(troubles, graph, requests).walk(steps) if steps else Walk([])
+    chain = _chain(walk, troubles)
+    on_chain = {link.service for link in chain} if state == "failing" else set()
+    evidence = own.model_copy(
         update={
-            "findings": findings_of(chosen[:MAX_FINDINGS]),
+            "state": state,
             "coverage": coverage_of([log for each in everyone for log in each.summaries]),
-            "cause_service": path[-1].name if own.state == "failing" else None,
-            "chain": chain if len(chain) > 1 else [],
-            "dependencies": [_dependency(each) for each in others],
+            "chain": chain if chain[1:] else [],
+            "dependencies": [
+                _dependency(troubles[each.name], episode, each.name in on_chain) for each in others
+            ],
             "metrics": [change for each in everyone for change in each.metrics],
         }
     )
+    if state == "failing":
+        evidence.cause_service, evidence.also_suspected = chain[0].service, walk.also_suspected
+    if walk.steps[1:] or state != own.state:
+        shown = chosen_lines(walk.steps, requests)
+        owners = {log: each for each in everyone for log in each.summaries}
+        evidence.findings = findings_of(
+            [(owners[each.log].name, owners[each.log].link, each) for _, each in shown]
+        )
+    if state != own.state:
+        evidence.onset = chain[0].at
+    return evidence
 
 
-def _dependency(service: ServiceAnalysis) -> Dependency:
-    evidence = service.evidence
-    note = next((source.note for source in evidence.coverage.sources if source.note), "")
-    found = Dependency(service=service.name, state="unknown", note=note, timeline=evidence.timeline)
-    if evidence.state == "failing":
-        found.state = "failing"
-    elif not evidence.coverage.lines and not evidence.coverage.complete:
+def _end(services: Sequence[ServiceAnalysis]) -> float:
+    ends = [log.end for each in services for log in each.summaries if log.timed and log.total]
+    return max([*ends, *(change.at.timestamp() for each in services for change in each.metrics)], default=0)
+
+
+def _episode(alerted: ServiceAnalysis, end: float) -> Window:
+    own = alerted.evidence
+    if own.state == "recovered":
+        end = max((each.end for each in alerted.assessment.episode if each.log.timed), default=end)
+    start = own.onset.timestamp() if own.onset else end
+    return Window(start, max(start, end))
+
+
+def _chain(walk: Walk, troubles: Mapping[str, Trouble]) -> list[ChainLink]:
+    """From the service at fault to the alerted one, with those in between that showed it too."""
+    chain = []
+    for step in walk.steps:
+        for between in (troubles[name] for name in step.through if name in troubles):
+            signs = [*between.errors, *between.of("slow", "silent")]
+            since = (step.start or 0) - Threshold.SKEW
+            if starts := [sign.start for sign in signs if sign.start and sign.start >= since]:
+                chain.append(ChainLink(service=between.name, at=moment(min(starts))))
+        chain.append(ChainLink(service=step.trouble.name, at=moment(step.start), why=redact(step.why)))
+    return list({link.service: link for link in reversed(chain)}.values())
+
+
+def _dependency(trouble: Trouble, episode: Window, on_chain: bool) -> Dependency:
+    """It is normal only if it was seen, all of it, while the alerted service was in trouble."""
+    service, evidence = trouble.service, trouble.service.evidence
+    sources = evidence.coverage.sources
+    failed = [each for each in sources if each.status not in ("complete", "empty", "sampled")]
+    found = Dependency(service=service.name, state="unknown", timeline=evidence.timeline)
+    lasting = [each for each in trouble.errors if each.is_error and each.count >= Threshold.FEWEST_ERRORS]
+    sampled = [log for log in service.summaries if log.coverage.status == "sampled"]
+    if failed:
+        found.note = failed[0].note
+    if failed and not evidence.coverage.lines and not service.metrics:
         found.state = "unreadable"
-    elif evidence.state != "unknown":
+    elif (
+        on_chain or trouble.of("down", "metric") or (evidence.state == "failing" and not _only_idle(service))
+    ):
+        found.state = "failing"
+    elif trouble.of("silent", "idle") or evidence.state == "failing":
+        found.note = "Its usual lines stopped, as they do when nothing calls it."
+    elif lasting:
+        found.note = "It logged new errors, which nothing ties to this trouble."
+    elif evidence.state == "unknown" or failed:
+        found.note = found.note or next(
+            (each.note for each in sources if each.note), "It logged too little to judge."
+        )
+    elif any(log.elapsed(episode.end) <= log.elapsed(episode.start) for log in sampled):
+        found.note = "The part of its log that was read is from another time."
+    else:
         found.state = "normal"
     return found
+
+
+def _only_idle(service: ServiceAnalysis) -> bool:
+    episode = service.assessment.episode
+    return bool(episode) and all(signal.kind == "silence" for signal in episode)

@@ -36,6 +36,33 @@ class Weight:
     AFTER_THE_END = 1.5  # lost: tidying up has errors of its own
 
 
+class Blame:
+    """Points, for a service as the reason that its caller is in trouble."""
+
+    # What it shows.
+    TROUBLE = 2.0  # lasting errors, slowness, silence or a skipped step; enough if it also came first
+    DOWN = 3.0  # nothing that stopped or crashes in a loop can serve its callers
+    HINT = 0.5  # one error, or a change: a healthy service has those all day
+    CHANGED = 0.5  # its trouble follows a change of its own
+
+    # When.
+    CAME_FIRST = 1.5  # or at the same time, as far as two clocks can tell
+    CAME_LATER = 1.5  # lost; likewise if it began so long before that it did the caller no harm
+
+    # What ties it to the caller's errors.
+    ADDRESSED = 3.0  # they give its host, its port or its client library; enough even if it logs nothing
+    MENTIONED = 1.5  # its name may also be an ordinary word
+    ECHO = 3.0  # they repeat its words
+    SAME_REQUEST = 3.0  # one request went wrong in both
+
+    # What points elsewhere. Each is lost.
+    NAMES_ANOTHER = 2.0  # the caller's errors give another service's address
+    CALLER_DIED = 2.0  # a crash upsets the services below it too
+    OWN_CHANGE = 1.0  # the caller was reloaded at that very moment, so it may now call the wrong place
+    STILL_SERVING = 1.0  # it refuses the caller, yet goes on working, so the address may be wrong
+    PASSES_ON = 1.0  # where the links are not known: it only reports others' failures, as a caller does
+
+
 class Threshold:
     """What it takes to see a signal, and to act on it."""
 
@@ -116,3 +143,14 @@ class Threshold:
     AFFECTED_DEVIATIONS = 4.5  # standard ones, since hundreds of values are tried
     AFFECTED_TOGETHER = 0.7  # of the failures, for a field's values that stand out
     AFFECTED_ALIKE = 1.25  # times the traffic of the best value, for another to be as telling
+    # Across services.
+    BLAME_POINTS = 3.0  # to pass the blame to a callee
+    CLOSE_POINTS = 1.0  # behind the best, within which the evidence does not separate two services
+    SKEW = 5.0  # seconds by which two hosts' clocks may differ
+    SPREAD = 15.0  # seconds in which a callee's failure reaches a busy caller,
+    TIMEOUT = 65.0  # or this many, if the caller waits for it
+    ECHO_WORDS = 2  # of a callee's line, that its caller must repeat,
+    ECHO_SHARE = 0.5  # and their share of those that the line alone uses
+    LONGEST_REQUEST = 60.0  # seconds; an id that lives longer is a user's or an order's
+    FEWEST_STEPS = 5  # requests with a line, and then without it, for the line to have stopped
+    ALWAYS = 0.9  # the share of the earlier requests that must have had it

@@ -59,6 +59,7 @@ class ChainLink(BaseModel):
 
     service: str
     at: datetime | None = None
+    why: str = ""  # what ties it to the trouble in the next one
 
 
 class Dependency(BaseModel):
@@ -105,6 +106,7 @@ class Evidence(BaseModel):
     chronic: str = ""  # one line on the errors that were there all along, and were put aside
     timeline: Timeline | None = None
     cause_service: str | None = None  # None unless something is failing
+    also_suspected: list[str] = []  # services that the evidence fits about as well as `cause_service`
     chain: list[ChainLink] = []  # from the service at fault to the alerted one, if they differ
     dependencies: list[Dependency] = []
     affected: list[AffectedValue] = []

@@ -1,0 +1,100 @@
+"""What ties a caller's errors to one callee: its name or address, its own words, or a request's id."""
+
+import re
+from functools import lru_cache
+
+from agents.correlation.requests import Requests
+from agents.correlation.trouble import Sign, Trouble, is_passed_on
+from agents.parsing.words import word_set
+from agents.ranking.events import with_its_traceback
+from agents.ranking.explain.excerpt import headline_of
+from agents.ranking.group import LogLine
+from agents.ranking.weights import Threshold
+
+_LISTENS = re.compile(
+    r"(?i)\b(?:listen\w*|serving|running|started|bound|ready)\b.{0,80}?(?:\bport\W{1,3}|[\w\]]?:)(\d{4,5})\b(?![:.]\d)"
+)
+_SEARCHED_CHARS = 1000
+_EXAMPLES = 12  # of each error, the latest, whose requests are followed
+# Any two services' errors may share these.
+COMMON_WORDS = word_set(
+    """error errors err exception fail failed failure failing fatal warn warning info log level msg message
+    request requests response status code http https get post put delete method path url server client
+    internal connection connect connecting refused reset closed timeout timed out not for the to of in on at
+    is was with from and by has be no an rt ms stack type 500 502 503 504 5xx"""
+)
+
+
+def names(caller: Trouble, callee: Trouble, others: list[str]) -> tuple[bool, bool]:
+    """Whether the caller's errors give the callee as an address or a client library, and in any way at all."""
+    longer = [each for each in (*others, caller.name) if each != callee.name and callee.name in each]
+    word, address = _name_forms(callee.name)
+    ports = _ports(callee) - _ports(caller)
+    mentioned = False
+    for sign in caller.errors:
+        assert sign.line
+        text = headline_of(sign.line.text)[:_SEARCHED_CHARS]
+        for name in longer:  # so that orders-db is not taken for orders
+            text = _name_forms(name)[0].sub(" ", text)
+        if address.search(text) or any(
+            re.search(rf"(?::|port\W{{1,3}}){port}\b", text) for port in ports if is_passed_on(sign)
+        ):
+            return True, True
+        if word.search(text):
+            usual = set(re.findall(r"[a-z]{2,}", callee.name.lower())) <= caller.usual_words
+            if is_passed_on(sign) and not (usual and sign.status):
+                return True, True
+            mentioned |= not usual
+    return False, mentioned
+
+
+@lru_cache(maxsize=256)
+def _name_forms(name: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """After one slash, a name is part of a path."""
+    spelt = "[-_]".join(map(re.escape, re.split(r"[-_]", name)))
+    word = rf"(?<![a-z0-9])(?<![^/]/){spelt}"
+    host = rf"(?://|@|\b(?:host|upstream|peer|service|target|addr\w*)\W{{1,4}}){spelt}(?![\w@-])|{word}(?:\.[\w.-]+)?:\d{{2,5}}\b(?!\))"
+    library = rf"(?<![\w./]){spelt}(?:\w*\.[\w.]*)?(?-i:[A-Z]\w*)?(?:Error|Exception)\b"
+    return re.compile(rf"(?i){word}(?![a-z0-9])"), re.compile(rf"(?i){host}|{library}")
+
+
+def _ports(trouble: Trouble) -> set[str]:
+    """Those that it said it listens on."""
+    firsts = (lines[0] for log in trouble.service.summaries for lines in log.lines_of.values())
+    said = (
+        _LISTENS.search(line.head) for line in firsts if not line.pattern.severity and line.pattern.count < 20
+    )
+    return {found[1] for found in said if found}
+
+
+def echo(caller: Trouble, callee: Trouble, sign: Sign) -> float:
+    """The share of the line's own words that one of the caller's errors repeats, if it is enough to tell."""
+    own = sign.words - callee.usual_words - COMMON_WORDS
+    if sign.kind == "change" and sign.start:
+        own -= callee.words_before(sign.start - Threshold.SKEW)
+    shared = max((len(own & each.words) for each in caller.errors), default=0)
+    share = shared / len(own) if shared >= Threshold.ECHO_WORDS else 0
+    return share if share >= Threshold.ECHO_SHARE or shared >= 2 * Threshold.ECHO_WORDS else 0
+
+
+def shared_request(caller: Trouble, callee: Trouble, sign: Sign, requests: Requests) -> str | None:
+    """One that went wrong in both. A caller with no error of its own need only have made it."""
+    theirs = requests_of(sign, requests)
+    complaints = [*caller.errors, *caller.of("slow")]
+    troubled = {each.line.pattern for each in complaints if each.line}
+    quoted = {request for each in caller.errors for request in requests_of(each, requests)}
+    for request in reversed(theirs):
+        own = requests.within(request, caller.name)
+        if request in quoted or any(each.line.pattern in troubled or not troubled for each in own):
+            return request
+    return None
+
+
+def requests_of(sign: Sign, requests: Requests) -> list[str]:
+    if sign.step:
+        return list(sign.step.requests)
+    if not (sign.log and sign.line and requests.lines) or sign.kind not in ("errors", "slow"):
+        return []
+    lines: list[LogLine] = [line for line in sign.log.lines_of[sign.line.pattern] if line.at >= sign.line.at]
+    found = requests.of(lines[-_EXAMPLES:])
+    return found or requests.of(with_its_traceback(sign.log, lines[-1])[:1])
