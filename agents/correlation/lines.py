@@ -84,7 +84,7 @@ def _is_rare(candidate: Candidate) -> bool:
 
 
 def _as_root(start: float, words: frozenset[str], candidate: Candidate) -> Candidate | None:
-    """Headed by its first line that reports a change, a stop or a limit, or says what the errors go on to say."""
+    """Headed by its first line that reports a change, a stop or a limit, or that the errors repeat."""
 
     def starts_it(line: LogLine) -> bool:
         own, lead = said(line.pattern), start - line.at
@@ -170,7 +170,8 @@ def _signal(sign: Sign) -> Signal:
 def _skipped(sign: Sign) -> Candidate:
     assert sign.step
     step, seconds = sign.step, sign.step.log.end - sign.step.start
-    why = f"a usual step, which the last {step.count:,} requests like this went without, for {distance(step.log, step.end - step.start)}"
+    lasted = distance(step.log, step.end - step.start)
+    why = f"a usual step, which the last {step.count:,} requests like this went without, for {lasted}"
     return Candidate(step.log, [step.line], step.line, why, "other", silent_for=max(seconds, 1))
 
 

@@ -10,13 +10,13 @@ from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
 
+_Q = r"\\?[\"']?"  # a quote, which JSON may have escaped
+_SPAN = r"(?:-\w{16}-\d\d)?"  # the rest of a W3C traceparent
 # The first form that a line has is taken, since a line may also hold the ids of a user or an order.
 _FORMS = [
+    re.compile(rf"(?i)trace(?:[-_. ]?id|parent)?{_Q}[:= ] ?{_Q}(?:00-)?(\w[\w-]{{7,63}}?){_SPAN}(?![\w-])"),
     re.compile(
-        r"(?i)trace(?:[-_. ]?id|parent)?\\?[\"']?[:= ] ?\\?[\"']?(?:00-)?(\w[\w-]{7,63}?)(?:-\w{16}-\d\d)?(?![\w-])"
-    ),
-    re.compile(
-        r"(?i)(?:\brid|(?:req(?:uest)?|correlation|corr)[-_. ]?id|\breq)\\?[\"']?[:=] ?\\?[\"']?(\w[\w-]{5,63})"
+        rf"(?i)(?:\brid|(?:req(?:uest)?|correlation|corr)[-_. ]?id|\breq){_Q}[:=] ?{_Q}(\w[\w-]{{5,63}})"
     ),
     re.compile(r"\b(req-[\w-]{8,60})"),
     re.compile(r"\b([0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}|[0-9a-f]{16})\b"),

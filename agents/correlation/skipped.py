@@ -1,4 +1,4 @@
-"""A call that now returns early logs no error: one line goes on, and the line that always came with it stops."""
+"""A call that returns early logs no error: one line goes on, and the one that came with it stops."""
 
 import math
 import re
@@ -84,7 +84,7 @@ def _gave_way_to_an_error(log: LogSummary, start: float) -> bool:
 def _by_count(
     service: ServiceAnalysis, log: LogSummary, callers: list[ServiceAnalysis], requests: Requests
 ) -> Iterator[SkippedStep]:
-    """In a log of any size, with or without ids: two lines belong together if they came equally often all along."""
+    """With or without ids: two lines belong together if they came equally often all along."""
     for pattern in _steps(log):
         stopped = log.end - pattern.last >= Threshold.SHORTEST_SILENCE
         if pattern.count < Threshold.ROUTINE_LINES or not stopped or pattern not in log.lines_of:
@@ -161,7 +161,7 @@ class _Loss(NamedTuple):
 def _by_request(
     services: Sequence[ServiceAnalysis], requests: Requests, graph: Graph
 ) -> Iterator[SkippedStep]:
-    """Among the last lines, which were all kept: requests that have one line always had another, and now lack it."""
+    """Among the last lines: requests that have one line always had another, and now lack it."""
     logs = [log for each in services for log in each.summaries if log.timed and log.total]
     whole_since = {log: _whole_since(log) for log in logs}
     settled = max((log.end for log in logs), default=0) - Threshold.SKEW  # later ones may be in flight

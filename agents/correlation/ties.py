@@ -26,7 +26,7 @@ COMMON_WORDS = word_set(
 
 
 def names(caller: Trouble, callee: Trouble, others: list[str]) -> tuple[bool, bool]:
-    """Whether the caller's errors give the callee as an address or a client library, and in any way at all."""
+    """Whether the caller's errors give the callee as an address or a client library, and in any way."""
     longer = [each for each in (*others, caller.name) if each != callee.name and callee.name in each]
     word, address = _name_forms(callee.name)
     ports = _ports(callee) - _ports(caller)

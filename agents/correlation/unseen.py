@@ -17,7 +17,7 @@ from agents.ranking.weights import Threshold
 def unseen_trouble(
     name: str, troubles: Mapping[str, Trouble], graph: Graph, requests: Requests, alert: AlertText
 ) -> list[Step]:
-    """The first steps of the walk, or none. With no alert, the trouble must be in this service's own requests."""
+    """The walk's first steps, or none. With no alert, the trouble must be in this service's requests."""
     alerted, below = troubles[name], graph.below(name)
     if alert and _is_refuted(alerted, alert):
         alert = AlertText("")
