@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agents.known_failures.entries import known_failures
+from agents.known_failures.entries import compiled, known_failures
 from bot.slack.ui import SlackUi
 from bot.terminal.ui import TerminalUi
 from infra.capacity.base import PriceList, Quotas, Secrets, WeightStore
@@ -242,6 +242,7 @@ def preload(settings: Settings) -> None:
     names = [platform_config(name).ADAPTER for name in {*platforms, BUILT_IN}]
     names += [
         "handlers.alerts.events",
+        "httpx",
         "infra.core.redaction.personal",
         "infra.core.redaction.secrets",
         "infra.logsources.discovery",
@@ -253,7 +254,8 @@ def preload(settings: Settings) -> None:
     arguments = [command.args for command in COMMANDS.values()]
     for deferred in (*Record.__subclasses__(), *platform_configs().values(), *arguments):
         deferred.model_rebuild()
-    known_failures()
+    for failure in known_failures().values():
+        list(map(compiled, failure.regexes))
 
 
 def preload_model(settings: Settings) -> None:

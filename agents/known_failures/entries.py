@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 from agents.known_failures.results import FailureMatch
 
 Figures = Mapping[str, int | str]
-Regex = Annotated[re.Pattern[str], BeforeValidator(lambda text: re.compile(text, re.IGNORECASE))]
+Regex = str  # compiled when it is first needed, as most are only for model servers
 
 
 class KnownFailure(BaseModel):
@@ -25,7 +25,7 @@ class KnownFailure(BaseModel):
 
     patterns: tuple[Regex, ...] = ()  # count only on a line that is not marked as a warning or less
     notices: tuple[Regex, ...] = ()  # count at any level, as their programs report them mildly
-    needs: Regex | None = None  # must also be somewhere in the evidence
+    needs: Regex = ""  # must also be somewhere in the evidence
     server_only: bool = False  # the words are common, and mean this only in a model server's log
     # A healthy server also rejects the odd request, so a rejection counts only where it leads the evidence.
     kind: Literal["cause", "rejection", "symptom"] = "cause"
@@ -36,6 +36,10 @@ class KnownFailure(BaseModel):
     steps: tuple[str, ...]
     server_steps: tuple[str, ...] = ()  # added for a model server, where the failure can be anyone's
     remedies: tuple[str, ...] = ()  # best first
+
+    @property
+    def regexes(self) -> list[Regex]:
+        return [*self.patterns, *self.notices, *self.figures, self.needs]
 
     def told(self, figures: Figures, *, server: bool, finding: str | None = None) -> FailureMatch:
         return FailureMatch(
@@ -55,6 +59,11 @@ def known_failures() -> Mapping[str, KnownFailure]:
     data = sorted(files(__package__).joinpath("data").iterdir(), key=lambda file: file.name)
     tables = (table for file in data for table in tomllib.loads(file.read_text("utf-8"))["failure"])
     return {table["id"]: KnownFailure.model_validate(table) for table in tables}
+
+
+@cache
+def compiled(regex: Regex) -> re.Pattern[str]:
+    return re.compile(regex, re.IGNORECASE)
 
 
 def _filled(sentences: tuple[str, ...], figures: Figures) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from agents.known_failures.entries import Figures, KnownFailure, known_failures
+from agents.known_failures.entries import Figures, KnownFailure, compiled, known_failures
 from agents.known_failures.lines import is_mild, is_quoting, plain
 from agents.known_failures.results import FailureMatch
 from agents.parsing.severity import http_status
@@ -68,7 +68,7 @@ def _root_of(
     possible = [
         failure
         for failure in known_failures().values()
-        if (server or not failure.server_only) and (not failure.needs or failure.needs.search(whole))
+        if (server or not failure.server_only) and compiled(failure.needs).search(whole)
     ]
     searches = (
         ("cause", passages),
@@ -88,7 +88,7 @@ def _root_of(
 def _sightings(failures: Sequence[KnownFailure], text: str) -> Iterator[_Sighting]:
     for failure in failures:
         for pattern in (*failure.patterns, *failure.notices):
-            for line_start, before in _mentions(pattern, text):
+            for line_start, before in _mentions(compiled(pattern), text):
                 if not is_quoting(before) and (pattern in failure.notices or not is_mild(before)):
                     yield _Sighting(failure, line_start)
                     break
@@ -107,7 +107,7 @@ def _figures(sighting: _Sighting, text: str) -> Figures:
     message = text[sighting.line_start :][:_FIGURE_CHARS].replace("\n", " ")
     figures: dict[str, int | str] = {}
     for pattern in sighting.failure.figures:
-        found = pattern.search(message)
+        found = compiled(pattern).search(message)
         for name, value in found.groupdict().items() if found else ():
             figures.setdefault(name, int(value.replace(",", "")) if name.endswith("_tokens") else value)
     return figures

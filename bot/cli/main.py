@@ -13,6 +13,8 @@ def main() -> int:
     try:
         if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
             return _list_commands()
+        # Spares a scan of every installed package, and no plugin should see the logs that models hold.
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
         with frozen_imports():
             from bot.cli import app
         return app.main()

@@ -9,7 +9,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import httpx
 import psutil
 
 from infra.core.environment import Environment
@@ -135,6 +134,8 @@ def _state_of(record: ProcessInfo) -> ServerState:
         return "stopped" if record.stopped or record.started < psutil.boot_time() else "failed"
     if record.stopped:
         return "stopping"
+    import httpx  # every triage in the shell looks for this server, and most find none
+
     try:
         # Plain HTTP on loopback: there is no proxy to honour, and no certificate worth loading.
         url = f"{record.url}/health"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agents.known_failures.entries import known_failures
+from agents.known_failures.entries import compiled, known_failures
 from agents.known_failures.matching import recognise, recognise_id, recognise_text
 from agents.ranking.engine import analyse
 from infra.core.evidence import Coverage, Evidence, Finding
@@ -92,7 +92,7 @@ def test_each_failure_is_recognised_in_every_form_that_a_log_gives_it(failure):
 def test_a_line_that_only_quotes_a_message_is_not_a_failure(failure):
     for message in (each for each in MESSAGES[failure] if "\n" not in each):
         quotes = [from_vllm(f"Received request 1: prompt: '{message}'", "INFO")]
-        if not any(notice.search(message) for notice in FAILURES[failure].notices):
+        if not any(compiled(notice).search(message) for notice in FAILURES[failure].notices):
             quotes += [
                 from_vllm(message, "WARNING"),
                 from_vllm(f"Retrying after: {message}", "INFO"),
@@ -106,15 +106,15 @@ def test_a_line_that_only_quotes_a_message_is_not_a_failure(failure):
 @pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
 def test_every_pattern_has_an_example_and_no_unbounded_repeat(failure):
     for pattern in (*failure.patterns, *failure.notices):
-        assert any(map(pattern.search, MESSAGES[failure.id])), pattern
-    for pattern in filter(None, (*failure.patterns, *failure.notices, *failure.figures, failure.needs)):
-        bare = re.sub(r"\\.|\[[^\]]*\]", "x", pattern.pattern)
+        assert any(map(compiled(pattern).search, MESSAGES[failure.id])), pattern
+    for pattern in failure.regexes:
+        bare = re.sub(r"\\.|\[[^\]]*\]", "x", compiled(pattern).pattern)
         assert not re.search(r"[*+]|,\}|\)\{\d+,\d{2}", bare), pattern
 
 
 def test_every_failure_has_a_step_and_names_only_figures_that_it_reads():
     for failure in FAILURES.values():
-        names = {name for pattern in failure.figures for name in pattern.groupindex}
+        names = {name for pattern in failure.figures for name in compiled(pattern).groupindex}
         told = failure.told(dict.fromkeys(names, 1), server=True)
         assert len(told.steps) == len(failure.steps + failure.server_steps), failure.id
         assert told.explanation.count(". ") >= len(failure.details), failure.id
