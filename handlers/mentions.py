@@ -12,7 +12,7 @@ from handlers.pastes import (
     triage_of_message,
     triage_of_uploads,
 )
-from handlers.phrases import command_for
+from handlers.phrases import asks, command_for
 from infra.chat.base import Upload
 from infra.chat.slack.text import forwarded_in, forwarded_text, plain_text, uploads_in
 from infra.core.errors import UsageError
@@ -33,9 +33,9 @@ from jobs.triage.commands import LOGS
 
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _NOT_A_SERVICE = ("again", "now", "it", "this", "that", "please")
-_ASKS = re.compile(
-    r"(?i)[?？](?!\w)|^\w+(?: it| this| that)?\W+(?:how|what|why|when|who|which|where|or)\b(?!-)"
-    r"|^\w+\W+(?:should|is|does|can|will|won't|doesn't|didn't) "
+_BARE_COMMAND = re.compile(
+    r"(?i)(?:please |pls )?(\w+)(?: (?:it|this|this one|(?:this|the) incident))?"
+    r"(?: now)?(?:,? (?:please|pls))?[.!]?"
 )
 
 
@@ -88,7 +88,9 @@ def _asks_only_for_a_look(text: str) -> bool:
 def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
     """A message is a command only if all of it parses."""
     with suppress(UsageError):
-        command, args = parse(COMMANDS, split_message(text))
+        bare = _BARE_COMMAND.fullmatch(text)  # "restart it please" names no deployment called "it"
+        words = bare[1] if bare and bare[1].lower() not in (ASK.name, GREP.name) else text
+        command, args = parse(COMMANDS, split_message(words))
         if _only_looks_like(command, args, text):
             raise UsageError("It is in plain words, such as: incidents keep happening, why?")
         if not uploads or (text and (command.name != LOGS.name or "service" in args)):
@@ -113,4 +115,4 @@ def _only_looks_like(command: Command, args: dict[str, Any], text: str) -> bool:
         return True
     if command.name in (ASK.name, LOGS.name, GREP.name):
         return False
-    return text.endswith("?") if command.effect == "reads" else bool(_ASKS.search(text))
+    return text.endswith("?") if command.effect == "reads" else asks(text)

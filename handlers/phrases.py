@@ -3,8 +3,12 @@
 import re
 from typing import Any
 
+from jobs.incidents.closing import ACK, RESOLVE
 from jobs.incidents.mute import MUTE
+from jobs.incidents.reports import REPORT
 from jobs.questions.direct import DIRECT_ANSWER, Kind
+from jobs.questions.grep import GREP
+from jobs.runtime.help import HELP
 
 _MOST_WORDS = 16  # a longer message asks more than one thing
 _OPENING = re.compile(
@@ -51,7 +55,8 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         r"(?: (?:on|in|to|with) \S+)?$",
         r"\b(?:last|first) time$",
         rf"\b(?:similar|past|previous|earlier|recurring|known|repeat) {_TROUBLE}s?\b",
-        r"^is (?:this|it) (?:new|recurring)$",
+        r"^is (?:this|it) (?:new|recurring)$|\bever (?:seen?|happen\w*|had)\b",
+        r"^(?:did|has|have)\b.*\b(?:happen\w*|seen?|had)\b.*\b(?:yesterday|last (?:night|week|month))$",
     ),
     "changes": (
         rf"^what(?:'s| has| was| got| did \w+|s)? (?:just |been |recently )?(?:{_CHANGE}\b|different|new$)",
@@ -65,17 +70,20 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         rf"^what (?:{_FIELD})(?:$| (?:is|are) )",
         rf"^(?:is|are)\b.*\b(?:all|only|just|one|every|single|specific) (?:{_FIELD})\b",
         r"^(?:who|which|what|anyone|is|are)\b.*\b(?:affect|impact)(?:ed|ing|s)?\b|\bblast radius\b",
+        r"^how (?:bad|widespread|big) is (?:it|this)$",
+        r"^is (?:it|this) (?:affecting )?(?:only|just|everyone)\b",
         r"^who(?:'s| is| else is) (?:seeing|getting|hit|failing)",
         rf"^(?:break (?:it|this) down |errors )?(?:by|per) (?:{_FIELD})$",
     ),
     "check": (
-        rf"\bstill {_BAD}\b",
+        rf"\bstill (?:an? )?{_BAD}\b|^all (?:clear|good)$",
         rf"^{_IS}(?: [\w.-]+){{1,4}} {_WELL}(?: (?:now|yet|again))*$",
         rf"^{_IS}(?: [\w.-]+){{1,3}} (?:ongoing|stop|recover|go away|clear|work|help)(?: now| yet)?$",
         rf"^did (?:\w+ ){{1,2}}fix (?:it|this|things)$|^(?:all )?{_WELL} (?:now|yet)$",
         r"^(?:check|look|recheck)(?: (?:it|this|that|again|now|the logs))*$",
         rf"^any (?:more|new) {_TROUBLE}|^when\b.*\blast {_TROUBLE}$|^when did (?:\w+ ){{1,2}}stop$",
-        r"^how(?:'s| is| are) (?:it|things)(?: \w+ing)?(?: now)?$",
+        rf"^any {_TROUBLE}(?: now| still| in the (?:last|past) (?:few |\d+ ?)?m\w*)$",
+        r"^how(?:'s| is| are| does) (?:it|things)(?: \w+ing| look)?(?: now)?$",
         r"^(?:what(?:'s| is) the )?(?:current )?status(?: now| update)?$|^any updates?$",
     ),
     "further_back": (r"^(?:look|go|search|read) (?:(?:further|farther|more) back|back(?: further)?)$",),
@@ -86,16 +94,42 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
     "more": (
         rf"^(?:{_SHOW} )?(?:some |a bit )?more(?: (?:log )?(?:lines|logs|context|details?))?{_OF_A_FINDING}$",
         rf"^{_SHOW} (?:the )?(?:(?:full|whole|raw|surrounding) )?"
-        rf"(?:e\d|context|logs?|lines|stack ?trace|traceback){_OF_A_FINDING}$",
+        rf"(?:e\d|context|logs?|lines|errors?|details|stack ?trace|traceback){_OF_A_FINDING}$",
+        r"^(?:details|context|stack ?trace)$",
     ),
 }
+# Commands as people say them. With a question mark, only those that change nothing.
+_ACK = re.compile(
+    r"(?:ack(?:nowledged?|ed)?|(?:i'm |i am |im )?on it|(?:i'm |i'll )?tak(?:e|ing) (?:it|this))"
+    r"(?: it| this)?(?:\W+(?:looking|investigating|on it)(?: into it| now)?)?"
+)
+_RESOLVE = re.compile(
+    r"(?is)(?:resolved?|(?:mark (?:it |this )?(?:as )?)resolved)(?:\s*[:,–—-]\s+(?P<note>.+)|\W*)"
+)
+_REPORT = re.compile(
+    rf"(?:(?:write|draft|make|create|generate|{_SHOW})(?: up)? )?(?:an? |the )?(?:incident )?"
+    r"(?:post-? ?mortem|report)(?: draft)?(?: for (?:it|this))?"
+)
+_HELP = re.compile(r"help(?: me)?|what can you do|commands")
+_SEARCH = re.compile(r"(?i)(?:search|grep|look) (?:the )?(?:logs? )?for (?P<text>[\w.:/=@-]+|[\"“`].+[\"”`])")
+_ASKS = re.compile(
+    r"(?i)[?？](?!\w)|^\w+(?: it| this| that)?\W+(?:how|what|why|when|who|which|where|or)\b(?!-)"
+    r"|^\w+\W+(?:should|is|does|can|will|won't|doesn't|didn't) "
+)
 _MUTE = re.compile(r"(?:(?:mute|silence|snooze)\b|(?P<off>un(?:mute|silence|snooze))\b)(?P<rest>.*)")
+
+
+def asks(text: str) -> bool:
+    """Whether it is a question, though it may start with a command's name."""
+    return bool(_ASKS.search(text))
 
 
 def command_for(text: str) -> tuple[str, dict[str, Any]] | None:
     """None if it takes the model."""
     said = " ".join(text.lower().replace("’", "'").split())
     words = _CLOSING.sub("", _OPENING.sub("", said))
+    if command := _command_in_other_words(text, words):
+        return command
     if len(words.split()) > _MOST_WORDS or "\n" in text or "```" in text:
         return None
     if mute := _MUTE.fullmatch(words):
@@ -109,3 +143,17 @@ def command_for(text: str) -> tuple[str, dict[str, Any]] | None:
     kind = next((kind for kind, ways in _KINDS.items() if re.search("|".join(ways), words)), None)
     field = next((name for nouns, name in _FIELDS.items() if re.search(rf"\b(?:{nouns})\b", words)), "")
     return (DIRECT_ANSWER.name, {"kind": kind, "text": text, "field": field}) if kind else None
+
+
+def _command_in_other_words(text: str, words: str) -> tuple[str, dict[str, Any]] | None:
+    if search := _SEARCH.fullmatch(text.strip()):
+        return GREP.name, {"text": search["text"].strip('"“”`')}
+    if _REPORT.fullmatch(words):
+        return REPORT.name, {}
+    if _HELP.fullmatch(words):
+        return HELP.name, {}
+    if asks(text):
+        return None
+    if resolve := _RESOLVE.fullmatch(text.strip()):
+        return RESOLVE.name, {"note": resolve["note"] or ""}
+    return (ACK.name, {}) if _ACK.fullmatch(words) else None

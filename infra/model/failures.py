@@ -89,7 +89,7 @@ def of_transport(error: Exception, seconds: float) -> ModelError:
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         reason = _one_line(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) or "no answer"
         return ModelDown(
-            f"The model server is unreachable ({reason}).", "Check it with `status`, or `start` it."
+            f"The model server is unreachable ({reason}).", "Check it with `status`, or run `start`."
         )
     if isinstance(error, httpx.TimeoutException):
         return too_slow(seconds)

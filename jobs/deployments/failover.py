@@ -1,5 +1,6 @@
 """Finds a model that answers: each deployment in order, behind a breaker."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -105,6 +106,9 @@ def _work_on(ctx: Context, deployment: Deployment, work: Callable[[Model], T]) -
             return work(ctx.adapters.model(ctx.adapters.platform(deployment.platform).endpoint(deployment)))
     except ModelError as error:
         ctx.adapters.meter.model_failed(error)
+        # In a service's thread, these commands are about that service unless they have a name.
+        error.fix = re.sub(r"`(status|logs|start)`", lambda verb: f"`{verb[1]} {deployment.name}`", error.fix)
+        error.args = (f"{error.cause} {error.fix}".strip(),)
         raise
 
 

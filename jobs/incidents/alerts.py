@@ -79,7 +79,8 @@ def _on_firing(ctx: Context, args: AlertArgs, tracked: TrackedAlert) -> Result:
         return Result()
     firing = track_firing(ctx, alert, tracked)
     incident = firing.incident
-    set_topic(ctx, place, triage_id=incident.triage_id, incident_id=incident.id)
+    is_of_a_group = alert.group is not None
+    set_topic(ctx, place, triage_id=incident.triage_id, incident_id=incident.id, alerted=is_of_a_group)
     if firing.kind == "new":
         _investigate(ctx, incident, args, service)
     elif unread := _still_unread(ctx, incident):

@@ -10,6 +10,7 @@ from pydantic import Field
 from infra.core.errors import UsageError
 from infra.core.suggest import listed
 from infra.store.base import Timer, Transaction
+from jobs.incidents.grouped import combined, grouped_incidents
 from jobs.incidents.message import REDRAW
 from jobs.incidents.reports import incident_document, named_incident, triage_of
 from jobs.incidents.views.closing import acknowledged_card, resolved_card
@@ -39,6 +40,11 @@ class ResolveArgs(AckArgs):
 
 
 def acknowledge(ctx: Context, args: AckArgs) -> Result:
+    incidents = (not args.id and grouped_incidents(ctx)) or [_chosen(ctx, args.id)]
+    return combined([_acknowledge(ctx, each) for each in incidents])
+
+
+def _acknowledge(ctx: Context, chosen: Incident) -> Result:
     action = PersonsAction(actor=ctx.request.actor, at=ctx.request.at)
 
     def take(incident: Incident) -> bool:
@@ -49,7 +55,7 @@ def acknowledge(ctx: Context, args: AckArgs) -> Result:
         incident.note(_entry(ctx, "took the incident over" if holder else "acknowledged the incident"))
         return True
 
-    incident, changed = _update(ctx, _chosen(ctx, args.id), take)
+    incident, changed = _update(ctx, chosen, take)
     if changed:
         audit(ctx, "acknowledged", f"incident {incident.id}", incident.name)
     return Result(acknowledged_card(incident), incident_document(incident))
@@ -95,6 +101,11 @@ def _id_and_note(ctx: Context, args: ResolveArgs) -> tuple[str | None, str]:
 
 
 def _chosen(ctx: Context, incident_id: str | None) -> Incident:
+    if (
+        not incident_id
+        and len(last := [each for each in grouped_incidents(ctx) if each.state == "open"]) == 1
+    ):
+        return last[0]
     if incident_id or topic_of(ctx.store, ctx.request.conversation).incident_id:
         return named_incident(ctx, incident_id)
     still_open = [each for each in ctx.store.recent(Incident, Incident.LISTED) if each.state == "open"]

@@ -10,6 +10,7 @@ from infra.core.alert import Alert
 from infra.core.errors import Refused, UsageError
 from infra.core.records import DAY, Record
 from infra.core.times import format_duration, parse_duration
+from jobs.incidents.grouped import combined, grouped_incidents
 from jobs.incidents.views.incidents import muted_card, unmuted_card
 from jobs.runtime.audit import audit
 from jobs.runtime.command import Args, Command, Result, Syntax
@@ -90,8 +91,16 @@ def mute(ctx: Context, args: MuteArgs) -> Result:
         raise UsageError(
             f"A mute lasts at most {format_duration(_MAX_SECONDS)}.", "For longer, change the alert itself."
         )
+    if not text and (several := grouped_incidents(ctx)):
+        results = [_mute(ctx, args, each) for each in several if seconds or _mutes_on(ctx, each)]
+        return combined(results or [_mute(ctx, args, several[0])])
+    incident_id = topic_of(ctx.store, ctx.request.conversation).incident_id
+    return _mute(ctx, args, ctx.store.get(Incident, incident_id or ""))
+
+
+def _mute(ctx: Context, args: MuteArgs, incident: Incident | None) -> Result:
+    seconds, text = args.seconds_and_text
     place, until = ctx.request.conversation, ctx.request.at + seconds
-    incident = ctx.store.get(Incident, topic_of(ctx.store, place).incident_id or "")
     triage = triage_in(ctx.store, place)
     service = (incident.service or incident.labelled) if incident else triage.service if triage else None
     if not seconds:
@@ -129,13 +138,18 @@ def is_muted(ctx: Context, alert: Alert, service: str | None) -> bool:
     return any(each.covers(alert.name, service, alert.service) for each in active_mutes(ctx))
 
 
+def _mutes_on(ctx: Context, incident: Incident) -> list[Mute]:
+    names = incident.name, incident.service, incident.labelled
+    return [each for each in active_mutes(ctx) if each.covers(*names)]
+
+
 def _unmute(ctx: Context, text: str | None, incident: Incident | None, service: str | None) -> Result:
     """The mutes with that text; or else those on this thread's alert; or else all."""
     ending = active_mutes(ctx)
     if text and text not in _ALL:
         ending = [each for each in ending if text in (each.id, each.alert, each.service)]
     elif incident and not text:
-        own = [each for each in ending if each.covers(incident.name, incident.service, incident.labelled)]
+        own = _mutes_on(ctx, incident)
         ending = own or [each for each in ending if service and each.service == service.lower()]
     elif service and not text:
         ending = [each for each in ending if service.lower() in (each.id, each.service)]

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from infra.chat.base import File
 from infra.core.errors import GemmaError, UsageError
+from infra.core.suggest import listed
 from infra.core.times import utc_datetime
+from jobs.incidents.grouped import grouped_incidents
 from jobs.incidents.mute import active_mutes
 from jobs.incidents.views.incidents import incidents_card
 from jobs.incidents.views.post_mortem import PostMortem
@@ -85,6 +87,9 @@ def _names(ctx: Context, incident: Incident) -> dict[str, str]:
 
 def named_incident(ctx: Context, incident_id: str | None) -> Incident:
     store = ctx.store
+    if not incident_id and (several := grouped_incidents(ctx)):
+        choices = listed(f"`{each.id}` ({each.service})" for each in several)
+        raise UsageError("Which incident? This thread has several.", f"Give its id: {choices}.")
     wanted = incident_id or topic_of(store, ctx.request.conversation).incident_id
     incident = store.get(Incident, wanted.lower()) if wanted else next(iter(store.recent(Incident, 1)), None)
     if incident is None:

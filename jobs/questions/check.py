@@ -8,9 +8,11 @@ from agents.health.recovery import recheck
 from infra.core.errors import UsageError
 from infra.core.records import HOUR
 from infra.logsources.base import Window
+from jobs.incidents.grouped import combined
 from jobs.incidents.recovery import check_result, check_triage, recheck_services
 from jobs.questions.scope import (
     default_subject,
+    grouped_triages,
     named_subject,
     names_only_files,
     thread_incident,
@@ -32,6 +34,8 @@ class CheckArgs(Args):
 
 
 def check(ctx: Context, args: CheckArgs, *, record: bool = True) -> Result:
+    if triages := grouped_triages(ctx, args.service):
+        return combined([check_triage(ctx, each, record=record) for each in triages])
     subject = named_subject(ctx, args.service) if args.service else default_subject(ctx, "check {}")
     topic = thread_triage(ctx)
     if topic and topic.service == subject.name and (topic.has_lines or topic.operation_id):

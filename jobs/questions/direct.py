@@ -2,24 +2,35 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from agents.parsing.patterns import pattern_of
 from agents.sampling.breakdown import break_down
+from infra.core.card import spans
 from infra.core.records import DAY
 from infra.logsources.base import Window
+from jobs.incidents.grouped import combined
 from jobs.incidents.reports import search_incidents
 from jobs.questions.check import CheckArgs, check
-from jobs.questions.scope import named_subject, other_service_in, thread_incident, thread_triage, window_of
+from jobs.questions.scope import (
+    grouped_triages,
+    named_subject,
+    other_service_in,
+    thread_incident,
+    thread_triage,
+    window_of,
+)
 from jobs.questions.views.direct import affected_card, changes_card, history_card
 from jobs.runtime.command import Args, Command, IdArgs, Result
 from jobs.runtime.context import Context
 from jobs.triage.changes import changes_in
 from jobs.triage.details import all_findings, look_back, more_lines
 from jobs.triage.history import cause_of
+from jobs.triage.incident import Incident
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
 from jobs.triage.record import Triage
-from jobs.triage.subjects import log_refs
+from jobs.triage.subjects import log_refs, service_named_in
 
 Kind = Literal["check", "changes", "affected", "history", "more", "findings", "further_back"]
 QUESTION_COMMAND = "question"
@@ -32,7 +43,21 @@ class DirectArgs(Args):
 
 
 def answer_directly(ctx: Context, args: DirectArgs) -> Result:
-    other, topic = other_service_in(ctx, args.text), thread_triage(ctx)
+    if triages := grouped_triages(ctx, named := service_named_in(ctx, args.text)):
+        if args.kind == "check":
+            return check(ctx, CheckArgs(service=named))
+        if args.kind != "further_back":  # which is a new triage, of one service
+            return combined([_titled(each, _answer(ctx, args, None, each)) for each in triages])
+        return _answer(ctx, args, None, triages[0])
+    return _answer(ctx, args, other_service_in(ctx, args.text), thread_triage(ctx))
+
+
+def _titled(triage: Triage, result: Result) -> Result:
+    card = result.card and replace(result.card, title=[f"{triage.subject}: ", *spans(result.card.title)])
+    return replace(result, card=card)
+
+
+def _answer(ctx: Context, args: DirectArgs, other: str | None, topic: Triage | None) -> Result:
     if topic and not other and (button := _BUTTONS.get(args.kind)):
         finding = re.search(r"\bE\d\b", args.text.upper()) if args.kind == "more" else None
         return button(ctx, IdArgs(id=f"{topic.id}:{finding[0]}" if finding else topic.id))
@@ -72,7 +97,8 @@ def who_is_affected(ctx: Context, service: str | None, triage: Triage | None, fi
 
 
 def seen_before(ctx: Context, service: str | None, triage: Triage | None) -> Result:
-    name, incident = service or (triage.service if triage else None), thread_incident(ctx) if triage else None
+    name = service or (triage.service if triage else None)
+    incident = (ctx.store.get(Incident, triage.incident_id or "") or thread_incident(ctx)) if triage else None
     until = incident.opened_at if incident else ctx.request.at
     earlier = [each for each in search_incidents(ctx, "") if each.opened_at < until]
     cause = cause_of(triage) if triage else None

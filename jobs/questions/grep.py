@@ -11,6 +11,7 @@ from infra.core.times import TimeText, iso_time, utc_datetime
 from infra.logsources.base import Window
 from jobs.questions.scope import (
     default_subject,
+    grouped_triages,
     named_subject,
     names_only_files,
     services_with_logs,
@@ -22,7 +23,7 @@ from jobs.runtime.context import Context
 from jobs.triage.commands import means_path
 from jobs.triage.given_logs import files_subject
 from jobs.triage.pipeline import TRIAGE_TIMEOUT
-from jobs.triage.subjects import Subject
+from jobs.triage.subjects import Subject, subject_of
 
 
 class GrepArgs(Args):
@@ -70,6 +71,8 @@ def grep_logs(ctx: Context, args: GrepArgs) -> Result:
 
 def _subjects(ctx: Context, given: str | None) -> list[Subject]:
     names = [name for each in (given or "").split(",") if (name := each.strip())]
+    if not names and (triages := grouped_triages(ctx)):
+        return [subject_of(ctx, each) for each in triages]
     if not names:
         return [default_subject(ctx, "grep timeout --in {}` or `--in all")]
     if [name.lower() for name in names] == ["all"]:

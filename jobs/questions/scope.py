@@ -8,6 +8,7 @@ from infra.core.suggest import listed
 from infra.core.times import parse_duration, parse_time
 from infra.logsources.base import Window
 from infra.settings.base import Settings
+from jobs.incidents.grouped import grouped_incidents
 from jobs.runtime.context import Context
 from jobs.triage.commands import means_path
 from jobs.triage.given_logs import files_subject
@@ -30,6 +31,16 @@ def thread_triage(ctx: Context) -> Triage | None:
 def thread_incident(ctx: Context) -> Incident | None:
     incident_id = topic_of(ctx.ui.store, ctx.request.conversation).incident_id
     return ctx.ui.store.get(Incident, incident_id) if incident_id else None
+
+
+def grouped_triages(ctx: Context, service: str | None = None) -> list[Triage]:
+    """Of a grouped post's thread: one for each service that was alerted, or only for the one named."""
+    triages = []
+    for incident in grouped_incidents(ctx):
+        is_meant = not service or service.lower() == (incident.service or "").lower()
+        if is_meant and (triage := ctx.store.get(Triage, incident.triage_id or "")):
+            triages.append(triage.model_copy(update={"incident_id": incident.id}))
+    return triages
 
 
 def other_service_in(ctx: Context, question: str) -> str | None:

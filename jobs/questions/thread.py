@@ -14,13 +14,14 @@ from infra.logsources.base import QueriedLog
 from infra.model.base import Model
 from jobs.deployments.failover import MODEL_JOB_TIMEOUT, with_model
 from jobs.questions.lookups import lookups_for
-from jobs.questions.scope import other_service_in, thread_triage, window_of
+from jobs.questions.scope import other_service_in, thread_incident, thread_triage, window_of
 from jobs.questions.views.answers import answer_card, known_failure_card, no_answer_card, with_hint
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
 from jobs.runtime.grammar import parse, user_commands
 from jobs.runtime.ui import WAITING
 from jobs.runtime.words import split_message
+from jobs.triage.commands import UPLOADS, UploadsArgs, latest_uploads
 from jobs.triage.metrics import fresh_evidence
 from jobs.triage.record import Triage
 from jobs.triage.subjects import subject_of
@@ -38,6 +39,10 @@ class QuestionArgs(Args):
 def answer_question(ctx: Context, args: QuestionArgs) -> Result:
     topic, known = thread_triage(ctx), recognise_text(args.text)
     other, thread = other_service_in(ctx, args.text), _earlier_messages(ctx, args.text)
+    if not (topic or other or thread_incident(ctx)) and (uploads := latest_uploads(thread)):
+        return ctx.forward(
+            UPLOADS.name, UploadsArgs(uploads=uploads, alert=args.text).model_dump(mode="json")
+        )
     fresh = cache(partial(_fresh_evidence, ctx, topic))
 
     def ask(model: Model) -> Answer:

@@ -1,13 +1,13 @@
 """`logs`: triage a service, files, a paste or attachments."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from infra.chat.base import Upload
+from infra.chat.base import ThreadMessage, Upload
 from infra.core.errors import UsageError
 from infra.core.records import HOUR
 from infra.core.suggest import suggest
@@ -69,6 +69,12 @@ def triage_uploads(ctx: Context, args: UploadsArgs) -> Result:
     return triage(ctx, TriageRun(record, subject, use_model=not args.no_model))
 
 
+def latest_uploads(thread: Sequence[ThreadMessage]) -> list[Upload]:
+    """Of the last message in which a person attached any."""
+    attached = (each.uploads for each in reversed(thread) if each.uploads and not each.by_us)
+    return next(attached, [])[:MAX_UPLOADS]
+
+
 def _is_file_or_paste(settings: Settings, args: Mapping[str, Any]) -> bool:
     """Its folder may be an application's, whose .env names that application's Redis."""
     name = args.get("service")
@@ -92,7 +98,12 @@ def _subject(ctx: Context, args: LogsArgs) -> Subject:
         return subject_from("The pasted log", [paste], args.alert)
     if name is None and not args.files:
         topic = triage_in(ctx.ui.store, ctx.request.conversation)
-        return subject_of(ctx, topic) if topic and topic.service else service_subject(ctx, only_service(ctx))
+        if topic and topic.service:
+            return subject_of(ctx, topic)
+        place = ctx.request.conversation
+        if place.open_thread and (uploads := latest_uploads(ctx.ui.chat.thread(place))):
+            return uploads_subject(ctx, uploads, args.alert)
+        return service_subject(ctx, only_service(ctx))
     if name and ctx.ui.is_trusted:
         return _files_or_service(ctx, name, args)
     if name is None or args.files or ("/" in name and name not in ctx.settings.services):

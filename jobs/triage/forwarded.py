@@ -5,7 +5,7 @@ from infra.core.records import HOUR
 from infra.logsources.base import Window
 from jobs.runtime.command import Args, Command, Result
 from jobs.runtime.context import Context
-from jobs.triage.commands import MAX_UPLOADS, LogsArgs, UploadsArgs, logs, triage_uploads
+from jobs.triage.commands import LogsArgs, UploadsArgs, latest_uploads, logs, triage_uploads
 from jobs.triage.pipeline import TRIAGE_TIMEOUT, triage
 from jobs.triage.stages import TriageRun
 from jobs.triage.subjects import service_named_in, service_subject
@@ -23,8 +23,8 @@ def triage_message(ctx: Context, args: ForwardedArgs) -> Result:
     text = args.text
     if not text:
         theirs = [each for each in ctx.ui.chat.thread(ctx.request.conversation) if not each.by_us]
-        if uploads := next((each.uploads for each in reversed(theirs) if each.uploads), None):
-            return triage_uploads(ctx, UploadsArgs(uploads=uploads[:MAX_UPLOADS]))
+        if uploads := latest_uploads(theirs):
+            return triage_uploads(ctx, UploadsArgs(uploads=uploads))
         text = theirs[0].text if theirs else ""
     service = service_named_in(ctx, text.replace(args.paste, "") if args.paste else text)
     if args.paste and not service:

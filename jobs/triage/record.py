@@ -18,6 +18,7 @@ from jobs.runtime.context import Context
 Feedback = Literal["helpful", "wrong"]
 
 _OPENING = 1 / 24  # of what was read: one bar of its timeline
+_MOST_ALERTED = 50
 _FAILED_STATUSES = ("missing", "denied", "throttled", "failed")
 _DOCUMENT_FIELDS = {
     "diagnosis",
@@ -137,6 +138,9 @@ class Triage(Record):
         is_at_start = onset - coverage.start <= (coverage.end - coverage.start) * _OPENING
         return is_at_start and self.evidence.shows_trouble and not self.operation_id
 
+    def began_before(self, change: Change) -> bool:
+        return self.evidence.onset is not None and self.evidence.onset < change.at
+
     @property
     def is_explained(self) -> bool:
         """By a known cause, and not merely a known symptom such as a crash loop."""
@@ -159,6 +163,7 @@ class ThreadTopic(Record):
 
     triage_id: str | None = None
     incident_id: str | None = None
+    alerted: list[str] = []  # the incidents that its alert fired for: a grouped post has several
 
 
 def retention(ctx: Context) -> int:
@@ -171,15 +176,21 @@ def load_triage(reader: Transaction, triage_id: str) -> Triage:
     raise Refused("That triage is no longer kept.", "Run `logs` for a new one.")
 
 
-def set_topic(ctx: Context, thread: Place, *, triage_id: str | None, incident_id: str | None) -> None:
-    for topic_id in _topic_ids(thread):
-        before = ctx.ui.store.get(ThreadTopic, topic_id) or ThreadTopic(id=topic_id)
-        topic = ThreadTopic(
-            id=topic_id,
-            triage_id=triage_id or before.triage_id,
-            incident_id=incident_id or before.incident_id,
-        )
-        ctx.ui.store.put(topic, retention(ctx))
+def set_topic(
+    ctx: Context, thread: Place, *, triage_id: str | None, incident_id: str | None, alerted: bool = False
+) -> None:
+    def update(transaction: Transaction) -> None:
+        for topic_id in _topic_ids(thread):
+            topic = transaction.get(ThreadTopic, topic_id) or ThreadTopic(id=topic_id)
+            topic.triage_id, topic.incident_id = (
+                triage_id or topic.triage_id,
+                incident_id or topic.incident_id,
+            )
+            if alerted and incident_id and incident_id not in topic.alerted:
+                topic.alerted = [*topic.alerted, incident_id][-_MOST_ALERTED:]
+            transaction.put(topic, retention(ctx))
+
+    ctx.ui.store.transact(update)
 
 
 def topic_of(store: Store, thread: Place) -> ThreadTopic:

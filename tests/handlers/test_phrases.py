@@ -10,7 +10,8 @@ KINDS = {
         have the errors stopped? | check again | can you check if it's still down? |
         are we back to normal? | when was the last error? | any more errors? | is this ongoing? |
         how’s it looking now? | what's the status? | hey, is it resolved? | is it getting worse? |
-        when did it stop? | status?""",
+        when did it stop? | status? | all clear? | is it still an issue | how does it look now? |
+        any errors in the last 5 minutes?""",
     "changes": """
         what changed? | What's changed recently | any recent deploys? | did anything change? |
         was there a deploy? | did someone deploy something? | who deployed? | show me the recent changes |
@@ -18,23 +19,27 @@ KINDS = {
     "affected": """
         which customers? | who is affected? | who's impacted | which pods are failing? | is it all users? |
         how many tenants are affected? | what endpoints are failing | what's the blast radius? | by region |
-        is it just one host?""",
+        is it just one host? | how bad is it? | is it only tyrell?""",
     "history": """
         has this happened before? | have we seen this before | did this happen previously? |
         any similar incidents? | what fixed it last time? | how did we fix it last time? |
-        seen this before? | is this the first time?""",
+        seen this before? | is this the first time? | ever seen this? | did this happen last week?""",
     "more": """
         show me more | more | more lines please | can you show me more context? | show me the stack trace |
-        more on E2 | tell me more""",
+        more on E2 | tell me more | details | show me the errors""",
     "findings": "show all findings | what else did you find?",
     "further_back": "look further back",
+    "ack": "I'm on it | on it | ack, looking | acknowledged | taking this | ack this please",
+    "report": "write a postmortem | post-mortem | report please | can you draft the incident report?",
+    "help": "help me | help? | what can you do?",
     "question": """
         why is it still failing? | what is the cause? | what should I change? | how do we resolve this? |
         what happened before the deploy? | should we roll back? | what does exit code 137 mean? |
         I changed the pool | which is more likely? | resolve this? | resolve this how |
         resolve? or wait a bit | resolve it or wait | resolve this?! | resolve: how do we do that | ack? |
         restart? | mute for 1h? | can we resolve this? | resolve is what I would do |
-        what version of python is this | did the deploy cause this? | anything else?""",
+        what version of python is this | did the deploy cause this? | anything else? |
+        who is on it? | on it? | resolved or not | resolved: is it? | search for the cause of this""",
 }
 
 
@@ -81,3 +86,21 @@ def test_a_command_stays_one(text, command):
 def test_a_mute_is_read_as_people_say_it(text, seconds, target):
     command, args = interpret(text, [])
     assert (command, MuteArgs(**args).seconds_and_text) == ("mute", (seconds, target))
+
+
+@pytest.mark.parametrize(
+    ("text", "request_"),
+    [
+        ("resolve this", ("resolve", {})),
+        ("resolved", ("resolve", {"note": ""})),
+        ("Resolved: Rolled back V77", ("resolve", {"note": "Rolled back V77"})),
+        ("resolve: rolled back", ("resolve", {"note": "rolled back"})),
+        ("restart it please", ("restart", {})),
+        ("status please", ("status", {})),
+        ("search for req-7F3a", ("grep", {"text": "req-7F3a"})),
+        ('search the logs for "timed out"', ("grep", {"text": "timed out"})),
+        ("grep this", ("grep", {"text": "this"})),
+    ],
+)
+def test_the_words_around_a_command_are_not_its_arguments(text, request_):
+    assert interpret(text, []) == request_

@@ -37,7 +37,8 @@ def _on_the_cause(triage: Triage) -> Iterator[str]:
     if past := triage.precedent:
         yield f"Prevent it: incident {past.incident_id} had the same cause."
     for change in [each for each in triage.changes if each.related][:3]:
-        yield f"Review change {change.id}, which came shortly before: {change.what}."
+        when = "was recorded just after it began" if triage.began_before(change) else "came shortly before"
+        yield f"Review change {change.id}, which {when}: {change.what}."
     for step in triage.diagnosis.steps if triage.diagnosis else ():
         yield f"Consider what the model suggested: {step.text.replace('`', '')}"
 

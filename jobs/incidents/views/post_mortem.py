@@ -7,16 +7,19 @@ from datetime import datetime
 
 from agents.metrics.units import describe_change
 from infra.core.card import Card, Note, Paragraph
-from infra.core.evidence import Evidence, Timeline
+from infra.core.evidence import Evidence, Finding, Timeline
 from infra.core.request import Actor
 from infra.core.times import format_duration, utc_datetime
 from jobs.incidents.views.follow_ups import follow_ups
-from jobs.runtime.views.evidence import kind_of, one_line
+from jobs.runtime.views.evidence import excerpt, is_counted_whole, kind_of, one_line
+from jobs.runtime.views.fitting import shortened
 from jobs.runtime.views.text import counted, share_of
 from jobs.triage.incident import Incident
 from jobs.triage.record import Triage
 from jobs.triage.views.incident import duration_of
 
+_LINE_CHARS = 140
+_EXCERPT_CHARS = 900
 _MARKUP = re.compile(r"([\\`*\[\]<>|~#@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//))")
 
 
@@ -72,13 +75,13 @@ class PostMortem:
             yield f"The trouble began {least}{format_duration(incident.opened_at - onset)} before the alert."
             if incident.resolved_at is not None:
                 yield f"It lasted {least}{format_duration(incident.resolved_at - onset)}, until the resolve."
-        if taken := incident.acknowledgement:
-            wait = format_duration(max(0, taken.at - incident.opened_at))
-            yield f"{self._name(taken.actor)} took it {wait} after the alert."
-        again = f", {counted(incident.reopenings, 'time')} after resolving" if incident.reopenings else ""
-        yield f"The alert fired {counted(incident.firings, 'time')}{again}."
         if triage:
             yield from _figures(triage.subject, triage.evidence)
+        if taken := incident.acknowledgement:
+            wait = format_duration(max(0, taken.at - incident.opened_at))
+            yield f"{self._name(taken.actor)} acknowledged it {wait} after the alert."
+        again = f", {counted(incident.reopenings, 'time')} after resolving" if incident.reopenings else ""
+        yield f"The alert fired {_times(incident.firings)}{again}."
 
     def _cause(self) -> Iterator[str]:
         triage = self.triage
@@ -140,8 +143,8 @@ class PostMortem:
             return
         for finding in self.triage.evidence.findings:
             whose = f" in {_text(finding.service)}" if finding.service else ""
-            yield f"**{finding.id}**{whose}: {_text(finding.why)} ({counted(finding.count, 'time')})"
-            yield _fenced(finding.text)
+            yield f"**{finding.id}**{whose}: {_text(finding.why)} ({_times(finding.count)})"
+            yield _fenced(excerpt(finding, _EXCERPT_CHARS))
         sources = self.triage.evidence.coverage.sources
         yield from (_text(f"{each.name}: {each.note}") for each in sources if each.note)
 
@@ -165,10 +168,9 @@ def _figures(subject: str, evidence: Evidence) -> Iterator[str]:
         if after:
             was = "" if before is None else f", against {share_of(before)} before"
             yield f"Errors were about {share_of(after)} of {subject}'s log lines{was}."
-    for finding in evidence.findings:
-        if finding.count > 1 and finding.role != "other":
-            count = f"{'' if evidence.coverage.complete else 'at least '}{finding.count:,} times"
-            yield f"{until}, {finding.service or subject} logged {finding.id} {count}."
+    for name, finding in _floods(subject, evidence).items():
+        count = f"{'' if is_counted_whole(finding, evidence) else 'at least '}{finding.count:,} times"
+        yield f"{until}, {name} logged {finding.id} {count}: “{_line(finding)}”."
     for each in evidence.affected:
         shares = f"{share_of(each.share_of_failing)} of errors, and {share_of(each.share_of_all)} of traffic"
         yield f"{each.field}={each.value} had {shares}."
@@ -176,6 +178,23 @@ def _figures(subject: str, evidence: Evidence) -> Iterator[str]:
         yield f"{describe_change(metric)}."
     if failing := [each.service for each in evidence.dependencies if each.state == "failing"]:
         yield f"Other services that were failing: {', '.join(failing)}."
+
+
+def _floods(subject: str, evidence: Evidence) -> dict[str, Finding]:
+    """The first of each service. One failed request leaves several lines, and each would count it again."""
+    first: dict[str, Finding] = {}
+    for finding in evidence.findings:
+        if finding.count > 1 and finding.role != "other" and not finding.silent_for:
+            first.setdefault(finding.service or subject, finding)
+    return first
+
+
+def _line(finding: Finding) -> str:
+    return shortened(one_line(finding), _LINE_CHARS)
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
 
 
 def _error_shares(timeline: Timeline, onset: datetime) -> tuple[float | None, float | None]:
@@ -195,9 +214,11 @@ def _moments(triage: Triage) -> Iterator[tuple[datetime | None, str]]:
         by = f", by {change.who}" if change.who else ""
         yield change.at, f"Change {change.id}: {change.in_words(commits=5)}{by} ({change.source})"
     yield triage.evidence.onset, f"The trouble began in {triage.subject}"
-    for finding in triage.evidence.findings:
-        whose = f" in {finding.service}" if finding.service else ""
-        yield finding.first_seen, f"{finding.id} first seen{whose}: {one_line(finding)[:100]}"
+    floods = _floods(triage.subject, triage.evidence).values()
+    for rank, finding in enumerate(triage.evidence.findings):
+        if rank == 0 or finding in floods:
+            whose = f" in {finding.service}" if finding.service else ""
+            yield finding.first_seen, f"{finding.id} first seen{whose}: {_line(finding)}"
     for metric in triage.evidence.metrics:
         yield metric.at, f"{metric.id}: {describe_change(metric)}"
 

@@ -8,10 +8,11 @@ from agents.llm.answers import Answer
 from infra.core.card import Block, Bold, Card, Note, Paragraph, Preformatted, spans
 from infra.core.errors import ModelError
 from infra.core.evidence import Finding
-from jobs.runtime.views.evidence import brief
+from jobs.runtime.views.evidence import brief, details
 from jobs.runtime.views.text import counted, with_code
 from jobs.triage.record import Triage
 from jobs.triage.views.blocks import known_failure_blocks
+from jobs.triage.views.services import chain_blocks
 
 _TITLE_CHARS = 200
 _WITHOUT_THE_MODEL = (
@@ -56,7 +57,12 @@ def no_answer_card(error: ModelError, topic: Triage | None) -> Card:
     blocks: list[Block] = [Paragraph(with_code(error.fix))] if error.fix else []
     if topic and topic.evidence.findings:
         best = topic.evidence.findings[0]
-        blocks += [Paragraph(f"The logs alone point to {best.id}: {best.why}."), Preformatted(best.headline)]
+        whose = f" in {best.service}" if topic.evidence.dependencies and best.service else ""
+        blocks += [
+            Paragraph([f"The logs alone point to {best.id}{whose}: ", *details(best, topic.evidence)]),
+            Preformatted(brief(best)),
+            *chain_blocks(topic.evidence.chain),
+        ]
     blocks += known_failure_blocks(topic.recognised) if topic else []
     if topic and topic.service:
         blocks.append(Note(with_code(_WITHOUT_THE_MODEL)))

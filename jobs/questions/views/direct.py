@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from agents.parsing.severity import reports_trouble
 from agents.sampling.breakdown import LINES_READ, Breakdown
 from infra.changes.base import Change
 from infra.core.card import (
@@ -24,7 +23,7 @@ from infra.core.suggest import listed
 from infra.core.times import format_duration, utc_datetime
 from infra.logsources.base import Window
 from jobs.incidents.views.incidents import incident_row
-from jobs.runtime.views.evidence import brief, details
+from jobs.runtime.views.evidence import brief, details, is_error
 from jobs.runtime.views.fitting import shortened
 from jobs.runtime.views.text import counted
 from jobs.triage.incident import Incident
@@ -44,7 +43,7 @@ def changes_card(
         blocks.append(Bullets([_change(each, evidence.onset if evidence else None) for each in changes]))
     # A reload or a new version is often recorded nowhere but in the log.
     findings = evidence.findings if evidence else []
-    logged = [each for each in findings if each.role == "cause" and not reports_trouble(each.headline)][:2]
+    logged = [each for each in findings if each.role == "cause" and not is_error(each)][:2]
     for finding in logged if evidence else ():
         assert evidence
         blocks += [
@@ -111,6 +110,9 @@ def affected_card(
     ]
     if counts.distinct > 1:
         title_line.append(f". {counted(counts.distinct - 1, 'other')} failed too")
+    if top.lines == counts.lines_with_field:  # such as the address of a proxy
+        title_line = ["I can't tell. All of the traffic has ", title_line[0]]
+        return Card(title_line, [*stand_out, *notes[-1:]], "warning")
     others = (
         [] if triage and all(each.field == counts.name for each in triage.evidence.affected) else stand_out
     )

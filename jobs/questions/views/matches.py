@@ -1,5 +1,6 @@
 """What `grep` found: how many, when, by which values, and the first of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from agents.sampling.grep import Match, Matches
@@ -13,6 +14,7 @@ _BIN_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 86_400)
 _MOST_BINS = 25  # as many as fit a phone
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_VALUES = 10
+_MOST_REASONS = 2
 _VALUE_CHARS = 80
 _EVENT_CHARS = 300  # in a chat
 _ALL_EVENTS_CHARS = 6000
@@ -44,8 +46,8 @@ def matches_card(found: Matches, text: str, by: str, window: Window | None, *, r
     names = list(found.by_service)
     where = ", ".join(names) if len(names) <= 3 else counted(len(names), "service")
     if not found.searched:
-        return Card(f"I could not search {where}.", [Paragraph(each) for each in found.left_out], "warning")
-    blocks: list[Block] = [Paragraph(each) for each in found.left_out]
+        return Card(f"I could not search {where}.", _left_out(found.left_out, roomy=roomy), "warning")
+    blocks: list[Block] = []
     if found.total:
         blocks += _over_time(found, window)
         if len(names) > 1 and by.lower() != "service":
@@ -53,10 +55,17 @@ def matches_card(found: Matches, text: str, by: str, window: Window | None, *, r
             blocks.append(Paragraph(f"By service: {each}"))
         blocks += _by_value(found, by) if by else []
         blocks += _events(found, text, shown=3 if by and not roomy else None, roomy=roomy)
+    blocks += _left_out(found.left_out, roomy=roomy)
     if window:
         blocks.append(Note(["Searched from ", _time(window.start), " to ", _time(window.end), "."]))
     blocks += [Note(each) for each in found.notes]
     return Card(_title(found, text, where), blocks, "plain" if found.is_exact else "warning")
+
+
+def _left_out(reasons: Sequence[str], *, roomy: bool) -> list[Block]:
+    shown = reasons if roomy or len(reasons) <= _MOST_REASONS + 1 else reasons[:_MOST_REASONS]
+    rest = [f"{len(reasons) - len(shown)} more logs could not be searched whole."] * (shown != reasons)
+    return [Paragraph(each) for each in (*shown, *rest)]
 
 
 def _title(found: Matches, text: str, where: str) -> list[Span]:

@@ -68,13 +68,13 @@ def kind_of(finding: Finding, evidence: Evidence) -> str:
         return "Worth a look"
     if finding.role != "cause":
         return "Symptom only" if finding.role == "symptom" else "What stands out"
-    if not _is_error(finding):
+    if not is_error(finding):
         return "Logged as it began"
-    errors = (each.first_seen for each in evidence.findings if _is_error(each) and each.first_seen)
+    errors = (each.first_seen for each in evidence.findings if is_error(each) and each.first_seen)
     return "First error" if finding.first_seen and finding.first_seen <= min(errors) else "Main error"
 
 
-def _is_error(finding: Finding) -> bool:
+def is_error(finding: Finding) -> bool:
     return any(severity_of(line) for line in (finding.headline, finding.text))
 
 
@@ -104,11 +104,13 @@ def brief(finding: Finding) -> str:
     return "\n".join([_abridged(_undated(finding.headline), 240), *filter(None, context)])
 
 
+def is_counted_whole(finding: Finding, evidence: Evidence) -> bool:
+    return all(each.status == "complete" for each in evidence.coverage.sources if each.name == finding.source)
+
+
 def details(finding: Finding, evidence: Evidence) -> list[Span]:
     """Why it was chosen, how often it came, and since when."""
-    whole = all(
-        each.status == "complete" for each in evidence.coverage.sources if each.name == finding.source
-    )
+    whole = is_counted_whole(finding, evidence)
     line: list[Span] = [
         f"{finding.why} · ",
         "once" if finding.count == 1 else f"{finding.count:,}{'' if whole else '+'} times",

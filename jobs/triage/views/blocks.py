@@ -91,9 +91,11 @@ def affected_blocks(evidence: Evidence) -> list[Fittable]:
     return [Paragraph(line)] if evidence.affected else []
 
 
-def change_blocks(changes: Sequence[Change], *, brief: bool = False) -> list[Fittable]:
+def change_blocks(changes: Sequence[Change], triage: Triage, *, brief: bool = False) -> list[Fittable]:
+    """A deploy is often announced once it is done, so those just after the onset are listed too."""
+    some_are_later = any(map(triage.began_before, changes))
     listed: list[Fittable] = [
-        Paragraph([Bold("Changed shortly before:")]),
+        Paragraph([Bold("Changed around then:" if some_are_later else "Changed shortly before:")]),
         Bullets([_change(each, brief) for each in changes]),
     ]
     return listed if changes else []

@@ -99,12 +99,17 @@ def _explanation(triage: Triage) -> list[Portion]:
     evidence, known, diagnosis = triage.evidence, triage.recognised, triage.diagnosis
     return [
         Portion([blocks.model_cause(diagnosis, evidence)] if diagnosis else [], 70, 220, 320),
-        Portion(blocks.model_note(triage), 60, 110, 260),
+        Portion([] if _model_failed(triage) else blocks.model_note(triage), 60, 110, 260),
         Portion([Paragraph(blocks.explanation(known))] if known else [], 0, 160, 320),
         Portion(services.chain_blocks(evidence.chain), 60, 110, 170),
         Portion(services.dependency_summary(evidence), 145, 145, 145),
         Portion([] if triage.operation_id else _next_finding(evidence), 0, 0, 240),
     ]
+
+
+def _model_failed(triage: Triage) -> bool:
+    """If so that is small print, and does not stand between the cause and who is affected."""
+    return bool(triage.no_diagnosis) and not (triage.is_reading or triage.shared or triage.diagnosis)
 
 
 def _next_finding(evidence: Evidence) -> list[Fittable]:
@@ -122,7 +127,7 @@ def _circumstances(triage: Triage) -> list[Portion]:
         return []
     return [
         Portion(blocks.affected_blocks(triage.evidence), 80, 130, 250),
-        Portion(blocks.change_blocks(blocks.leading_changes(triage), brief=True), 70, 175, 330),
+        Portion(blocks.change_blocks(blocks.leading_changes(triage), triage, brief=True), 70, 175, 330),
         Portion(metrics.metric_blocks(triage), 35, 190, 300),
     ]
 
@@ -159,10 +164,12 @@ def _small_print(triage: Triage) -> list[Portion]:
         f"{word} by {count}" for word, count in sorted(Counter(triage.opinions.values()).items())
     )
     marked = Portion([Note(f"Marked {counts}.")] if counts else [], 0, 50, 50)
+    no_diagnosis = Portion(blocks.model_note(triage) if _model_failed(triage) else [], 60, 110, 260)
     if triage.operation_id:
-        return [marked]
+        return [no_diagnosis, marked]
     chronic = evidence.chronic if evidence.state != "failing" else ""
     return [
+        no_diagnosis,
         Portion(extent(evidence, named=False), 30, 50, 110),
         Portion(shortfall_blocks(evidence), 0, 120, 240 if evidence.coverage.lines else MAX_CHARS),
         Portion(services.dependency_notes(evidence)[:1], 0, 0, 160),

@@ -92,7 +92,7 @@ def _conclusions(triage: Triage) -> list[Block]:
 
 def _background(triage: Triage) -> list[Block]:
     shown: list[Block] = [
-        *blocks.change_blocks(triage.changes),
+        *blocks.change_blocks(triage.changes, triage),
         *(Note(line) for line in triage.changes_missed),
         *metrics.metric_blocks(triage),
         *metrics.metric_notes(triage),

@@ -14,6 +14,7 @@ HISTORY = {"channels:history", "groups:history", "im:history", "mpim:history"}
 METHODS = {
     "apps.connections.open": set(),  # with the app's own token
     "auth.test": set(),
+    "chat.delete": {"chat:write"},
     "chat.getPermalink": set(),
     "chat.postEphemeral": {"chat:write"},
     "chat.postMessage": {"chat:write"},

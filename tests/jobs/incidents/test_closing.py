@@ -141,7 +141,8 @@ def test_the_report_is_a_draft_with_figures_the_service_at_fault_people_and_foll
         "Follow-ups": ["- [ ] Confirm that the service has recovered", "Make these logs readable: cache"],
     }
     assert list(sections) == [*expected, "Evidence", "The alert"]
-    assert [text for title, texts in expected.items() for text in texts if text not in sections[title]] == []
+    missing = [text for title, texts in expected.items() for text in texts if text not in sections[title]]
+    assert not missing, markdown
 
 
 def test_a_report_with_no_logs_says_what_is_not_known(runner):

@@ -218,7 +218,7 @@ def test_the_same_cause_is_recalled_with_a_link_and_is_searched_and_reported(sys
         markdown.index(text)
         for text in (
             "E1 first seen",
-            "The alert fired",
+            "The alert fired:",
             "marked the triage wrong",
             "The alert resolved",
             "## Evidence",
@@ -299,7 +299,7 @@ def test_a_question_can_look_up_past_incidents_status_metrics_and_changes(system
             [("incidents", "CartsVanishing"), ("status", "")],
             ["CartsVanishing", "(open). Cause:", '"state":"running"'],
         ),
-        ([("metrics", "default"), ("changes", "")], ['"waiting":17', "I found no change"]),
+        ([("metrics", "default"), ("changes", "")], ['"waiting":17', "I found no "]),
     ):
         system.model.script(*({"lookup": name, "argument": argument} for name, argument in lookups))
         system.slack.mention("anything else?", thread=alert)

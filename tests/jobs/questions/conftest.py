@@ -8,12 +8,13 @@ import pytest
 import rq
 from rq.serializers import JSONSerializer
 
+from handlers.alerts.events import read_channel_message
 from handlers.mentions import read_mention
 from infra.core.alert import Alert
 from infra.core.request import SYSTEM, Place, Request
 from infra.store.redis_store import PREFIX, RedisStore, connect
 from jobs.runtime.dispatch import handle_request
-from tests.standins.slack_api import ALERTS, OPERATOR
+from tests.standins.slack_api import ALERTS, OPERATOR, Message
 from tests.support.bot import SLACK_CONFIG, configure
 from tests.support.job_runner import context_for
 from tests.support.outage import as_text
@@ -58,6 +59,13 @@ class Team:
             )
         )
         return message
+
+    def post(self, event):
+        """An alert, as its sender posts it."""
+        post = Message(ALERTS, event | {"ts": self.slack.new_ts(), "channel": ALERTS})
+        self.slack.history.append(post)
+        self._run(read_channel_message(post.body, ()))
+        return post
 
     def say(self, text, thread=None, user=OPERATOR):
         """Mention the bot. Returns its newest reply."""

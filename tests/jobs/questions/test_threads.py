@@ -9,7 +9,8 @@ from jobs.operations.record import recent_operations
 from jobs.registry import COMMANDS
 from jobs.runtime.grammar import user_commands
 from jobs.triage.incident import Incident
-from tests.support.outage import CAUSE, FLOOD, outage, stamped
+from tests.standins.slack_api import ALERTS, READER, Message
+from tests.support.outage import CAUSE, FLOOD, as_text, outage, stamped
 
 NOBODY_LISTENS = "http://127.0.0.1:9"
 CUSTOMERS = ("acme", "globex", "hooli", "initech", "tyrell")
@@ -101,3 +102,41 @@ def test_help_fits_a_phone_and_in_a_thread_shows_what_to_do_there(team, alert):
     assert max(len(everything), len(here)) < 900
     assert ("about checkout" in here, "resolve" in here, "deploy" in here) == (True, True, False)
     assert team.say("help all", alert).visible == everything
+
+
+@pytest.mark.parametrize("text", ["what is wrong here?", "what changed?", "logs"])
+def test_a_log_that_someone_attached_earlier_in_the_thread_is_triaged(team, alert, text):
+    thread = team.slack.seed("lunch is broken")
+    file = team.slack.stored_file("lunch.log", as_text(outage()).encode())
+    body = {"user": READER, "text": "", "files": [file], "thread_ts": thread.ts, "ts": team.slack.new_ts()}
+    team.slack.history.append(Message(ALERTS, body))
+
+    assert "lunch.log: failing" in team.say(text, thread).visible
+    assert "I cannot answer that" in (shown := team.say("but why?", thread).visible)
+    assert CAUSE in shown
+
+
+def test_advice_on_a_model_that_is_down_names_its_server(team, alert):
+    team.configure(**{"deployments.prod": f'platform = "external"\nurl = "{NOBODY_LISTENS}"'})
+    assert "Check it with status prod" in team.say("why?", alert).visible
+
+
+def test_an_exception_is_no_change_and_a_proxy_is_no_customer(team):
+    now, events = time.time(), []
+    for index in range(400):
+        at, failing = now - 400 + index, index > 300 and index % 2
+        if failing:
+            events.append(stamped(at, "ERROR Exception on /cart\nTraceback (most recent call last):"))
+            events.append((at, '  File "/app/cart.py", line 7, in get\npg.UndefinedColumn: no column "kg"'))
+        events.append(stamped(at, f"client=10.0.0.1 GET /cart {500 if failing else 200}"))
+    team.service("cart", events)
+    alert = team.alert("cart")
+
+    assert "I found no change to cart" in team.say("what changed?", alert).visible
+    assert "All of the traffic has client=10.0.0.1" in team.say("which customers?", alert).visible
+
+
+def test_logs_that_cannot_be_searched_do_not_bury_the_matches(team, alert):
+    team.configure(**{f"services.gone{n}": f'logs = ["file:gone{n}.log"]' for n in range(12)})
+    shown = team.say("grep shard --in all", alert).visible
+    assert shown.index("index switched") < shown.index("gone0") < shown.index("10 more logs")

@@ -229,3 +229,14 @@ def test_the_shell_and_the_document_keep_a_structured_event_as_it_was_written():
     assert "{" not in seen(triage_card(triage)).visible + seen(all_findings_card(triage)).visible
     assert line in seen(shell_card(triage)).visible
     assert triage.document()["findings"][0]["text"] == line
+
+
+def test_a_model_that_is_down_is_small_print_and_a_later_change_is_not_called_earlier():
+    evidence = evidence_of("ERROR the ledger is locked")
+    evidence.onset = DEPLOY.at + timedelta(seconds=30)
+    triage = triage_of(evidence, changes=[DEPLOY], no_diagnosis=NoDiagnosis(cause="It is down."))
+    visible = seen(triage_card(triage)).visible
+    assert visible.index("Changed shortly before") < visible.index("No diagnosis")
+
+    evidence.onset = DEPLOY.at - timedelta(seconds=30)
+    assert "Changed around then" in seen(triage_card(triage)).visible
