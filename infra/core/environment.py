@@ -15,83 +15,88 @@ class Section(BaseModel):
 class Environment(Section):
     """Each field is the variable of the same name in capitals."""
 
-    elasticsearch_api_key: SecretStr | None = Field(
-        default=None, description="An Elasticsearch API key, encoded or as id:key."
-    )
-    elasticsearch_ca_cert_path: str | None = Field(
-        default=None,
-        description="The PEM file of a private authority that signed Elasticsearch's certificate.",
-    )
+    elasticsearch_api_key: SecretStr | None = Field(None, description="Encoded, or as id:key.")
+    elasticsearch_ca_cert_path: str | None = Field(None, description="A private authority's PEM file.")
     elasticsearch_url: SecretStr | None = Field(
-        default=None, description="Where elasticsearch: logs are read from. It may hold a user and password."
+        None, description="The server. It may hold a user and password."
     )
-    gemma_sre_home: Path
-    gemma_sre_cloud_run_invoker: str | None = Field(default=None, pattern=r"^[\w.+-]+@[\w.-]+$")
-    gemma_sre_gcp_endpoint: str | None = None
-    gemma_sre_host: str = "0.0.0.0"  # where PORT is served
-    gemma_sre_log_format: Literal["json", "text"] | None = None  # None: text on a terminal
-    gemma_sre_metrics_host: str = "127.0.0.1"
-    gemma_sre_metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    gemma_sre_home: Path = Field(
+        description="The data folder. Default: `~/.local/share/gemma-sre`, or on macOS "
+        "`~/Library/Application Support/gemma-sre`."
+    )
+    gemma_sre_cloud_run_invoker: str | None = Field(
+        None,
+        pattern=r"^[\w.+-]+@[\w.-]+$",
+        description="A service account to impersonate when calling Cloud Run.",
+    )
+    gemma_sre_gcp_endpoint: str | None = Field(
+        None, description="A proxy or emulator for every Google API. One on loopback gets no credentials."
+    )
+    gemma_sre_host: str = Field("0.0.0.0", description="The interface for `PORT`.")
+    gemma_sre_log_format: Literal["json", "text"] | None = Field(
+        None, description="The bot's own log. Default: text on a terminal."
+    )
+    gemma_sre_metrics_host: str = Field("127.0.0.1", description="The interface for the bot's own metrics.")
+    gemma_sre_metrics_port: int | None = Field(
+        None, ge=1, le=65_535, description="Serves the bot's own metrics, with no authentication."
+    )
     gemma_sre_progress_after: float = Field(
         default=2,
         ge=0,
         le=3600,
         description="Seconds after which a slow command says that it is working. 0: never.",
     )
-    gemma_sre_pseudonym_key: SecretStr | None = Field(default=None, min_length=32)
+    gemma_sre_pseudonym_key: SecretStr | None = Field(
+        None, min_length=32, description="Your own key for pseudonyms, of 32 characters or more."
+    )
     github_api_url: str = Field(
-        "https://api.github.com", description="For GitHub Enterprise: https://HOST/api/v3."
+        "https://api.github.com", description="For GitHub Enterprise, `https://HOST/api/v3`."
     )
-    github_token: SecretStr | None = Field(
-        None, description="Reads the deployments and commits of each service's repo."
+    github_token: SecretStr | None = Field(None, description="Reads deployments and commits.")
+    google_cloud_project: str | None = Field(None, description="The default project.")
+    grafana_loki_datasource: str | None = Field(None, description="The uid of Loki's data source, for links.")
+    grafana_url: str | None = Field(None, pattern=_URL, description="For links to Loki's lines.")
+    hf_token: SecretStr | None = Field(None, description="A Hugging Face token, for the `local` platform.")
+    kibana_url: str | None = Field(None, pattern=_URL, description="For links to Elasticsearch's lines.")
+    loki_addr: SecretStr | None = Field(None, description="The server.")
+    loki_bearer_token: SecretStr | None = Field(None, description="Replaces a user and password.")
+    loki_ca_cert_path: str | None = Field(None, description="A private authority's PEM file.")
+    loki_org_id: str | None = Field(None, description="The tenant, or several joined by `|`.")
+    loki_password: SecretStr | None = Field(None, description="For basic authentication.")
+    loki_username: str | None = Field(None, description="For basic authentication.")
+    model_name: str | None = Field(
+        None, description="The model to ask at `VLLM_BASE_URL`. Default: the first listed."
     )
-    google_cloud_project: str | None = None
-    grafana_loki_datasource: str | None = Field(
-        default=None, description="The uid of Loki's data source in Grafana, for links."
-    )
-    grafana_url: str | None = Field(
-        default=None, pattern=_URL, description="The Grafana that findings from Loki link to."
-    )
-    hf_token: SecretStr | None = None
-    kibana_url: str | None = Field(
-        default=None, pattern=_URL, description="The Kibana that findings from Elasticsearch link to."
-    )
-    loki_addr: SecretStr | None = Field(default=None, description="Where loki: logs are read from.")
-    loki_bearer_token: SecretStr | None = Field(
-        default=None, description="A token for Loki, in place of a user and password."
-    )
-    loki_ca_cert_path: str | None = Field(
-        default=None, description="The PEM file of a private authority that signed Loki's certificate."
-    )
-    loki_org_id: str | None = Field(default=None, description="Loki's tenant, or several joined by |.")
-    loki_password: SecretStr | None = Field(default=None, description="The password of LOKI_USERNAME.")
-    loki_username: str | None = Field(default=None, description="The user for Loki.")
-    model_name: str | None = None
     opensearch_aws_service: Literal["es", "aoss", "none"] | None = Field(
-        default=None,
-        description="The service to sign requests for with AWS SigV4. By default, an AWS host's own.",
+        None, description="The service to sign for with SigV4. Default: an AWS host's own."
     )
-    opensearch_ca_cert_path: str | None = Field(
-        default=None, description="The PEM file of a private authority that signed OpenSearch's certificate."
-    )
+    opensearch_ca_cert_path: str | None = Field(None, description="A private authority's PEM file.")
     opensearch_dashboards_url: str | None = Field(
-        default=None, pattern=_URL, description="The Dashboards that findings from OpenSearch link to."
+        None, pattern=_URL, description="For links to OpenSearch's lines."
     )
-    opensearch_url: SecretStr | None = Field(
-        default=None, description="Where opensearch: logs are read from. It may hold a user and password."
+    opensearch_url: SecretStr | None = Field(None, description="The server. It may hold a user and password.")
+    port: int | None = Field(
+        None,
+        ge=1,
+        le=65_535,
+        description="Serves Slack's events and the health checks. Default: 3000 in HTTP mode, else none.",
     )
-    port: int | None = Field(default=None, ge=1, le=65_535)
-    prometheus_url: SecretStr | None = Field(
-        default=None,
-        description="The Prometheus that metrics are read from. It may hold a user and password.",
+    prometheus_url: SecretStr | None = Field(None, description="The server. It may hold a user and password.")
+    redis_tls_options: SecretStr | None = Field(
+        None, description="Added to a `rediss://` URL's query, for hosts that rewrite `REDIS_URL`."
     )
-    redis_tls_options: SecretStr | None = (
-        None  # added to the query of a rediss:// URL, which a host may manage
+    redis_url: SecretStr | None = Field(
+        None,
+        description="Default: a private `redis-server` or `valkey-server`, run on a Unix socket while "
+        "needed.",
     )
-    redis_url: SecretStr | None = None
-    slack_api_url: str = "https://slack.com/api/"
-    slack_app_token: SecretStr | None = None
-    slack_bot_token: SecretStr | None = None
-    slack_signing_secret: SecretStr | None = None
-    vllm_api_key: SecretStr | None = None
-    vllm_base_url: str | None = None
+    slack_api_url: str = Field("https://slack.com/api/", description="Another Slack API, such as GovSlack's.")
+    slack_app_token: SecretStr | None = Field(None, description="For Socket Mode, which wins over HTTP mode.")
+    slack_bot_token: SecretStr | None = Field(None, description="The bot token, `xoxb-…`.")
+    slack_signing_secret: SecretStr | None = Field(None, description="For HTTP mode.")
+    vllm_api_key: SecretStr | None = Field(
+        None, description="The key for `VLLM_BASE_URL`, or else for a sole `external` deployment."
+    )
+    vllm_base_url: str | None = Field(
+        None, description="An OpenAI-compatible server, which becomes the deployment `default`."
+    )

@@ -1,5 +1,7 @@
 """The configuration that the platforms of one cloud share."""
 
+from pydantic import Field
+
 from infra.capacity.base import HUB_TOKEN_ON_GCP, SecretRef
 from infra.platforms.deployment import Deployment, KeyPatterns
 
@@ -17,17 +19,21 @@ GCP_PATTERNS: KeyPatterns = {
 
 
 class AwsDeployment(Deployment):
-    subnet_ids: tuple[str, ...] = ()
-    security_group_ids: tuple[str, ...] = ()
+    subnet_ids: tuple[str, ...] = Field((), description="Subnets of your VPC. EC2 tries them in order.")
+    security_group_ids: tuple[str, ...] = Field((), description="The server's security groups.")
 
     CLOUD = "aws"
     RUNS_VLLM = True
 
 
 class GcpDeployment(Deployment):
-    service_account: str | None = None
-    subnet: str | None = None
-    hf_token_secret: str | None = None
+    service_account: str | None = Field(
+        None, description="The server's identity. Default: the default compute account."
+    )
+    subnet: str | None = Field(None, description="A subnet for its traffic, by name or full path.")
+    hf_token_secret: str | None = Field(
+        None, description="The Secret Manager secret that becomes `HF_TOKEN`."
+    )
 
     CLOUD = "gcp"
     RUNS_VLLM = True

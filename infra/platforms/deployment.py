@@ -48,24 +48,30 @@ class Deployment(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     name: str = Field(pattern=r"^[a-z]([a-z0-9-]{0,30}[a-z0-9])?$")
-    platform: str
-    model: str | None = None
-    context: int = Field(default=8192, ge=256, le=262_144)
-    watch: bool | None = None  # None: if we manage it; a look at someone else's server might wake it
+    platform: str = Field(description="One of the platforms below.")
+    model: str | None = Field(None, description="A catalog name, a hub id, or an `s3://` or `gs://` folder.")
+    context: int = Field(8192, ge=256, le=262_144, description="The longest request, in tokens.")
+    watch: bool | None = Field(
+        None, description="Opens an incident when it fails. Default: on, except for `external`."
+    )
 
     # Commands read or set these wherever it runs. A platform refuses those not in REQUIRED or OPTIONAL.
-    image: str | None = None
-    vllm_args: tuple[str, ...] = ()
-    instance_type: str | None = None
-    gpu: str | None = None
-    spot: bool = False
-    min: int | None = Field(default=None, ge=0)
-    max: int | None = Field(default=None, ge=1)
-    region: str | None = None
-    project: str | None = None
-    ttl: Duration | None = None
-    idle_stop: Duration | None = None
-    hourly_usd: dict[str, Annotated[float, Field(gt=0, le=10_000)]] | None = None  # one instance, by hardware
+    image: str | None = Field(None, description="Another image of vLLM.")
+    vllm_args: tuple[str, ...] = Field((), description="More flags for vLLM, one word to an item.")
+    instance_type: str | None = Field(None, description="Default: the cheapest that fits.")
+    gpu: str | None = Field(None, description="`l4` or `rtx-pro-6000`.")
+    spot: bool = Field(False, description="Uses spot capacity.")
+    min: int | None = Field(
+        None, ge=0, description="The instances kept running. Default: 0 where it can scale to zero, else 1."
+    )
+    max: int | None = Field(None, ge=1, description="The most instances.")
+    region: str | None = Field(None, description="The cloud's region.")
+    project: str | None = Field(None, description="The Google Cloud project.")
+    ttl: Duration | None = Field(None, description="Stops it this long after each deploy or start.")
+    idle_stop: Duration | None = Field(None, description="Stops it after this long with no requests.")
+    hourly_usd: dict[str, Annotated[float, Field(gt=0, le=10_000)]] | None = Field(
+        None, description="One instance's price, by hardware, in place of the catalog's."
+    )
 
     # The platform's adapters, as "module:Class". They load an SDK, so they are imported only when used.
     ADAPTER: ClassVar[str]

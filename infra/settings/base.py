@@ -17,41 +17,55 @@ from infra.platforms.deployment import Deployment
 
 
 class SlackSettings(Section):
-    alert_channels: tuple[str, ...] = ()
-    change_channels: tuple[str, ...] = Field(
-        (), description="Channels where a message that names a service is a change to it."
+    alert_channels: tuple[str, ...] = Field(
+        (), description="Where alerts come, as ids or #names. The bot raises its own in the first."
     )
-    catch_up: Duration = HOUR  # the oldest missed alert that is still triaged
-    queue_limit: int = Field(default=1000, ge=1)
+    change_channels: tuple[str, ...] = Field(
+        (), description="Where a message that names a service counts as a change to it."
+    )
+    catch_up: Duration = Field(HOUR, description="The oldest missed alert that is still triaged.")
+    queue_limit: int = Field(1000, ge=1, description="The most jobs that may wait in one queue.")
 
 
 class AccessSettings(Section):
-    operators: tuple[str, ...] = ()
-    readers: tuple[str, ...] | None = None  # None: the workspace's own full members
-    second_approver: bool = False
-    max_hourly_usd: float = Field(default=20, ge=0)  # for each deployment, at its maximum scale
+    operators: tuple[str, ...] = Field(
+        (), description="The users and groups who approve changes. Default: nobody."
+    )
+    readers: tuple[str, ...] | None = Field(
+        None, description="Who may triage and propose changes. Default: the workspace's own full members."
+    )
+    second_approver: bool = Field(False, description="Nobody may approve their own proposal.")
+    max_hourly_usd: float = Field(
+        20, ge=0, description="The price cap for each deployment, at its maximum scale."
+    )
 
 
 class ModelSettings(Section):
-    deployments: tuple[str, ...] | None = None  # None: every deployment
-    timeout: Duration = 90
+    deployments: tuple[str, ...] | None = Field(
+        None, description="The deployments to ask, in order. Default: all."
+    )
+    timeout: Duration = Field(90, description="The limit for each call.")
 
 
 class IncidentSettings(Section):
-    keep: Duration = 90 * DAY
-    verify_after: Duration = 20
-    watch_every: Duration = MINUTE
+    keep: Duration = Field(90 * DAY, description="How long incidents and triages are kept.")
+    verify_after: Duration = Field(20, description="The wait between a fix and its first check.")
+    watch_every: Duration = Field(MINUTE, description="How often deployments are checked.")
 
 
 class MaskingSettings(Section):
-    personal_data: bool = True
+    personal_data: bool = Field(True, description="Replaces personal data with pseudonyms.")
 
 
 class DiscoverySettings(Section):
     """Where an alert from a cloud's own monitoring may lead, with no service configured for it."""
 
-    log_groups: tuple[str, ...] = ()  # glob patterns
-    projects: tuple[str, ...] = ()
+    log_groups: tuple[str, ...] = Field(
+        (), description="Globs of the log groups that a CloudWatch alarm may lead to. Default: none."
+    )
+    projects: tuple[str, ...] = Field(
+        (), description="The projects that a Cloud Monitoring incident may lead to. Default: none."
+    )
 
 
 def _check_zone(name: str) -> str:
@@ -69,25 +83,31 @@ def _check_repo(name: str) -> str:
 
 
 class ServiceSettings(Section):
-    logs: tuple[Annotated[str, AfterValidator(check_address)], ...] = ()
-    match: tuple[Annotated[str, Field(min_length=1)], ...] = ()
-    runbook: str | None = Field(default=None, pattern=r"^https?://\S+$")
-    depends_on: tuple[str, ...] = Field(
-        (), description="The services and deployments that it calls. A triage reads their logs too."
+    logs: tuple[Annotated[str, AfterValidator(check_address)], ...] = Field(
+        (), description="The addresses of its logs."
     )
+    match: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
+        (), description="Other text in an alert that means this service."
+    )
+    runbook: str | None = Field(
+        None, pattern=r"^https?://\S+$", description="A link to show with its triages."
+    )
+    depends_on: tuple[str, ...] = Field((), description="The services and deployments that it calls.")
     owner: str | None = Field(
-        None, min_length=1, description="The id of the Slack user or group that owns it, or a team's name."
+        None, min_length=1, description="A Slack user's or group's id, or a team's name."
     )
     repo: Annotated[str, AfterValidator(_check_repo)] | None = Field(
-        None, description="Its GitHub repository, as owner/name. Its deployments there count as changes."
+        None, description="Its GitHub repository, as owner/name."
     )
     metrics: dict[str, Annotated[str, AfterValidator(check_metric_address)]] = Field(
-        {}, description="Its metrics by name, each prometheus:QUERY or cloudwatch:NAMESPACE/METRIC?Dim=value."
+        {}, description="Its metrics' addresses, by name."
     )
-    region: str | None = None
-    role_arn: str | None = None
-    project: str | None = None
-    timezone: Annotated[str, AfterValidator(_check_zone)] | None = None
+    region: str | None = Field(None, description="The AWS region of its logs and metrics.")
+    role_arn: str | None = Field(None, description="An AWS role to assume for reading them.")
+    project: str | None = Field(None, description="The Google Cloud project of its logs.")
+    timezone: Annotated[str, AfterValidator(_check_zone)] | None = Field(
+        None, description="The zone of times in its files that name none. Default: this machine's."
+    )
 
     def log_refs(self) -> list[LogRef]:
         addresses = (address.partition(":") for address in self.logs)
@@ -114,7 +134,9 @@ class Config(Section):
     masking: MaskingSettings = MaskingSettings()
     discovery: DiscoverySettings = DiscoverySettings()
     service_defaults: ServiceSettings = Field(
-        ServiceSettings(), description="For each service that lacks the key. {service} stands for its name."
+        ServiceSettings(),
+        description="Takes a service's keys, for each service that lacks them. `{service}` stands for its "
+        "name.",
     )
     services: dict[str, ServiceSettings] = {}
     deployments: dict[str, Deployment] = {}

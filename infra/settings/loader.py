@@ -21,11 +21,11 @@ from infra.settings.base import Config, Settings
 
 DEFAULT_CONFIG = "gemma-sre.toml"
 _SECRET_WORDS = ("token", "secret", "password", "api_key")
-_DOCUMENTED = (
-    *map(str.upper, Environment.model_fields),
-    *("GEMMA_SRE_CONFIG", "AWS_*", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"),
-    *("HF_HOME", "HF_HUB_CACHE", "LLAMA_ARG_*", "HTTPS_PROXY", "NO_PROXY"),
+OTHER_TOOLS_VARIABLES = (
+    *("AWS_*", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "HF_HOME", "HF_HUB_CACHE"),
+    *("LLAMA_ARG_*", "HTTPS_PROXY", "NO_PROXY"),
 )
+_DOCUMENTED = (*map(str.upper, Environment.model_fields), "GEMMA_SRE_CONFIG", *OTHER_TOOLS_VARIABLES)
 
 
 def load_settings(config_path: str | None = None) -> Settings:

@@ -47,7 +47,7 @@ PLACES = {
 T4_SHARED_BYTES = 65_536
 
 pytestmark = [
-    pytest.mark.skipif("REAL_VLLM" not in os.environ, reason="opt-in: see docs/model.md"),
+    pytest.mark.skipif("REAL_VLLM" not in os.environ, reason="opt-in: see CONTRIBUTING.md"),
     pytest.mark.timeout(900),
 ]
 

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from pydantic import Field
+
 from infra.capacity.base import HUB_TOKEN_ON_GCP, Quota
 from infra.catalog.flags import Flags
 from infra.catalog.hardware import (
@@ -23,8 +25,8 @@ GPU_QUOTAS = {
 
 
 class CloudRunDeployment(GcpDeployment):
-    wake_for_triage: bool = False
-    mount_weights: bool = False
+    wake_for_triage: bool = Field(False, description="Lets triage wake a sleeping GPU.")
+    mount_weights: bool = Field(False, description="Mounts a `gs://` model instead of streaming it.")
 
     ADAPTER = "infra.platforms.cloud_run.platform:CloudRunPlatform"
     QUOTAS = "infra.platforms.cloud_run.capacity:CloudRunQuotas"

@@ -1,5 +1,7 @@
 """A deployment on one EC2 instance: its keys, hardware and quotas."""
 
+from pydantic import Field
+
 from infra.capacity.base import HUB_TOKEN_ON_AWS, Quota, SecretRef
 from infra.catalog.hardware import (
     Hardware,
@@ -20,9 +22,15 @@ def throughput_usd_a_month(mib_per_second: int) -> float:
 
 
 class Ec2Deployment(AwsDeployment):
-    ami: str | None = None
-    instance_profile: str | None = None
-    tunnel: bool | None = None  # None: wherever session-manager-plugin is installed
+    ami: str | None = Field(
+        None,
+        description="Default: the latest Deep Learning Base AMI (Ubuntu 24.04). Another needs cloud-init, "
+        "Docker, the AWS CLI, and NVIDIA's driver and container toolkit.",
+    )
+    instance_profile: str | None = Field(None, description="A name or an ARN.")
+    tunnel: bool | None = Field(
+        None, description="Connects through SSM. Default: on where `session-manager-plugin` is installed."
+    )
 
     ADAPTER = "infra.platforms.ec2.platform:Ec2Platform"
     QUOTAS = "infra.platforms.ec2.capacity:Ec2Quotas"

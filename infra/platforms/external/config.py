@@ -2,14 +2,14 @@
 
 import re
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from infra.platforms.deployment import Deployment
 
 
 class ExternalDeployment(Deployment):
-    url: str | None = None
-    api_key_env: str | None = None  # the variable that holds its key; None: it is sent no key
+    url: str | None = Field(None, description="The server's address, with or without `/v1`.")
+    api_key_env: str | None = Field(None, description="The variable that holds its key.")
 
     ADAPTER = "infra.platforms.external.platform:ExternalPlatform"
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from pydantic import Field
+
 from infra.capacity.base import Quota
 from infra.catalog.hardware import (
     ESTIMATE,
@@ -16,10 +18,14 @@ from infra.platforms.deployment import ONE_INSTANCE, VLLM_KEYS
 
 
 class GceDeployment(GcpDeployment):
-    zone: str | None = None
-    external_ip: bool | None = None  # None: only where the network has no Cloud NAT
-    source_ranges: tuple[str, ...] = ()
-    tunnel: bool | None = None  # None: unless `source_ranges` lets the bot in
+    zone: str | None = Field(None, description="Such as `us-central1-a`.")
+    external_ip: bool | None = Field(
+        None, description="An address for downloads. Default: on where the network has no Cloud NAT."
+    )
+    source_ranges: tuple[str, ...] = Field((), description="Private ranges that may reach port 8000.")
+    tunnel: bool | None = Field(
+        None, description="Connects through IAP. Default: on unless `source_ranges` is set."
+    )
 
     ADAPTER = "infra.platforms.gce.platform:GcePlatform"
     QUOTAS = "infra.platforms.gce.capacity:GceQuotas"

@@ -3,6 +3,8 @@
 import json
 from typing import Literal
 
+from pydantic import Field
+
 from infra.capacity.base import HUB_TOKEN_ON_GCP
 from infra.catalog.flags import Flags
 from infra.catalog.hardware import (
@@ -21,16 +23,30 @@ _OBJECT_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 
 
 class KubernetesDeployment(Deployment):
-    namespace: str | None = None
-    kube_context: str | None = None  # None: the kubeconfig's current one, or the pod's own account
-    nodes: Literal["karpenter", "node-group", "gke"] | None = None
-    cluster: str | None = None
-    node_role: str | None = None
-    service_account: str | None = None
-    hf_token_secret: str | None = None
-    compile_cache: str | None = None
-    mtp: bool = False
-    tunnel: bool | None = None  # None: from outside the cluster
+    namespace: str | None = Field(None, description="Best kept for the model alone.")
+    kube_context: str | None = Field(
+        None, description="Default: the kubeconfig's current one, or the pod's own account."
+    )
+    nodes: Literal["karpenter", "node-group", "gke"] | None = Field(
+        None, description="What makes its nodes. Default: any GPU node will do."
+    )
+    cluster: str | None = Field(None, description="The EKS cluster's name.")
+    node_role: str | None = Field(
+        None, description="Karpenter's node role. Default: `KarpenterNodeRole-CLUSTER`."
+    )
+    service_account: str | None = Field(None, description="The pods' identity, for reading a bucket.")
+    hf_token_secret: str | None = Field(
+        None, description="A Secret whose key `token` becomes `HF_TOKEN`. Default: `gemma-sre-hf-token`."
+    )
+    compile_cache: str | None = Field(
+        None, description="Keeps compiled kernels between starts, on the `node` or in `pvc/NAME`."
+    )
+    mtp: bool = Field(
+        False, description="Speculative decoding, with the model's `-assistant` draft from the hub."
+    )
+    tunnel: bool | None = Field(
+        None, description="Connects by port-forward. Default: on outside the cluster."
+    )
 
     ADAPTER = "infra.platforms.kubernetes.platform:KubernetesPlatform"
 

@@ -26,9 +26,17 @@ def _hosted(machine: Hardware) -> Hardware:
 
 
 class SagemakerDeployment(AwsDeployment):
-    execution_role_arn: str | None = None
-    inference_ami_version: str | None = None  # None: by the CUDA in the image's tag
-    fallback_instance_types: tuple[str, ...] = Field(default=(), max_length=4)
+    execution_role_arn: str | None = Field(
+        None,
+        description="The container's role, which the bot must be able to pass. Default: "
+        "`gemma-sre-sagemaker`.",
+    )
+    inference_ami_version: str | None = Field(
+        None, description="Sets the NVIDIA driver. Default: by the CUDA in the image's tag."
+    )
+    fallback_instance_types: tuple[str, ...] = Field(
+        (), max_length=4, description="Up to four with as many GPUs, tried in order when capacity is short."
+    )
 
     ADAPTER = "infra.platforms.sagemaker.platform:SagemakerPlatform"
     QUOTAS = "infra.platforms.sagemaker.capacity:SagemakerQuotas"

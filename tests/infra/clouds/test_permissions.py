@@ -1,7 +1,6 @@
 """The documented IAM policies allow the AWS calls that the code makes, and no others."""
 
 import json
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,12 +10,11 @@ from infra.platforms.sagemaker import platform as sagemaker
 from tests.support.aws_calls import allowed, calls_in, resources_of
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs" / "permissions.md").read_text()
-POLICIES = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)]
-ON_THE_PAGE = allowed(statement for policy in POLICIES for statement in policy.get("Statement", ()))
+POLICIES = [json.loads(path.read_text()) for path in ROOT.glob("docs/policies/*.json")]
+DOCUMENTED = allowed(statement for policy in POLICIES for statement in policy.get("Statement", ()))
 OPEN_TO_ALL = {"sts:GetCallerIdentity"}
-WITHOUT_A_STACK = ROOT / "infra" / "platforms" / "ec2" / "defaults.py"  # on the page, and in no template
-QUOTAS_AND_PRICES = set(ROOT.glob("infra/platforms/*/capacity.py"))  # also on the page
+WITHOUT_A_STACK = ROOT / "infra" / "platforms" / "ec2" / "defaults.py"  # in a policy, and in no template
+QUOTAS_AND_PRICES = set(ROOT.glob("infra/platforms/*/capacity.py"))  # also in a policy
 IMPLIED = {"ec2:CreateTags", "iam:PassRole"}  # what AWS checks for besides the call itself
 
 
@@ -36,18 +34,18 @@ def calls_outside_the_platforms():
     return {call: folder for folder, paths in folders.items() for call in calls_in(paths)}
 
 
-def test_every_call_is_in_a_policy_on_the_page():
+def test_every_call_is_in_a_documented_policy():
     calls = calls_outside_the_platforms()
 
-    missing = {call: calls[call] for call in calls.keys() - ON_THE_PAGE - OPEN_TO_ALL}
+    missing = {call: calls[call] for call in calls.keys() - DOCUMENTED - OPEN_TO_ALL}
 
-    assert missing == {}, "Add each of these actions to its feature's policy in docs/permissions.md."
+    assert missing == {}, "Add each of these actions to its feature's policy in docs/policies/."
 
 
-def test_the_page_allows_nothing_that_is_not_called():
-    unused = ON_THE_PAGE - calls_outside_the_platforms().keys() - IMPLIED
+def test_the_policies_allow_nothing_that_is_not_called():
+    unused = DOCUMENTED - calls_outside_the_platforms().keys() - IMPLIED
 
-    assert unused == set(), "Take these actions out of docs/permissions.md."
+    assert unused == set(), "Take these actions out of docs/policies/."
 
 
 def test_every_call_of_a_platform_is_in_its_template():
@@ -58,6 +56,6 @@ def test_every_call_of_a_platform_is_in_its_template():
 
 
 def test_doctor_asks_only_for_what_is_documented():
-    assert set(FOR_DISCOVERY) <= ON_THE_PAGE
+    assert set(FOR_DISCOVERY) <= DOCUMENTED
     assert set(ec2.PERMISSIONS) <= in_the_template("ec2")
     assert set(sagemaker.PERMISSIONS) <= in_the_template("sagemaker")
