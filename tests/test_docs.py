@@ -23,7 +23,7 @@ from jobs.runtime.grammar import parse
 from jobs.runtime.words import from_argv
 from scripts.write_reference import HOW, current_pages
 from tests.standins.aws_prices import AwsPrices
-from tests.standins.service_quotas import ServiceQuotas
+from tests.standins.service_quotas import ON_DEMAND, ServiceQuotas
 from tests.support.bot import configure, shell, shell_json
 from tests.support.outage import as_text, outage
 from tests.support.processes import RedisServer, wait_for
@@ -117,6 +117,7 @@ def test_the_shell_examples_run(tmp_path, monkeypatch):
     with rig_for("ec2", tmp_path) as ec2, ServiceQuotas() as quotas, AwsPrices() as prices:
         for name, value in (quotas.variables | {"AWS_ENDPOINT_URL_PRICING": prices.url}).items():
             monkeypatch.setenv(name, value)
+        quotas.applied[ON_DEMAND] = 4  # so that there is more to ask for
         (prod,) = blocks(page("docs/deploying.md"), "toml")
         configure(
             f'{prod}tunnel = false\n[deployments.backup]\nplatform = "external"\nurl = "{ec2.vllm.url}"\n'

@@ -1,4 +1,8 @@
-"""The known failures, as `data/*.toml` describes them. docs/known-failures.md explains the keys."""
+"""The known failures, as `data/*.toml` describes them.
+
+Patterns are regular expressions, matched in any case within one line. Every repeat needs a bound, which
+keeps matching linear.
+"""
 
 import re
 import tomllib
@@ -19,7 +23,7 @@ Regex = str  # compiled when it is first needed, as most are only for model serv
 class KnownFailure(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    id: str
+    id: str  # stored with incidents, so it is never renamed
     title: str
     source: str
 
@@ -29,13 +33,13 @@ class KnownFailure(BaseModel):
     server_only: bool = False  # the words are common, and mean this only in a model server's log
     # A healthy server also rejects the odd request, so a rejection counts only where it leads the evidence.
     kind: Literal["cause", "rejection", "symptom"] = "cause"
-    figures: tuple[Regex, ...] = ()  # each named group is a figure
+    figures: tuple[Regex, ...] = ()  # named groups fill the sentences; a name ending in _tokens is a number
 
     explanation: str
     details: tuple[str, ...] = ()
     steps: tuple[str, ...]
     server_steps: tuple[str, ...] = ()  # added for a model server, where the failure can be anyone's
-    remedies: tuple[str, ...] = ()  # best first
+    remedies: tuple[str, ...] = ()  # best first; fixes.py has their names
 
     @property
     def regexes(self) -> list[Regex]:

@@ -322,6 +322,9 @@ class Ec2(Standin):
             self.spot_requests[key].state = "cancelled"
         return {}
 
+    def _describe_spot_price_history(self, request):
+        return {"spotPriceHistorySet": []}
+
     def _describe_images(self, request):
         (ami,) = request["ImageId"]
         if not (image := self.images.get(ami)):
