@@ -30,6 +30,7 @@ _LEVEL_FIELD = re.compile(
 )
 _LEVEL_WORD = re.compile(
     rf"(?<![\w/.=-])({_NAMES.upper()}|Warning|Normal)(?![\w/.=-])"
+    r"(?!.{0,60} [A-Z]{4,8} \d\d-\d\d )"  # a launcher logs all of its child's lines at one level
     rf"|[\[<\t](?:\w{{1,12}}[:.])?((?i:{_NAMES})) {{0,3}}[\]>\t]"
     r"|(?<![^\s\[])([IWEF])\d{3,4} \d\d:"
     r"|:\d\d[\d.,Z+:\]-]{0,16}[ |]{1,3}(?:\d{1,7} {1,5}){0,2}"
@@ -58,7 +59,7 @@ _WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
 _PHRASE = re.compile(
     r"(?P<error>could not|out of memory|no such |no space|timed out|core dumped|command not found"
     r"|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
-    r"|[✕✗✘✖×❌]|^not ok "
+    r"|[✕✗✘✖❌]|^\s{0,20}×|^not ok "
     r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"
     r"|undefined reference|nothing provides|no match for argument|return code(?: was)?:? [1-9])"
     r"|\bnot (?:found|set|ready|available|allowed|responding|supported|provided|configured|defined)"
@@ -71,6 +72,11 @@ _ALL_CLEAR = re.compile(
     r"""["']? ?[:=] {0,60}["']?"""
     r"""(?:0(?![\w.])|null|<?nil|none|false|\[\]|["'](?!\w))"""
     r"""|\b(?:timeout|retry)["']?(?: ?[:=] ?| )["']?\d"""
+)
+# A failed assertion in C or C++ aborts the program, and a shell names the signal that ended one.
+_NATIVE_CRASH = re.compile(
+    r"_ASSERT[:(] ?\S(?!.*;$)|Assertion [`'].{1,300} failed|terminate called |Bus error"
+    r"|[Ii]llegal (?:hardware )?instruction"
 )
 EXCEPTION = re.compile(
     r"(?<![\w$/])(?:[A-Z][\w$]{0,80})?(?:Error|Exception)(?=:| \[|(?<!\bError) - |\]:|\(['\"])"
@@ -122,7 +128,7 @@ def http_status(text: str) -> int:
 def severity_of_words(text: str) -> Severity:
     lowered = _ALL_CLEAR.sub(" ", text.replace(_SESSION_FATAL, " error ").lower())
     words = {word.strip("'") for word in _WORD.findall(lowered)}
-    if words & FATAL_WORDS:
+    if words & FATAL_WORDS or _NATIVE_CRASH.search(text):
         return Severity.FATAL
     phrases = _PHRASE.findall(lowered)  # each is empty unless it is an error's
     if words & ERROR_WORDS or any(phrases) or EXCEPTION.search(text):

@@ -21,7 +21,7 @@ def _inflected(text: str) -> frozenset[str]:
     )
 
 
-FATAL_WORDS = word_set("fatal panic panicked segfault segmentation sigsegv sigkill sigabrt oomkilled")
+FATAL_WORDS = word_set("fatal panic panicked segfault segmentation sigsegv sigbus sigkill sigabrt oomkilled")
 ERROR_WORDS = word_set(
     """error errors err exception traceback fail fails failed failing failure failures crash crashed
     crashing killed denied refused unable cannot can't couldn't corrupt corrupted deadlock aborted aborting

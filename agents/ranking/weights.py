@@ -27,12 +27,13 @@ class Weight:
 
     # An error in a run that failed: a start-up, a deploy or a build.
     LABELLED = 1.5  # a tool that means "error" puts the word first, shouts it, or adds a colon
-    FIRST_OF_ITS_KIND = 0.3  # a repeat is a retry or a summary
+    RAISED = 1.0  # an exception names what went wrong, where a message may only announce it
+    FIRST_OF_ITS_KIND = 0.6  # a repeat is a retry or a summary
     OPENS_A_CHAIN = 0.5  # of errors in a row, the first has the reason, and its callers only pass it on
     SAYS_SOMETHING = 0.25  # for each of up to eight words
     EXPLAINED = 0.7  # what was expected, or the code at fault, is shown under it
     ONLY_GIVES_UP = 1.5  # lost: an exit code or a count of failures has its reason elsewhere
-    FAR_FROM_THE_END = 0.25  # lost for each e-fold in lines: the run got past it
+    FAR_FROM_THE_END = 0.15  # lost for each e-fold in lines: the run got past it
     AFTER_THE_END = 1.5  # lost: tidying up has errors of its own
 
 

@@ -40,9 +40,12 @@ def steady_errors(log: LogSummary) -> Iterator[Signal]:
     signal = _steady(log, complaints, max(log.traffic - Threshold.LAST_LINES, 0) if retries else 0)
     if signal and signal.share >= Threshold.NO_OTHER_WORK:
         stuck = signal.end - signal.start >= Threshold.SHORTEST_SILENCE * log.second
-        yield replace(
-            signal, conclusive=stuck and any(each.severity for each in signal.patterns if each in retries)
+        # One that is logged as routine shows trouble only once there is little else.
+        futile = [each for each in signal.patterns if each in retries]
+        many = sum(each.count for each in futile) >= max(
+            Threshold.BUSY_LINES, Threshold.MOSTLY_ERRORS * log.traffic
         )
+        yield replace(signal, conclusive=stuck and (many or any(each.severity for each in futile)))
 
 
 def _steady(log: LogSummary, errors: list[Pattern], since: float) -> Signal | None:

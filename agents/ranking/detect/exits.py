@@ -42,7 +42,7 @@ _GAVE_UP = re.compile(
 _LABELLED = re.compile(
     r"(?i:\b(?:error|fatal|panic|failure)(?:\[\w{1,12}\]| [A-Z]{1,4}\d{2,6})?[:\]])"
     r"|\b(?:FAIL(?:ED|URE)?|ERR!|^not ok)(?!\w)|^\W{0,12}(?i:error|failed)\b"
-    r"|[✕✗✘✖×❌●]|^E {2,}|panicked at| {2}error {2}"
+    r"|[✕✗✘✖❌●]|^\s{0,20}×|^E {2,}|panicked at| {2}error {2}"
 )
 _PASSED = re.compile(
     r"^\W{0,12}(?:[✓✔√]|(?:ok|PASS(?:ED)?|SKIP(?:PED)?|XFAIL|RUN)\b)"
@@ -126,7 +126,8 @@ def failed_exit(log: LogSummary) -> Iterator[Signal]:
 
 
 def _is_only_a_mention(line: LogLine) -> bool:
-    quoted = line.pattern.part is Part.DETAIL or _is_source_code(line)
+    indented = line.pattern.part is Part.DETAIL and "core dumped" not in line.text
+    quoted = indented or _is_source_code(line)
     return quoted and not (ended_the_run(line) or is_labelled(line))
 
 

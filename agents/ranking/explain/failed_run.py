@@ -2,7 +2,9 @@
 
 import math
 import re
+from bisect import bisect_right
 from dataclasses import replace
+from typing import Literal
 
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part, body, opens_traceback
@@ -15,10 +17,11 @@ from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold, Weight
 from infra.core.evidence import MAX_FINDINGS
 
-_BEFORE, _AFTER = 3, 10  # lines shown around an error
-_BEFORE_EXIT = 40  # an exit code says nothing itself, but what led to it does
+_BEFORE, _AFTER = 5, 20  # lines shown around an error
+_BEFORE_EXIT = 80  # an exit code says nothing itself, but what led to it does
 _MERGED_CHARS = 1600
 _SAME_STEP = 20  # lines after the exit that may still explain it
+_OPENS_A_STEP = ("$ ", "##[group]Run ", "Executing(%")  # as CI runners and rpmbuild announce a command
 
 _EXPLANATION = re.compile(r"(?i)\b(?:expected|received|actual|assert\w*|got|want)\b|^[\s|]{1,200}[~^]|--> ")
 _SUMMARY = re.compile(
@@ -32,30 +35,40 @@ def failures(log: LogSummary, final: LogLine) -> list[Candidate]:
     errors = [line for line in log.lines if is_error(line) or _is_reason_to_give_up(log, line)]
     if log.has_baseline and not ended_the_run(final):
         errors = [line for line in errors if line.pattern is final.pattern or not _outlived(log, line, final)]
+    errors = _in_failed_steps(log, errors, final)
     points = {line: _points(log, line, final) for line in errors or [final]}
-    best = max(points.values())
+    least = max(points.values()) - Threshold.RUNNER_UP_POINTS / 2
+    likely = sorted((line for line in points if points[line] >= least), key=points.__getitem__, reverse=True)
     chosen: list[Candidate] = []
     shown: set[LogLine] = set()
-    for line in sorted(points, key=points.__getitem__, reverse=True):
-        if points[line] < best - Threshold.RUNNER_UP_POINTS / 2 or len(chosen) >= MAX_FINDINGS - (
-            final not in shown
-        ):
-            break
-        if line in shown or any(line.pattern is each.key.pattern for each in chosen):
-            continue
-        lines = _around(log, line, shown)
+
+    def show(lines: list[LogLine], anchor: LogLine, role: Literal["symptom", "other"]) -> None:
         shown.update(lines)
-        if not _extend_neighbour(chosen, lines):
-            chosen.append(Candidate(log, lines, _key(lines, line), _why(log, line, final), "other"))
+        if lines and not _extend_neighbour(chosen, lines):
+            chosen.append(Candidate(log, lines, _key(lines, anchor), _why(log, anchor, final), role))
+
+    for line in likely:
+        if len(chosen) >= MAX_FINDINGS - bool(_ending(log, final, shown)):
+            break
+        if line not in shown and all(line.pattern is not each.key.pattern for each in chosen):
+            show(_around(log, line, shown), line, "other")
     # A build may go on to further steps, and one of those may be what failed it.
-    for last in (
-        final,
-        *[line for line in errors if ended_the_run(line) and line.position > final.position][-1:],
-    ):
-        if (ending := _ending(log, last, shown)) and not _extend_neighbour(chosen, ending):
-            chosen.append(Candidate(log, ending, ending[-1], _why(log, ending[-1], final), "symptom"))
-        shown.update(ending)
+    later = [line for line in errors if ended_the_run(line) and line.position > final.position]
+    for last in (final, *later[-1:]):
+        if ending := _ending(log, last, shown):
+            show(ending, ending[-1], "symptom")
     return [replace(chosen[0], role="cause"), *chosen[1:]]
+
+
+def _in_failed_steps(log: LogSummary, errors: list[LogLine], final: LogLine) -> list[LogLine]:
+    """Set-up prints errors that stop nothing: the runner goes on to its next command with no verdict."""
+    steps = [line.position for line in log.lines if line.text.startswith(_OPENS_A_STEP)]
+    failed = {bisect_right(steps, line.position) for line in (final, *filter(gave_up, errors))} | {len(steps)}
+    return [
+        line
+        for line in errors
+        if line.pattern.part is Part.RAISED or bisect_right(steps, line.position) in failed
+    ]
 
 
 def _outlived(log: LogSummary, line: LogLine, final: LogLine) -> bool:
@@ -92,6 +105,7 @@ def _points(log: LogSummary, line: LogLine, final: LogLine) -> float:
     apart, index = final.position - line.position, log.index_of(line)
     return (
         Weight.LABELLED * is_labelled(line)
+        + Weight.RAISED * (line.pattern.part is Part.RAISED)
         + Weight.OPENS_A_CHAIN * _opens_a_chain(log, line)
         + Weight.SAYS_SOMETHING * min(len(stems(body(line.text))), 8)
         + Weight.EXPLAINED

@@ -221,3 +221,56 @@ def test_a_refused_session_does_not_end_postgresql():
     checkpoints = list(stream("[28] LOG:  checkpoint complete: wrote {n} buffers", every=60))
     refused = (checkpoints[-5][0] + 0.1, '[99] FATAL:  password authentication failed for user "postgres"')
     assert triage([(START + at, text) for at, text in sorted([*checkpoints, refused])]).state == "quiet"
+
+
+def test_an_error_in_a_step_that_passed_is_not_why_the_build_failed():
+    set_up = ["$ rvm use 3.3", "curl: (22) error: the requested URL returned 404 for the binary archive"]
+    lint = ["$ make lint", "lib/cart.rb:158:17: C: Use match? instead", 'The command "make" exited with 1.']
+    installed = [f"Installing gem {name}{n}" for n in range(50) for name in ("rack", "rake")]
+    findings = triage("\n".join([*set_up, *installed, *lint])).findings
+    assert "Use match? instead" in findings[0].text
+    assert not any("curl" in finding.text for finding in findings)
+
+
+def test_the_lines_before_a_builds_exit_are_shown_however_many_errors_there_are():
+    errors = [
+        line
+        for name in ("cart", "price", "stock", "order", "login", "search")
+        for line in (
+            f"error: the {name} module has no such member",
+            *[f"compiling unit {n}" for n in range(60)],
+        )
+    ]
+    log = "\n".join([*errors, "12 offenses in lib/cart.rb", "##[error]Process completed with exit code 1."])
+    assert any("12 offenses" in finding.text for finding in triage(log).findings)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "GGML_ASSERT: src/ggml-cuda.cu:727: tensor->view_src == nullptr",
+        "server: pool.c:88: take: Assertion `size > 0' failed.",
+        " Bus error (core dumped)",
+        "zsh: illegal hardware instruction  ./server",
+    ],
+)
+def test_a_native_crash_ends_the_program(last):
+    evidence = triage("".join(f"load: tensor {n} is on the device\n" for n in range(200)) + last)
+    assert (evidence.state, evidence.findings[0].headline) == ("failing", last.strip())
+
+
+def test_a_launcher_does_not_hide_the_level_of_its_childs_lines():
+    said = ("Engine background task failed", "asyncio.exceptions.TimeoutError")
+    log = "\n".join(
+        f"2026-07-13 15:07:34,930 - INFO - vLLM: ERROR 07-13 15:07:34 engine.py:53] {s}" for s in said
+    )
+    assert triage(log).state == "failing"
+
+
+def test_a_multiplication_sign_is_no_failed_test():
+    assert triage("loaded the table\n" * 8 + "scored 8 videos × 9 frames").state == "quiet"
+
+
+def test_a_log_that_fills_with_retries_is_failing_at_any_level():
+    retries = stream("INFO client: Retrying request to /chat/completions in 0.{n} seconds", every=5)
+    assert triage([(START + at, text) for at, text in retries]).state == "failing"

@@ -297,7 +297,7 @@ def test_a_program_that_stops_when_its_work_is_done_is_no_crash_loop(ending):
     [
         ("WARN Retrying request to broker {n}", "failing"),
         ("WARN Connection to node {n} could not be established", "failing"),
-        ("INFO waiting for the database, attempt {n}", "quiet"),
+        ("INFO waiting for the database, attempt {n}", "failing"),
         ("WARN sample {n} was rejected", "quiet"),
     ],
 )
