@@ -24,7 +24,7 @@ def test_it_opens_with_a_sample_fakes_no_answer_and_leaves_nothing_running(own_h
         "I cannot answer",
         "Did you mean logs?",
         "never a path",
-        "Ask the model.",
+        "Find the cause",
     ]
     positions = [done.stdout.index(text) for text in in_order]
     assert positions == sorted(positions)

@@ -28,7 +28,7 @@ def record_kinds():
 def examples(name):
     return [
         pytest.param(label, example, id=f"{path.parent.name}-{label}")
-        for path in sorted(STORED.glob(f"*/{name}*.json"))
+        for path in sorted(STORED.glob(f"*/{name}.json"))
         for label, example in json.loads(path.read_text()).items()
     ]
 

@@ -65,13 +65,18 @@ def test_a_crash_is_reported_while_the_endpoint_is_still_creating(rig, lines, ag
         [(0, ENGINE_DIED)],
         [(600, ENGINE_DIED), (500, ["Loading weights"])],
         [(600, ENGINE_DIED), (500, ENGINE_DIED), (400, ["INFO:     Application startup complete."])],
-        [(time.time() - CREATED + 600, BAD_FLAG)],
     ],
-    ids=["caught", "may be restarted", "restarted", "recovered", "an earlier endpoint's"],
+    ids=["caught", "may be restarted", "restarted", "recovered"],
 )
 def test_a_container_that_may_yet_serve_is_waited_for(rig, written):
     for ago, lines in written:
         log(rig, time.time() - ago, lines)
+
+    assert carry_out(rig, plan_for(rig, "deploy"), repeat=False) is None
+
+
+def test_the_crash_of_an_earlier_endpoint_of_that_name_does_not_count(rig):
+    log(rig, CREATED - 600, BAD_FLAG)
 
     assert carry_out(rig, plan_for(rig, "deploy"), repeat=False) is None
 
