@@ -9,6 +9,8 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+import orjson
+
 from agents.parsing.batch import Batch
 from agents.parsing.fields import fields_of
 from agents.parsing.reader import LogReader, time_at
@@ -18,14 +20,15 @@ from agents.sampling.pager import Pager
 from infra.core.errors import OverBudget, SourceError
 from infra.core.redaction import MASK, SearchText, redact, redact_secrets
 from infra.logsources.base import (
-    QUOTABLE,
     Budget,
     CountedLog,
+    IndexedLog,
     LogEvent,
     LogSource,
     MatchCounts,
     QueriedLog,
     StreamedLog,
+    ValueCounts,
     Window,
 )
 
@@ -37,7 +40,9 @@ OTHER_VALUES = "(other values)"
 _COUNT_REQUESTS = 5
 _VALUE_CHARS = 200
 _THREADS = 8
+_NAMING_EVENTS = 200  # looked at to learn a field's whole name
 _NARROWER = "Try a shorter --since, or more text."
+_LOOSE = "counted these words in a row, whatever is between them. A shorter --since is exact."
 
 
 class Match(NamedTuple):
@@ -54,16 +59,17 @@ class Matches:
     by_service: Counter[str] = field(default_factory=Counter)
     by_value: Counter[str] = field(default_factory=Counter)
     fields: set[str] = field(default_factory=set)  # seen in events that lack the one asked for
-    read: int = 0  # of `total`, those that were fetched, and so are in `by_value`
+    read: int = 0  # of `total`, those that `by_value` covers
     bin_seconds: int = 1  # the coarsest in `by_time`
     counted_until: float = math.inf  # later matches may be missing from `by_time`
     left_out: list[str] = field(default_factory=list)  # why `total` may be too low
+    loose: bool = False  # `total` may be too high
     notes: list[str] = field(default_factory=list)
     searched: bool = False  # at least one source answered
 
     @property
     def is_exact(self) -> bool:
-        return not self.left_out
+        return not (self.left_out or self.loose)
 
 
 def grep(
@@ -104,6 +110,8 @@ class _Search:
         self._wanted = SearchText(text)
         self._masked_values: dict[str, str] = {}
         self._found = Matches()
+        self._counts: MatchCounts | None = None
+        self._values: ValueCounts | None = None
 
     def run(self, source: LogSource, window: Window | None, budget: Budget) -> Matches:
         found = self._found
@@ -142,43 +150,68 @@ class _Search:
     def _query(self, log: QueriedLog, window: Window, budget: Budget) -> None:
         found, pager = self._found, Pager(log, window, budget.part(REQUESTS, 2 / 3), self._text)
         try:
-            counted = self._page_or_count(pager, budget)
+            self._page_or_count(pager, budget)
         finally:
             for event in pager.events():
                 if self._wanted.is_in(event.text):
                     self._add(event)
             if counted_until := next((gap.start for gap in pager.gaps()), None):
                 found.counted_until = counted_until
-        if counted and sum(counted.matches.values()) >= found.total:
-            found.by_time = Counter({int(at): count for at, count in counted.matches.items()})
-            found.total, found.bin_seconds = found.by_time.total(), counted.bin_seconds
-            found.counted_until = math.inf
+        if (counts := self._counts) and sum(counts.matches.values()) >= found.total:
+            found.by_time = Counter({int(at): count for at, count in counts.matches.items()})
+            found.total, found.bin_seconds = found.by_time.total(), counts.bin_seconds
+            found.counted_until, found.loose = math.inf, counts.loose
+            found.notes += [redact(f"{log.name} {_LOOSE}")] * counts.loose
         elif pager.gaps():
             found.left_out.append(redact(f"{log.name} was too large to search to the end. {_NARROWER}"))
-        elif pager.left_out:
+            return
+        if pager.left_out:
             found.left_out.append(redact(f"{log.name}: {pager.left_out}"))
+        if self._by and not (found.by_value or self._counts):  # a shipper's fields are not in the text
+            self._values = self._count_by(pager, budget)
+        self._take_values()
 
-    def _page_or_count(self, pager: Pager, budget: Budget) -> MatchCounts | None:
+    def _page_or_count(self, pager: Pager, budget: Budget) -> None:
         """Fetch the matches, unless they are too many and the service can count them instead."""
-        counts, can_count = None, isinstance(pager.log, CountedLog)
+        has_asked = False
         try:
             for _ in pager.forwards(pager.window):
-                if can_count and not self._by and _is_too_many(pager, self._limit):
-                    can_count = False
-                    if counts := self._count(pager, budget):
-                        break
+                if not has_asked and _is_too_many(pager, self._limit):
+                    has_asked, self._counts = True, self._count(pager, budget)
+                    self._values = self._count_by(pager, budget) if self._by and self._counts else None
+                    if self._counts and (self._values or not self._by):
+                        return
         except OverBudget:
-            return self._count(pager, budget) if can_count else None
-        return counts
+            if not has_asked and (counts := self._count(pager, budget)):
+                self._counts, self._values = counts, self._count_by(pager, budget) if self._by else None
+
+    def _agrees(self, pager: Pager) -> bool:
+        """Whether the service matches as we do. It also sees secrets, which a count would give away."""
+        served = pager.events()
+        return bool(served) and all(self._wanted.is_in(event.text) for event in served)
 
     def _count(self, pager: Pager, budget: Budget) -> MatchCounts | None:
-        """Only where the service matches as we do: it also sees secrets, and may drop punctuation."""
-        assert isinstance(pager.log, CountedLog)
-        served = pager.events()
-        agrees = bool(served) and all(self._wanted.is_in(event.text) for event in served)
-        if not (agrees and QUOTABLE.fullmatch(self._text)):
+        if not (isinstance(pager.log, CountedLog) and self._agrees(pager)):
             return None
         return pager.log.count(pager.window, [self._text], 0, budget.part(_COUNT_REQUESTS))
+
+    def _count_by(self, pager: Pager, budget: Budget) -> ValueCounts | None:
+        if not (isinstance(pager.log, IndexedLog) and self._agrees(pager)):
+            return None
+        names = (field_named(self._by, fields_of(_head(each))) for each in pager.events()[:_NAMING_EVENTS])
+        return pager.log.count_by(pager.window, self._text, next(filter(None, names), self._by), budget)
+
+    def _take_values(self) -> None:
+        """The service's counts by value, if they bear out those of the events that were read."""
+        found, values = self._found, Counter[str]()
+        if self._values:
+            name = self._values.field
+            for value, count in self._values.matches.items():
+                values[masked_value(orjson.dumps({name: value}).decode(), name)] += count
+        elif self._by.lower() == "service" and found.by_value == {self._service: found.read}:
+            values[self._service] = found.total
+        if values and found.by_value <= values and values.total() <= found.total:
+            found.by_value, found.read = values, found.total
 
     def _add(self, event: LogEvent) -> None:
         found = self._found
@@ -193,8 +226,7 @@ class _Search:
             found.events = _first(found.events, self._limit)
 
     def _value(self, event: LogEvent) -> str | None:
-        head = event.text if event.text.startswith("{") else event.text.partition("\n")[0]
-        fields = fields_of(head)
+        fields = fields_of(head := _head(event))
         if (name := field_named(self._by, fields)) is None:
             if len(self._found.fields) < 100:
                 self._found.fields.update(fields)
@@ -205,6 +237,10 @@ class _Search:
                 return OTHER_VALUES
             self._masked_values[value] = masked_value(head, name)
         return self._masked_values[value]
+
+
+def _head(event: LogEvent) -> str:
+    return event.text if event.text.startswith("{") else event.text.partition("\n")[0]
 
 
 def _is_too_many(pager: Pager, limit: int) -> bool:
@@ -281,6 +317,7 @@ def _merged(parts: list[Matches], limit: int) -> Matches:
         whole.counted_until = min(whole.counted_until, part.counted_until)
         whole.left_out += part.left_out
         whole.notes += part.notes
+        whole.loose |= part.loose
         whole.searched |= part.searched
     whole.events = [each._replace(text=redact(each.text)) for each in _first(whole.events, limit)]
     whole.fields = {name for name in whole.fields if redact(name) == name}

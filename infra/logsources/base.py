@@ -144,6 +144,7 @@ class MatchCounts:
     lines: int | None  # in the whole window, if the service says
     bin_seconds: int
     matches: dict[float, int]  # by the start of each bin that has any
+    loose: bool = False  # the service went by a text's words, whatever is between them
 
 
 @runtime_checkable
@@ -153,8 +154,21 @@ class CountedLog(Protocol):
     def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
         """The lines with any of `words`. None if it cannot say, or `size` bytes are too many to scan.
 
-        The count of a single text is exact. That of several may go by whole words.
+        A single text is counted as `fetch` finds it. Several may go by whole words.
         """
+
+
+class ValueCounts(NamedTuple):
+    field: str  # as the service names it
+    matches: dict[str, int]
+
+
+@runtime_checkable
+class IndexedLog(Protocol):
+    """A counted log that also knows its events' fields."""
+
+    def count_by(self, window: Window, text: str, field: str, budget: Budget) -> ValueCounts | None:
+        """The events that `count` counts, by the value of a field. None if it cannot say."""
 
 
 POD_STREAM = "events"  # of the lines that a source makes from its pods' state, so that a search finds them

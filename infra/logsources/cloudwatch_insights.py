@@ -33,7 +33,7 @@ class Insights:
         self._scanned = 0.0
 
     def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
-        if self._scanned + size > SCAN_BYTES:
+        if self._scanned + size > SCAN_BYTES or not all(map(QUOTABLE.fullmatch, words)):
             return None
         seconds = next((each for each in _BINS if each * _MAX_BINS >= window.end - window.start), max(_BINS))
         bins = f"bin({_BINS[seconds]})"

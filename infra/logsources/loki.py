@@ -23,6 +23,7 @@ from infra.logsources.base import (
     LogRef,
     MatchCounts,
     SourceContext,
+    ValueCounts,
     Window,
 )
 from infra.logsources.documents import FieldRole, event_of, use_of
@@ -74,11 +75,8 @@ class LokiLog:
 
     def count(self, window: Window, words: Sequence[str], size: float, budget: Budget) -> MatchCounts | None:
         """Loki may move a range query's steps to multiples of the step, so each edge is asked for apart."""
-        if len(words) == 1 and self._outside_line:
-            return None
         lines, seconds = self._query + _with_any(words), bin_seconds(window)
-        start, end = math.ceil(round(window.start * 1000, 3)), math.floor(round(window.end * 1000, 3))
-        step = 1000 * seconds
+        (start, end), step = _milliseconds(window), 1000 * seconds
         first, last = -(-start // step) * step, end // step * step
         with suppress(SourceError), self._understood():
             counts: dict[int, int] = {}  # by the millisecond at which each bin ends
@@ -91,6 +89,18 @@ class LokiLog:
                     counts[until] = sum(edge.values())
             bins = {float((at - 1) // step * seconds): count for at, count in counts.items() if count}
             return MatchCounts(None, seconds, bins)
+        return None
+
+    def count_by(self, window: Window, text: str, field: str, budget: Budget) -> ValueCounts | None:
+        """A label, structured metadata, or a field of a JSON or logfmt line."""
+        label, (start, end) = re.sub(r"^(?=\d)|\W", "_", field, flags=re.ASCII), _milliseconds(window)
+        lines = f"{self._query}{_with_any([text])} | json | logfmt | drop __error__, __error_details__"
+        query = f"sum by ({label}) (count_over_time({lines} [{end - start + 1}ms]))"
+        with suppress(SourceError), self._understood():
+            reply = self._call("query", budget, query=query, time=end * 10**6)
+            series = [each for each in reply["data"]["result"] if label in each["metric"]]
+            counts = {each["metric"][label]: int(float(each["value"][1])) for each in series}
+            return ValueCounts(field, counts) if counts and not _warning(reply) else None
         return None
 
     def link(self, window: Window, containing: str = "") -> str | None:
@@ -273,6 +283,10 @@ class LokiLog:
         if len(str(fields.get("query", ""))) + len(self._selector) > _URL_CHARS:
             return self._server.ask("POST", path, budget, data=fields)
         return self._server.ask("GET", path, budget, params=fields)
+
+
+def _milliseconds(window: Window) -> tuple[int, int]:
+    return math.ceil(round(window.start * 1000, 3)), math.floor(round(window.end * 1000, 3))
 
 
 def _warning(reply: dict[str, Any]) -> str:

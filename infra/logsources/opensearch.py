@@ -24,6 +24,7 @@ from infra.logsources.base import (
     LogRef,
     MatchCounts,
     SourceContext,
+    ValueCounts,
     Window,
 )
 from infra.logsources.documents import event_of, flattened
@@ -35,6 +36,7 @@ from infra.logsources.opensearch_server import connect, no_index, reason_of
 _UNREAD = ["agent.*", "host.ip", "host.mac", "host.os.*", "kubernetes.*labels", "kubernetes.annotations"]
 _LOWER_LIMIT = re.compile(r"Result window is too large.*?\[(\d+)\]")
 _FEWEST_EVENTS = 50
+_MOST_VALUES = 5000
 
 
 def open_log(ref: LogRef, context: SourceContext) -> "IndexLog":
@@ -52,6 +54,7 @@ class IndexLog:
         self._exists = False  # some document matches the address
         self._busy = False  # a window was more than a page, so the server must look for text
         self._searches_text = True  # unless the server refuses wildcards
+        self._by_phrase = False  # the last text could be counted only by its words
 
     @property
     def name(self) -> str:
@@ -71,10 +74,21 @@ class IndexLog:
         with suppress(SourceError), self._understood():
             fields = self._learn_fields(budget)
             if len(words) == 1:
-                return self._count_exactly(fields, window, words[0], budget)
-            reply = self._histogram(fields, window, fields.with_any_word(words), budget, size=0)
+                return self._count_text(fields, window, words[0], budget)
+            counted, bins = fields.with_any_word(words), _over_time(fields, window)
+            reply = self._aggregate(fields, window, counted, bins, budget, size=0)
             lines = None if _shortfall(reply) else reply["hits"]["total"]["value"]
             return MatchCounts(lines, bin_seconds(window), dict(_bins(reply)))
+        return None
+
+    def count_by(self, window: Window, text: str, field: str, budget: Budget) -> ValueCounts | None:
+        with suppress(SourceError), self._understood():
+            fields = self._learn_fields(budget)
+            if not (name := fields.grouping(field, self._seen)):
+                return None
+            terms = {"terms": {"field": name, "size": _MOST_VALUES}}
+            if counted := self._matches(fields, window, text, terms, budget, docvalue_fields=[name]):
+                return _values(name, *counted)
         return None
 
     def link(self, window: Window, containing: str = "") -> str | None:
@@ -203,34 +217,46 @@ class IndexLog:
                 return SourceMissing(f"{cause} It has no field {name}.", suggest(name, fields.names))
         return SourceMissing(cause, "Check the filter after the ? in its address.")
 
-    def _count_exactly(
+    def _count_text(
         self, fields: IndexFields, window: Window, text: str, budget: Budget
     ) -> MatchCounts | None:
-        """The server counts the documents that surely hold the text, and sends those that only may."""
-        names, caveat = self._searched(fields, text)
-        if caveat or not (possible := fields.may_hold(text, names, closely=True)):
+        for by_phrase in (False, True):
+            self._by_phrase = by_phrase
+            if counted := self._matches(fields, window, text, _over_time(fields, window), budget):
+                (reply, hits), seconds = counted, bin_seconds(window)
+                sent = Counter((self._event(fields, hit).at or 0) // seconds * seconds for hit in hits)
+                return MatchCounts(None, seconds, dict(_bins(reply) + sent), loose=by_phrase)
+        return None
+
+    def _matches(
+        self, fields: IndexFields, window: Window, text: str, bins: Clause, budget: Budget, **body: Any
+    ) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:
+        """The server counts the documents that surely hold the text, and sends those that only may.
+
+        Gives its reply, and those of the documents sent that do hold it.
+        """
+        names, _ = self._searched(fields, text)
+        if not (possible := fields.may_hold(text, names, closely=True)):
             return None
-        sure = fields.surely_holds(text, names)
-        unsure = {"post_filter": {"bool": {"must_not": sure}}, "sort": _order(fields, "asc")}
-        reply = self._histogram(fields, window, sure, budget, possible, size=self._page_events, **unsure)
-        hits, seconds = reply["hits"]["hits"], bin_seconds(window)
+        sure = (fields.holds_phrase if self._by_phrase else fields.surely_holds)(text, names)
+        body |= {"post_filter": {"bool": {"must_not": sure}}, "sort": _order(fields, "asc")}
+        reply = self._aggregate(fields, window, sure, bins, budget, possible, size=self._page_events, **body)
+        hits = reply["hits"]["hits"]
         if _shortfall(reply) or reply["hits"]["total"]["value"] > len(hits):
             return None
-        found = holding(text, [self._event(fields, hit) for hit in hits])
-        bins = _bins(reply) + Counter((event.at or 0) // seconds * seconds for event in found)
-        return MatchCounts(None, seconds, dict(bins))
+        return reply, [hit for hit in hits if holding(text, [self._event(fields, hit)])]
 
-    def _histogram(
+    def _aggregate(
         self,
         fields: IndexFields,
         window: Window,
         counted: Clause,
+        bins: Clause,
         budget: Budget,
         only: Clause | None = None,
         **body: Any,
     ) -> dict[str, Any]:
-        bins = {"field": fields.time, "fixed_interval": f"{bin_seconds(window)}s", "min_doc_count": 1}
-        body["aggs"] = {"matches": {"filter": counted, "aggs": {"bins": {"date_histogram": bins}}}}
+        body["aggs"] = {"matches": {"filter": counted, "aggs": {"bins": bins}}}
         return self._search(
             {"query": self._query(fields, window, only), "track_total_hits": True, **body}, budget
         )
@@ -278,6 +304,25 @@ def _order(fields: IndexFields, order: str) -> list[Clause]:
 
 def _key(hit: dict[str, Any]) -> str:
     return f"{hit['_index']}/{hit['_id']}"
+
+
+def _over_time(fields: IndexFields, window: Window) -> Clause:
+    interval = f"{bin_seconds(window)}s"
+    return {"date_histogram": {"field": fields.time, "fixed_interval": interval, "min_doc_count": 1}}
+
+
+def _values(field: str, reply: dict[str, Any], hits: list[dict[str, Any]]) -> ValueCounts | None:
+    """None if there are more than the server was asked for."""
+    terms = reply["aggregations"]["matches"]["bins"]
+    counts = Counter(_as_text(value) for hit in hits for value in hit.get("fields", {}).get(field, ()))
+    for bucket in terms["buckets"]:
+        counts[_as_text(bucket.get("key_as_string", bucket["key"]))] += bucket["doc_count"]
+    name = field.removesuffix(".keyword").removesuffix(".raw")
+    return ValueCounts(name, counts) if counts and not terms["sum_other_doc_count"] else None
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
 
 
 def _bins(reply: dict[str, Any]) -> Counter[float]:

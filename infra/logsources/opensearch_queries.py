@@ -144,6 +144,24 @@ class IndexFields:
                 clauses.append(_wildcard(whole, _escaped(text)))
         return any_of(clauses)
 
+    def holds_phrase(self, text: str, fields: Sequence[str]) -> Clause:
+        """For text with no keyword beside it, as ECS maps it. Its words in a row are all that can be seen."""
+        analysed = [each for each in fields if self._types[each] <= _TEXT]
+        return any_of([self.surely_holds(text, fields), *(_phrase([each], text) for each in analysed)])
+
+    def grouping(self, name: str, seen: Collection[str]) -> str | None:
+        """The field whose values are kept whole, for a name as it is typed or shown."""
+        wanted = tuple(f".{name.lower()}{ending}" for ending in ("", ".name", "_name"))
+        fitting = [
+            each
+            for each in self.names
+            if use_of(each).role not in (FieldRole.MESSAGE, FieldRole.TRACE)
+            and any(f".{spelling.lower()}".endswith(wanted) for spelling in (each, use_of(each).name))
+            and not self._types[each] & (_DATE | {"object"})
+        ]
+        fitting.sort(key=lambda each: (each not in seen, name not in (each, use_of(each).name), each))
+        return next((self._whole(each) or each for each in fitting), None)
+
     def _may_be_in(self, field: str, text: str, words: list[str], closely: bool) -> Clause:
         if not self._is_string(field):
             return {"match": {field: {"query": text, "lenient": True}}}

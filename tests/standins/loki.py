@@ -1,13 +1,14 @@
 """Loki's query API, after its HTTP reference and pkg/loghttp, with its default limits.
 
-It knows the LogQL that the product sends: a selector, line filters, and the sum of a count over time.
+It knows the LogQL that the product sends: a selector, line filters, two parsers, and sums of counts.
 """
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import islice
 
+from infra.logsources.documents import flattened
 from tests.standins.log_service import LogService, Rejected, Table
 from tests.standins.wire import Reply
 
@@ -16,6 +17,11 @@ STRING = r'"(?:[^"\\]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"|`[^`]*`'
 MATCHER = re.compile(rf"\s*([A-Za-z_]\w*)\s*(=~|!~|!=|=)\s*({STRING})\s*([,}}])")
 LINE_FILTER = re.compile(rf"\s*(\|=|!=|\|~|!~)\s*({STRING})")
 COUNT = re.compile(r"sum\(count_over_time\((.*)\[(\d+)(ms|s)\]\)\)", re.DOTALL)
+COUNT_BY = re.compile(
+    r"sum by \(([A-Za-z_]\w*)\) \(count_over_time\((.*) \| json \| logfmt"
+    r" \| drop __error__, __error_details__ \[(\d+)ms\]\)\)",
+    re.DOTALL | re.ASCII,
+)
 
 
 class Loki(LogService):
@@ -23,6 +29,7 @@ class Loki(LogService):
         super().__init__()
         self.max_entries = 5000  # max_entries_limit_per_query
         self.max_query_chars = 5120  # maxInputSize in Loki 2; it is 131,072 in Loki 3
+        self.max_series = 500  # max_query_series
         self.max_query_hours = 721  # max_query_length
         self.max_reply_bytes = 100 << 20  # gRPC's, between the querier and the frontend
         self.multi_tenant = False  # auth_enabled
@@ -72,6 +79,12 @@ class Loki(LogService):
         return list({id(row[2]): row[2] for row in rows if wanted(row)}.values())
 
     def _query(self, table, form, _):
+        if count := COUNT_BY.fullmatch(form["query"]):
+            return {
+                "resultType": "vector",
+                "result": self._by(table, count, _time(form["time"])),
+                "stats": {},
+            }
         if not (count := COUNT.fullmatch(form["query"])):
             raise Rejected(400, "log queries are not supported as an instant query type")
         points = self._points(table, count, [_time(form["time"])])
@@ -103,6 +116,17 @@ class Loki(LogService):
         places = table.between(start, end - 1, form.get("direction", "backward").lower() == "backward")
         rows = islice(filter(wanted, map(table.rows.__getitem__, places)), limit)
         return _streams(rows, "categorize-labels" in call.headers.get("X-Loki-Response-Encoding-Flags", ""))
+
+    def _by(self, table, count, at):
+        label, wanted = count[1], self._parse(count[2])
+        rows = map(table.rows.__getitem__, table.between(at - int(count[3]) * 10**6 + 1, at))
+        counts = Counter((parsed(row[1]) | row[3] | row[2]).get(label, "") for row in rows if wanted(row))
+        if len(counts) > self.max_series:
+            raise Rejected(400, f"maximum of series ({self.max_series}) reached for a single query")
+        return [
+            {"metric": {label: value} if value else {}, "value": [at // 10**6 / 1000, str(lines)]}
+            for value, lines in counts.items()
+        ]
 
     def _points(self, table, count, times):
         """A range holds its end and not its start. A step with no lines has no point."""
@@ -143,6 +167,15 @@ class Loki(LogService):
             all(test(row[2].get(name, "")) for name, test in matchers)
             and all(test(row[1]) for test in filters)
         )
+
+
+def parsed(line):
+    """The labels that `| json | logfmt` give."""
+    try:
+        pairs = flattened(json.loads(line)).items()
+    except (ValueError, AttributeError):
+        pairs = re.findall(r'(?<!\S)([^\s="]+)=("[^"]*"|[^\s="]*)', line)
+    return {re.sub(r"\W", "_", name): str(value).strip('"') for name, value in pairs}
 
 
 def _test(operator, written, whole):

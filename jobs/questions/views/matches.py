@@ -1,5 +1,6 @@
 """What `grep` found: how many, when, by which values, and the first of them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -76,7 +77,8 @@ def _title(found: Matches, text: str, where: str) -> list[Span]:
             f" in {where}" + ("" if found.is_exact else ", in the part that I read"),
         ]
     matches = f"{found.total:,} match{'' if found.total == 1 else 'es'}"
-    return [f"{'' if found.is_exact else 'At least '}{matches} for ", Code(text), f" in {where}"]
+    hedge = "About " if found.loose else "" if found.is_exact else "At least "
+    return [f"{hedge}{matches} for ", Code(text), f" in {where}"]
 
 
 def _over_time(found: Matches, window: Window | None) -> list[Block]:
@@ -107,7 +109,7 @@ def _by_value(found: Matches, by: str) -> list[Block]:
         (_cut(value, 0, _VALUE_CHARS), f"{count:,}", f"{count / found.read:.0%}") for value, count in rows
     ]
     table: list[Block] = [Table((by, "count", "share"), cells)]
-    if found.read < found.total or not found.is_exact:
+    if found.read < found.total or found.counted_until < math.inf:
         table.append(Note(f"These counts are from a sample: the first {found.read:,} matches."))
     return table
 

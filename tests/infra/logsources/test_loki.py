@@ -11,8 +11,9 @@ import pytest
 from agents.sampling.collect import collect_evidence
 from agents.sampling.grep import grep
 from agents.sampling.lookups import latest, search
+from infra.core.redaction import MASK
 from infra.logsources.base import Budget, LogQuery, Window
-from tests.standins.loki import Loki
+from tests.standins.loki import Loki, parsed
 from tests.support.clouds import CAUSE, START, WINDOW, busy, numbered
 from tests.support.opensearch import log_at, require
 from tests.support.recorded import recordings, shipped
@@ -73,6 +74,39 @@ def test_grep_has_loki_count_what_is_too_much_to_read(loki):
     assert (found.total, found.is_exact, found.read < 1000) == (1111, True, True)
 
 
+@pytest.mark.parametrize(
+    ("line", "by"),
+    [
+        ('{{"msg":"can\'t pay","http":{{"status":{}}}}}', "status"),
+        ("can't pay code={}", "code"),
+        ("can't pay", "node"),
+    ],
+)
+def test_grep_has_loki_count_by_a_field_or_a_label(loki, line, by):
+    for value, times in [(502, range(2000)), (504, range(3000, 3300))]:
+        loki.add([(START + at, line.format(value)) for at in times], app="checkout", node=str(value))
+    loki.max_entries = 100
+    found = grep({"checkout": [log_of(loki)]}, WINDOW, "can't", limit=5, by=by)
+    assert (found.total, found.read, found.is_exact) == (2300, 2300, True)
+    assert found.by_value == {"502": 2000, "504": 300}
+    assert len(loki.calls) < 10
+
+
+@pytest.mark.parametrize(("by", "max_series"), [("path", 500), ("user", 3), ("user) (vector(1)) #", 500)])
+def test_values_that_loki_cannot_count_are_a_sample_of_an_exact_total(loki, by, max_series):
+    loki.add([(START + at, f"GET /cart 502 user=u{at % 9}") for at in range(3000)])
+    loki.max_entries, loki.max_series = 100, max_series
+    found = grep({"checkout": [log_of(loki)]}, WINDOW, "502", limit=5, by=by)
+    assert (found.total, found.is_exact, 0 < found.read < 3000) == (3000, True, True)
+
+
+def test_values_that_loki_counts_are_masked(loki):
+    loki.add([(START + at, "signed in password=hunter2secret") for at in range(3000)])
+    loki.max_entries = 100
+    found = grep({"checkout": [log_of(loki)]}, WINDOW, "signed", limit=5, by="password")
+    assert found.by_value == {MASK: 3000}
+
+
 def test_a_reply_too_large_for_loki_is_asked_for_in_parts(loki):
     loki.add(numbered(2000))
     loki.max_reply_bytes = 70_000
@@ -127,7 +161,9 @@ def test_opentelemetry_metadata_is_read_and_a_search_that_skips_it_says_so(loki)
     assert found == [(START, "charge ended | level=ERROR tenant=acme\nKeyError: 'sku'", "a-1", "ERROR")]
     loki.max_entries, log = 10, log_of(loki)
     assert "only the lines were searched" in log.fetch(LogQuery(WINDOW, "keyerror"), Budget(9, 60)).left_out
-    assert log.count(WINDOW, ["keyerror"], 0, Budget(5, 60)) is None
+    loki.add([(START + 30 + at, "charge ended", metadata) for at in range(980)])
+    found = grep({"checkout": [log]}, WINDOW, "charge", limit=5)
+    assert (found.total, found.is_exact) == (1000, False)
 
 
 @pytest.mark.parametrize("trouble", ["warning", "cut-off page"])
@@ -234,6 +270,17 @@ def test_the_real_logcli_reads_from_the_stand_in_what_we_do(loki):
     count = f"sum(count_over_time({selector} [3600000ms]))"
     assert json.loads(run("instant-query", f"--now={end}", count))[0]["value"] == [WINDOW.end, "249"]
     assert json.loads(run("query", *times, "--step=1h", count))[0]["values"][-1] == [WINDOW.end, "249"]
+
+
+@pytest.mark.slow
+def test_lokis_own_engine_gives_the_labels_that_the_stand_in_counts_by(loki):
+    lines = ['{"msg":"a code=1","http":{"status":502}}', '[a] "GET /" | code=7 b="c d"', "a plain line"]
+    log_of(loki).count_by(WINDOW, "a", "http.status", Budget(1, 60))
+    stages = loki.calls[-1].query["query"].partition("}")[2].rpartition("[")[0]
+    shown = stages + '| line_format "{{.http_status}},{{.code}},{{.__error__}}"'
+    found = logcli("--stdin", "query", "--forward", "--output=raw", shown, lines="\n".join(lines))
+    expected = [f"{each.get('http_status', '')},{each.get('code', '')}," for each in map(parsed, lines)]
+    assert sorted(found.split()) == sorted(expected) == [",,", ",7,", "502,,"]
 
 
 @pytest.mark.slow

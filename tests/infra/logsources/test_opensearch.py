@@ -13,6 +13,7 @@ import pytest
 from agents.sampling.collect import collect_evidence
 from agents.sampling.grep import grep
 from agents.sampling.lookups import latest, search
+from infra.core.redaction import MASK
 from infra.logsources import opensearch
 from infra.logsources.base import Budget, LogQuery, Window
 from tests.infra.logsources.test_documents import SHAPES, TRACE
@@ -158,6 +159,58 @@ def test_the_server_finds_and_counts_substrings_as_a_file_would(server, short_pa
         assert counts.matches == Counter(event.at // 5 * 5 for event in expected)
 
 
+@pytest.fixture(scope="module")
+def charges(server):
+    """Too many to fetch in short pages, with the 504s last. Mapped by default, and as ECS is."""
+    documents = [
+        document(
+            START + at,
+            "charge failed: connection refused" if at % 2 else "charge ended",
+            http={"status": 502 if at < 3000 else 504},
+            kubernetes={"pod": {"name": "pay-1" if at < 3000 else "pay-2"}},
+            password="hunter2secret",
+        )
+        for at in range(3600)
+    ]
+    keywords = {"strings": {"match_mapping_type": "string", "mapping": {"type": "keyword"}}}
+    server.add("charges", documents)
+    server.add(
+        "ecs", documents, {"dynamic_templates": [keywords], "properties": {"message": {"type": "text"}}}
+    )
+
+
+@pytest.mark.parametrize("index", ["charges", "ecs"])
+@pytest.mark.parametrize(
+    ("by", "values"),
+    [
+        ("status", {"502": 1500, "504": 300}),
+        ("pod", {"pay-1": 1500, "pay-2": 300}),
+        ("password", {MASK: 1800}),
+        ("service", {"checkout": 1800}),
+    ],
+)
+def test_the_server_counts_by_a_field(server, charges, short_pages, index, by, values):
+    with Gateway(server.url) as gateway:
+        log = log_at(f"opensearch:{index}", opensearch_url=gateway.url)
+        found = grep({"checkout": [log]}, WINDOW, "refused", limit=5, by=by)
+    assert (found.total, found.read, found.is_exact, found.by_value) == (1800, 1800, True, values)
+    assert by == "service" or len(gateway.calls) < 8
+
+
+def test_a_shippers_field_is_counted_in_a_small_window_too(server, charges):
+    window = Window(START + 2990, START + 3004)
+    found = grep({"checkout": [server.log("ecs")]}, window, "n refused", limit=5, by="kubernetes.pod.name")
+    assert found.by_value == {"pay-1": 5, "pay-2": 2}
+
+
+@pytest.mark.parametrize(("index", "is_exact"), [("charges", True), ("ecs", False)])
+def test_several_words_are_counted_exactly_only_beside_a_keyword(
+    server, charges, short_pages, index, is_exact
+):
+    found = grep({"checkout": [server.log(index)]}, WINDOW, "failed: connection", limit=5, by="status")
+    assert (found.total, found.is_exact, found.by_value) == (1800, is_exact, {"502": 1500, "504": 300})
+
+
 def test_a_stemmed_field_still_gives_whole_words(server, short_pages):
     mappings = {"properties": {"message": {"type": "text", "analyzer": "english"}}}
     events = [*numbered(150), (START + 200, "no connections in the pool")]
@@ -174,7 +227,6 @@ def test_a_field_that_is_not_indexed_is_searched_in_a_small_window_and_named_in_
     assert len(search([log], Window(START, START + 9), "acme", 20).lines) == 10
     assert "tenant is not indexed" in search([log], WINDOW, "acme", 20).failures[0]
     assert not grep({"checkout": [log]}, WINDOW, "acme", limit=5).is_exact
-    assert log.count(WINDOW, ["acme"], 0, Budget(5, 300)) is None
 
 
 def test_a_server_that_forbids_wildcards_is_searched_by_reading(server, short_pages):
