@@ -1,10 +1,10 @@
 """From a service's log sources to its evidence."""
 
 import re
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from agents.parsing.sample import LogSample
@@ -12,7 +12,7 @@ from agents.ranking.alert import AlertText
 from agents.ranking.engine import ServiceAnalysis, analyse_service
 from agents.ranking.summary import summarise
 from agents.sampling.sampler import Sampler
-from infra.core.evidence import Evidence, Finding
+from infra.core.evidence import Evidence, Finding, SourceCoverage
 from infra.core.redaction import redact
 from infra.logsources.base import (
     POD_STREAM,
@@ -30,6 +30,7 @@ REQUESTS = 36  # for one triage; stopping a query and asking what changed can ma
 SECONDS = 75  # long enough to wait out another triage's minute of quota
 DEPENDENCY_REQUESTS = 60  # for all of them together
 DEPENDENCY_SECONDS = 60
+PATIENCE_SECONDS = 2  # for a source's first page, before the others are shown without it
 
 
 class _Limits(NamedTuple):
@@ -52,25 +53,45 @@ def collect_evidence(
 
 
 def read_service(
-    name: str, sources: Sequence[LogSource], *, window: Window | None, alert: str = "", grep: str = ""
+    name: str,
+    sources: Sequence[LogSource],
+    *,
+    window: Window | None,
+    alert: str = "",
+    grep: str = "",
+    meanwhile: Callable[[Evidence], None] | None = None,
 ) -> ServiceAnalysis:
-    """A source that fails is reported in the coverage, with whatever was read from it before."""
-    return _read({name: sources}, window, alert, grep, _Limits(REQUESTS, SECONDS, _FEWEST_REQUESTS))[0]
+    """A source that fails is reported in the coverage, with whatever was read from it before.
+
+    If one of several is slow to answer, `meanwhile` is given what the others show.
+    """
+
+    def early(samples: list[LogSample]) -> None:
+        assert meanwhile
+        meanwhile(_analysed({name: sources}, samples, window, alert, grep)[0].evidence)
+
+    limits = _Limits(REQUESTS, SECONDS, _FEWEST_REQUESTS)
+    samples = _sample(sources, window, grep, limits, early if meanwhile and len(sources) > 1 else None)
+    return _analysed({name: sources}, samples, window, alert, grep)[0]
 
 
 def read_services(
     services: Mapping[str, Sequence[LogSource]], *, window: Window | None, grep: str = ""
 ) -> list[ServiceAnalysis]:
     """The services that an alerted one depends on, side by side in one budget. Give the nearest first."""
-    return _read(services, window, "", grep, _Limits(DEPENDENCY_REQUESTS, DEPENDENCY_SECONDS, 1))
+    sources = [each for own in services.values() for each in own]
+    samples = _sample(sources, window, grep, _Limits(DEPENDENCY_REQUESTS, DEPENDENCY_SECONDS, 1))
+    return _analysed(services, samples, window, "", grep)
 
 
-def _read(
-    services: Mapping[str, Sequence[LogSource]], window: Window | None, alert: str, grep: str, limits: _Limits
+def _analysed(
+    services: Mapping[str, Sequence[LogSource]],
+    of_queried: list[LogSample],
+    window: Window | None,
+    alert: str,
+    grep: str,
 ) -> list[ServiceAnalysis]:
-    queried = [each for sources in services.values() for each in sources if isinstance(each, QueriedLog)]
-    samples = iter(_sample(queried, window, grep, limits) if queried else [])
-    analyses = []
+    samples, analyses = iter(of_queried), []
     for name, sources in services.items():
         logs = [next(samples) if isinstance(source, QueriedLog) else source for source in sources]
         sampled = [
@@ -103,21 +124,42 @@ def _pod_states(sources: Sequence[LogSource], grep: str) -> list[tuple[str, PodS
     ]
 
 
-def _sample(logs: list[QueriedLog], window: Window | None, grep: str, limits: _Limits) -> list[LogSample]:
+def _sample(
+    sources: Sequence[LogSource],
+    window: Window | None,
+    grep: str,
+    limits: _Limits,
+    early: Callable[[list[LogSample]], None] | None = None,
+) -> list[LogSample]:
+    """One for each of the sources that is queried."""
+    if not (logs := [each for each in sources if isinstance(each, QueriedLog)]):
+        return []
     if window is None:
         raise ValueError("a queried log needs a window")
     share = max(limits.fewest, limits.requests // len(logs))
     samplers = [Sampler(log, window, Budget(share, limits.seconds), grep) for log in logs]
-    if len(samplers) == 1:  # in this thread, where Ctrl-C and a job's timeout reach it
+    if len(samplers) == 1 and not early:  # in this thread, where Ctrl-C and a job's timeout reach it
         samplers[0].begin()
         return [samplers[0].finish()]
+    finish = cache(Sampler.finish)
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(Sampler.begin, samplers))
+        begun = [pool.submit(sampler.begin) for sampler in samplers]
+        if early and len(slow := wait(begun, PATIENCE_SECONDS).not_done) not in (0, len(sources)):
+            each_source = zip(logs, samplers, begun, strict=True)
+            early([_awaited(log) if page in slow else finish(sampler) for log, sampler, page in each_source])
+        for page in begun:
+            page.result()
         left = limits.requests - sum(sampler.budget.spent for sampler in samplers)
         busy = [sampler.budget for sampler in samplers if sampler.wants_more]
         for budget in busy:
             budget.requests = max(limits.fewest, budget.spent + left // len(busy))
-        return list(pool.map(Sampler.finish, samplers))
+        return list(pool.map(finish, samplers))
+
+
+def _awaited(log: QueriedLog) -> LogSample:
+    return LogSample(
+        [], [], SourceCoverage(name=log.name, status="cut_short", note="It has not answered yet.")
+    )
 
 
 def _link(sampled: list[tuple[QueriedLog, LogSample]], finding: Finding) -> str | None:

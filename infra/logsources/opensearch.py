@@ -97,18 +97,17 @@ class IndexLog:
         )
         if not url:
             return None
-        terms, names = (
-            exact_terms(self._filter),
-            self._fields.meant_by if self._fields else lambda name: [name],
-        )
-        parts = [f'{names(name)[-1]}:"{value}"' for name, value in terms or ()]
-        parts += [f"({self._filter})"] * (terms is None) + [orjson.dumps(containing).decode()] * bool(
-            containing
-        )
+        terms = exact_terms(self._filter)
+        parts = [f"({self._filter})"] if terms is None else [self._in_lucene(*term) for term in terms]
+        parts += [orjson.dumps(containing).decode()] if containing else []
         start, end = (f"{datetime.fromtimestamp(at, UTC):%FT%TZ}" for at in (window.start, window.end + 1))
         lucene = quote(re.sub(r"[!']", r"!\g<0>", " AND ".join(parts)), safe="")  # as a string of Rison
         view = f"_g=(time:(from:'{start}',to:'{end}'))&_a=(query:(language:lucene,query:'{lucene}'))"
         return f"{split_login(url, 'The address of the dashboards')[0]}/app/discover#/?{view}"
+
+    def _in_lucene(self, name: str, value: str) -> str:
+        each = [f'{field}:"{value}"' for field in (self._fields.meant_by(name) if self._fields else [name])]
+        return each[0] if len(each) == 1 else f"({' OR '.join(each)})"
 
     @cached_property
     def _server(self) -> LogServer:

@@ -34,10 +34,15 @@ class IndexFields:
 
     def __init__(self, capabilities: Mapping[str, Mapping[str, Any]]) -> None:
         nested = tuple(f"{name}." for name, kinds in capabilities.items() if "nested" in kinds)
+        leaves = {  # `host` is text in Logstash's indices, and an object in those of Beats
+            name: {kind: each for kind, each in kinds.items() if kind != "object"}
+            for name, kinds in capabilities.items()
+            if not name.startswith(("_", *nested))
+        }
         self._types = {
             name: set(kinds)
-            for name, kinds in capabilities.items()
-            if not name.startswith(("_", *nested)) and all(kind.get("searchable") for kind in kinds.values())
+            for name, kinds in leaves.items()
+            if kinds and all(kind.get("searchable") for kind in kinds.values())
         }
         self._dates = [name for name, types in self._types.items() if types & _DATE]
         self._subfields = {name for name in self._types if self._is_string(name.rpartition(".")[0])}
@@ -76,9 +81,8 @@ class IndexFields:
 
     def meant_by(self, name: str) -> list[str]:
         """In ECS and OpenTelemetry, `service` is an object with a name in it."""
-        spellings = (name, f"{name}.name")
-        others = (each for each in self._types if use_of(each).name in spellings)
-        return list(dict.fromkeys([name, *others])) if name not in self or spellings[1] in self else [name]
+        spellings = [f"{name}.name"] + [name] * (name not in self)
+        return [each for each in self._types if each == name or use_of(each).name in spellings] or [name]
 
     def with_any_word(self, words: Sequence[str]) -> Clause:
         """Whole words only, which is fast and close enough to show when trouble began."""
@@ -157,7 +161,7 @@ class IndexFields:
             for each in self.names
             if use_of(each).role not in (FieldRole.MESSAGE, FieldRole.TRACE)
             and any(f".{spelling.lower()}".endswith(wanted) for spelling in (each, use_of(each).name))
-            and not self._types[each] & (_DATE | {"object"})
+            and not self._types[each] & _DATE
         ]
         fitting.sort(key=lambda each: (each not in seen, name not in (each, use_of(each).name), each))
         return next((self._whole(each) or each for each in fitting), None)

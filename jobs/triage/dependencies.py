@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -48,11 +48,18 @@ class SystemReading:
 
 
 def read_alerted(
-    ctx: Context, subject: Subject, window: Window | None, alert: str = "", grep: str = ""
+    ctx: Context,
+    subject: Subject,
+    window: Window | None,
+    alert: str = "",
+    grep: str = "",
+    meanwhile: Callable[[Evidence], None] | None = None,
 ) -> SystemReading:
     if subject.is_guess:
         return _read_all(subject, window, alert, grep)
-    alerted = read_service(subject.name, subject.sources, window=window, alert=alert, grep=grep)
+    alerted = read_service(
+        subject.name, subject.sources, window=window, alert=alert, grep=grep, meanwhile=meanwhile
+    )
     reading = SystemReading(subject, window, alert, grep, alerted)
     _note_named(ctx.settings, reading, alerted)
     return reading

@@ -9,7 +9,7 @@ from typing import Self
 from agents.known_failures.matching import recognise, recognise_id, recognise_text
 from agents.llm import diagnosis
 from infra.core.errors import ModelError, ModelSlow
-from infra.core.evidence import Dependency
+from infra.core.evidence import Dependency, Evidence
 from infra.core.records import MINUTE
 from infra.core.request import Place
 from infra.core.times import format_duration
@@ -61,12 +61,20 @@ def read_logs(ctx: Context, run: TriageRun) -> None:
         return
     triage = run.triage
     if run.subject:
-        run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
+        meanwhile = partial(_post_early, ctx, run)
+        run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep, meanwhile)
         triage.evidence, triage.at = run.reading.alerted.evidence, time.time()
         triage.following = other_services(ctx.settings, run.reading)
         triage.awaits_metrics = has_metrics(ctx, triage, triage.following)
         triage.subject = run.subject.title or run.reading.alerted.name
     _interpret(ctx, run)
+
+
+def _post_early(ctx: Context, run: TriageRun, evidence: Evidence) -> None:
+    """While a slow source is awaited. Only trouble is shown, since any other verdict needs them all."""
+    if evidence.state == "failing" and run.triage.place.can_edit:
+        run.triage.evidence = evidence
+        post(ctx, run)
 
 
 def read_dependencies(ctx: Context, run: TriageRun) -> None:

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -112,6 +113,17 @@ def test_each_shape_is_read_with_no_settings_even_under_one_pattern(server):
         (event,) = read(server.log(f"shape-*?shape:{shape}"))
         assert (event.at, event.stream) == (START + 5, "pay-1")
         assert event.text.endswith(TRACE)
+
+
+def test_a_field_that_is_text_in_one_index_and_an_object_in_another(server, short_pages):
+    server.add("mixed-a", (document(at, text, service="pay", host="a") for at, text in numbered(150)))
+    named = {"service": {"name": "pay"}, "host": {"name": "b"}}
+    server.add("mixed-b", (document(at, text, **named) for at, text in numbered(150)))
+    variables = {"opensearch_url": server.url, "opensearch_dashboards_url": "https://dashboards.example.com"}
+    log = log_at("opensearch:mixed-*?service:pay", **variables)
+    found = grep({"pay": [log]}, WINDOW, "line", limit=1)
+    assert (found.total, found.is_exact) == (300, True)
+    assert all(each in unquote(log.link(WINDOW)) for each in ('service:"pay"', " OR ", 'service.name:"pay"'))
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ import boto3
 import pytest
 from PIL import Image
 
+from agents.sampling import collect
 from bot.doctor.probes import run_all
 from bot.doctor.sources import source_probes
 from handlers.alerts.events import read_channel_message
 from jobs.runtime.dispatch import handle_request
-from jobs.triage import metrics
+from jobs.triage import metrics, stages
 from jobs.triage.incident import Incident
 from tests.infra.conftest import moto, moto_url  # noqa: F401 - fixtures
 from tests.standins.slack_api import ALERTS, Message
@@ -278,6 +279,29 @@ def test_a_server_that_hangs_costs_one_line_and_the_logs_are_posted_first(runner
     assert ("was not saved" in shown[0], "Reading the metrics" in shown[0]) == (True, True)
     assert ("was not saved" in card, "Reading the metrics" in card) == (True, False)
     assert (card.count("Metric"), "Metric db_cpu and 1 more: " in card) == (1, True)
+
+
+def test_a_log_source_that_hangs_does_not_hold_back_the_others(runner, services, own_home, monkeypatch):
+    sources = f"logs = ['file:{own_home}/api.log', 'loki:{{app=\"api\"}}']"
+    services(f"[services.api]\n{sources}", "ERROR order {n} was not saved")
+    shown, post = [], stages.post
+
+    def post_and_release(*arguments):
+        post(*arguments)
+        shown.extend(each.visible for each in runner.slack.replies())
+        hanging.release.set()
+
+    monkeypatch.setattr(stages, "post", post_and_release)
+    monkeypatch.setattr(collect, "PATIENCE_SECONDS", 0)
+    with Unwell() as hanging:
+        monkeypatch.setenv("LOKI_ADDR", hanging.url)
+        card = fire(runner, firing("api")).visible
+
+    assert ("api: failing" in shown[0], "was not saved" in shown[0], "not answered yet" in shown[0]) == (
+        True,
+    ) * 3
+    assert ("was not saved" in card, "not answered yet" in card) == (True, False)
+    assert (card.count("does not answer as Loki does"), len(runner.slack.replies())) == (1, 1)
 
 
 @pytest.mark.parametrize(
