@@ -33,6 +33,7 @@ from jobs.triage.commands import LOGS
 
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _NOT_A_SERVICE = ("again", "now", "it", "this", "that", "please")
+_GREP_FOR = re.compile(r"(?i)^grep (?:(?:the )?logs? )?for (?!--)")
 _BARE_COMMAND = re.compile(
     r"(?i)(?:please |pls )?(\w+)(?: (?:it|this|this one|(?:this|the) incident))?"
     r"(?: now)?(?:,? (?:please|pls))?[.!]?"
@@ -90,7 +91,7 @@ def interpret(text: str, uploads: list[Upload]) -> tuple[str, dict[str, Any]]:
     with suppress(UsageError):
         bare = _BARE_COMMAND.fullmatch(text)  # "restart it please" names no deployment called "it"
         words = bare[1] if bare and bare[1].lower() not in (ASK.name, GREP.name) else text
-        command, args = parse(COMMANDS, split_message(words))
+        command, args = parse(COMMANDS, split_message(_GREP_FOR.sub("grep ", words)))
         if _only_looks_like(command, args, text):
             raise UsageError("It is in plain words, such as: incidents keep happening, why?")
         if not uploads or (text and (command.name != LOGS.name or "service" in args)):

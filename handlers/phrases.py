@@ -19,8 +19,9 @@ _CLOSING = re.compile(r"(?:\W+(?:please|pls|thanks|thank you|thx))*\W*$")
 # These ask for reasoning or advice, whatever else they mention.
 _FOR_THE_MODEL = re.compile(
     r"\b(?:why|explain|should|means?|because|caused?|if we|if i|how (?:do|can|to|did|would|could|was))\b"
-    r"|^(?:i|we) "
 )
+_STATEMENT = re.compile(r"(?:i|we)(?:'ve)? (?!(?:all |still )?(?:good|ok|okay|down|broken)\b)")
+_LAST_CLAUSE = re.compile(r".*(?:[.,;!]| -) ")
 
 _TROUBLE = r"(?:errors?|failures?|exceptions?|timeouts?|5\w\ws?|problem|issue|incident|outage)"
 _BAD = (
@@ -31,9 +32,11 @@ _WELL = (
     r"(?:fixed|over|resolved|recover(?:ed|ing)|stopped|gone|cleared|better|worse|healthy|ok|okay|fine|good"
     r"|working|stable|back|back to normal|back up|up|done)"
 )
-_IS = r"(?:is|are|has|have|did|does|was)(?:n't)?"
+_EASING = r"(?:continu|persist|improv|eas|subsid|settl|(?:calm|dy|slow)(?=ing down))ing(?: down| off)?"
+_IS = r"(?:is|are|has|have|did|does|was|were)(?:n't)?"
 _CHANGE = (
-    r"(?:chang(?:es?|ed)|deploy(?:s|ed|ments?)?|releas(?:es?|ed)|ship(?:ped)?|rollouts?|rolled out|went out)"
+    r"(?:chang(?:es?|ed)|deploy(?:s|ed|ments?)?|releas(?:es?|ed)|ship(?:ped)?|rollouts?|rolled out|went out"
+    r"|push(?:e[sd])?|merge[sd]?|touch(?:ed)?)"
 )
 _FIELDS = {  # what people call them, and what logs do
     r"customers?|tenants?|accounts?|org(?:ani[sz]ation)?s?|merchants?": "customer",
@@ -55,13 +58,15 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         r"(?: (?:on|in|to|with) \S+)?$",
         r"\b(?:last|first) time$",
         rf"\b(?:similar|past|previous|earlier|recurring|known|repeat) {_TROUBLE}s?\b",
-        r"^is (?:this|it) (?:new|recurring)$|\bever (?:seen?|happen\w*|had)\b",
+        r"^(?:when did|how often|does)\b.*\b(?:last happen|happen (?:often|a lot|regularly))$|^how often\b",
+        r"^is (?:this|it) (?:new|recurring|a repeat)$|\bever (?:seen?|happen\w*|had)\b",
         r"^(?:did|has|have)\b.*\b(?:happen\w*|seen?|had)\b.*\b(?:yesterday|last (?:night|week|month))$",
     ),
     "changes": (
         rf"^what(?:'s| has| was| got| did \w+|s)? (?:just |been |recently )?(?:{_CHANGE}\b|different|new$)",
         rf"^(?:what|which|any|recent|latest|last|{_SHOW})(?: the| recent| last| config\w*)* {_CHANGE}\b",
-        rf"^(?:who|anything|anyone) {_CHANGE}\b|^changes$",
+        rf"^(?:who|anything|anyone|anybody) (?:last )?{_CHANGE}\b|^(?:changes|deploys|releases)$",
+        rf"^(?:what|when)(?:'s| is| was| were) (?:the |our )?(?:last|latest|most recent) {_CHANGE}\b",
         rf"^{_IS} (?:there (?:been )?(?:a|any)|any\w*|some\w*|we)"
         rf"(?: recent| config\w*| been| get| just)* {_CHANGE}\b",
     ),
@@ -71,8 +76,10 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         rf"^(?:is|are)\b.*\b(?:all|only|just|one|every|single|specific) (?:{_FIELD})\b",
         r"^(?:who|which|what|anyone|is|are)\b.*\b(?:affect|impact)(?:ed|ing|s)?\b|\bblast radius\b",
         r"^how (?:bad|widespread|big) is (?:it|this)$",
-        r"^is (?:it|this) (?:affecting )?(?:only|just|everyone)\b",
-        r"^who(?:'s| is| else is) (?:seeing|getting|hit|failing)",
+        r"^is (?:it|this) (?:affecting |hitting )?(?:only|just|every(?:one|body))\b",
+        r"^who(?:'s| is| else is)(?: it| this)? (?:seeing|getting|hit|failing)",
+        rf"^(?:all|just one|only one|any (?:particular|specific)) (?:{_FIELD})(?: or .*)?$",
+        rf"^(?:(?:{_FIELD}) )?impact$",
         rf"^(?:break (?:it|this) down |errors )?(?:by|per) (?:{_FIELD})$",
     ),
     "check": (
@@ -80,6 +87,7 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         rf"^{_IS}(?: [\w.-]+){{1,4}} {_WELL}(?: (?:now|yet|again))*$",
         rf"^{_IS}(?: [\w.-]+){{1,3}} (?:ongoing|stop|recover|go away|clear|work|help)(?: now| yet)?$",
         rf"^did (?:\w+ ){{1,2}}fix (?:it|this|things)$|^(?:all )?{_WELL} (?:now|yet)$",
+        rf"^{_IS}(?: [\w.-]+){{1,3}} (?:{_EASING}|alive|out of the woods)(?: now| yet)?$",
         r"^(?:check|look|recheck)(?: (?:it|this|that|again|now|the logs))*$",
         rf"^any (?:more|new) {_TROUBLE}|^when\b.*\blast {_TROUBLE}$|^when did (?:\w+ ){{1,2}}stop$",
         rf"^any {_TROUBLE}(?: now| still| in the (?:last|past) (?:few |\d+ ?)?m\w*)$",
@@ -95,28 +103,43 @@ _KINDS: dict[Kind, tuple[str, ...]] = {  # the first that matches
         rf"^(?:{_SHOW} )?(?:some |a bit )?more(?: (?:log )?(?:lines|logs|context|details?))?{_OF_A_FINDING}$",
         rf"^{_SHOW} (?:the )?(?:(?:full|whole|raw|surrounding) )?"
         rf"(?:e\d|context|logs?|lines|errors?|details|stack ?trace|traceback){_OF_A_FINDING}$",
-        r"^(?:details|context|stack ?trace)$",
+        r"^(?:details|context|expand|(?:(?:full|whole|raw) )?(?:stack ?trace|traceback))$",
+        r"^(?:full|whole|raw) (?:errors?|lines?|logs?)$|^what(?:'s| is) around e\d$",
     ),
 }
+# Without its question mark, "fixed" is a statement.
+_BARE_CHECK = re.compile(rf"(?:(?:we|any|all|it|{_TROUBLE}) )*(?!done){_WELL}|still")
 # Commands as people say them. With a question mark, only those that change nothing.
 _ACK = re.compile(
-    r"(?:ack(?:nowledged?|ed)?|(?:i'm |i am |im )?on it|(?:i'm |i'll )?tak(?:e|ing) (?:it|this))"
+    r"(?:ack(?:nowledged?|ed)?|(?:i'm |i'll )?tak(?:e|ing) (?:it|this)|i(?:'ve)? got (?:it|this)"
+    r"|(?:i'm |i am |im )?(?:on it|looking(?: into| at)?|investigating))"
     r"(?: it| this)?(?:\W+(?:looking|investigating|on it)(?: into it| now)?)?"
 )
 _RESOLVE = re.compile(
-    r"(?is)(?:resolved?|(?:mark (?:it |this )?(?:as )?)resolved)(?:\s*[:,–—-]\s+(?P<note>.+)|\W*)"
+    r"(?is)(?:resolved?|(?:mark (?:it |this )?(?:as )?)resolved|close (?:it|this|(?:this|the) incident))"
+    r"(?:(?:\s*[:,–—-]|(?<=resolved) by)\s+(?P<note>.+)|\W*)"
 )
 _REPORT = re.compile(
     rf"(?:(?:write|draft|make|create|generate|{_SHOW})(?: up)? )?(?:an? |the )?(?:incident )?"
     r"(?:post-? ?mortem|report)(?: draft)?(?: for (?:it|this))?"
 )
 _HELP = re.compile(r"help(?: me)?|what can you do|commands")
-_SEARCH = re.compile(r"(?i)(?:search|grep|look) (?:the )?(?:logs? )?for (?P<text>[\w.:/=@-]+|[\"“`].+[\"”`])")
+_QUOTED, _WORD = r"[\"“`].+[\"”`]", r"[\w.:/=@-]+"
+_SEARCH = re.compile(
+    rf"(?i)search (?:the )?logs? for (?P<text>{_QUOTED}|(?!the |an? |any|.* --).+)"
+    rf"|(?:search|look) (?:the )?(?:logs? )?for (?P<word>{_QUOTED}|{_WORD})"
+)
+_FOLLOW = re.compile(
+    rf"(?i)(?:follow|trace|find) (?:request |trace )?(?:id )?`?(?P<id>(?=\S*\d){_WORD})`?"
+    r"(?: (?:across|through|in) (?:all |the |every )*services?| everywhere)?"
+)
 _ASKS = re.compile(
     r"(?i)[?？](?!\w)|^\w+(?: it| this| that)?\W+(?:how|what|why|when|who|which|where|or)\b(?!-)"
     r"|^\w+\W+(?:should|is|does|can|will|won't|doesn't|didn't) "
 )
-_MUTE = re.compile(r"(?:(?:mute|silence|snooze)\b|(?P<off>un(?:mute|silence|snooze))\b)(?P<rest>.*)")
+_MUTE = re.compile(
+    r"(?:mute|silence|snooze|be quiet|shut up|stop replying|(?P<off>un(?:mute|silence|snooze)))\b(?P<rest>.*)"
+)
 
 
 def asks(text: str) -> bool:
@@ -139,15 +162,34 @@ def command_for(text: str) -> tuple[str, dict[str, Any]] | None:
         return MUTE.name, {"duration": f"{'off' if mute['off'] else 'for'} {mute['rest']}".strip()}
     if _FOR_THE_MODEL.search(words) and "last time" not in words:
         return None
-    words = re.sub(r"^(?:check|see) (?:if|whether) (it|this|we|\S+)(?:'s| is| are| has) ", r"is \1 ", words)
-    kind = next((kind for kind, ways in _KINDS.items() if re.search("|".join(ways), words)), None)
+    if "?" in said:
+        if _BARE_CHECK.fullmatch(words):
+            return DIRECT_ANSWER.name, {"kind": "check", "text": text, "field": ""}
+        if not _kind_of(words):  # "we rolled back, is it better?"
+            words = _OPENING.sub("", _LAST_CLAUSE.sub("", words))
+    kind = _kind_of(words)
     field = next((name for nouns, name in _FIELDS.items() if re.search(rf"\b(?:{nouns})\b", words)), "")
     return (DIRECT_ANSWER.name, {"kind": kind, "text": text, "field": field}) if kind else None
 
 
-def _command_in_other_words(text: str, words: str) -> tuple[str, dict[str, Any]] | None:
+def _search_for(text: str) -> tuple[str, dict[str, Any]] | None:
     if search := _SEARCH.fullmatch(text.strip()):
-        return GREP.name, {"text": search["text"].strip('"“”`')}
+        return GREP.name, {"text": (search["text"] or search["word"]).rstrip("?").strip('"“”`') or "?"}
+    if request := _FOLLOW.fullmatch(text.strip()):
+        return GREP.name, {"text": request["id"], "in": "all"}
+    return None
+
+
+def _kind_of(words: str) -> Kind | None:
+    if _STATEMENT.match(words) and "last time" not in words:
+        return None
+    words = re.sub(r"^(?:check|see) (?:if|whether) (it|this|we|\S+)(?:'s| is| are| has) ", r"is \1 ", words)
+    return next((kind for kind, ways in _KINDS.items() if re.search("|".join(ways), words)), None)
+
+
+def _command_in_other_words(text: str, words: str) -> tuple[str, dict[str, Any]] | None:
+    if search := _search_for(text):
+        return search
     if _REPORT.fullmatch(words):
         return REPORT.name, {}
     if _HELP.fullmatch(words):

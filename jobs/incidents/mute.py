@@ -26,6 +26,7 @@ _UNIT = r"(?:[wdhms]|weeks?|days?|hours?|hrs?|min(?:ute)?s?|sec(?:ond)?s?)"
 _LENGTH = re.compile(rf"(?<!\S)(?:off|\d[\d.]{{0,9}} ?{_UNIT}(?: ?\d{{1,9}} ?{_UNIT}){{0,3}})(?![^\s,.!])")
 _SPELT_OUT = {
     "half an hour": "30m",
+    "a couple of hours": "2h",
     **{
         f"{word} {unit}": f"1 {unit}"
         for word in ("a", "an", "one", "the next")

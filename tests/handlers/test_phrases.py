@@ -11,25 +11,32 @@ KINDS = {
         are we back to normal? | when was the last error? | any more errors? | is this ongoing? |
         how’s it looking now? | what's the status? | hey, is it resolved? | is it getting worse? |
         when did it stop? | status? | all clear? | is it still an issue | how does it look now? |
-        any errors in the last 5 minutes?""",
+        any errors in the last 5 minutes? | we good? | any better? | fixed? | errors gone? |
+        I rolled back, is it better now? | we restarted the db, still failing? | rolled back. did it help? |
+        are the errors continuing? | is it calming down?""",
     "changes": """
         what changed? | What's changed recently | any recent deploys? | did anything change? |
         was there a deploy? | did someone deploy something? | who deployed? | show me the recent changes |
-        what was deployed to orders-db? | has anything changed? | what changed just before this started?""",
+        what was deployed to orders-db? | has anything changed? | what changed just before this started? |
+        did anybody push something? | when was the last deploy? | were there any config changes?""",
     "affected": """
         which customers? | who is affected? | who's impacted | which pods are failing? | is it all users? |
         how many tenants are affected? | what endpoints are failing | what's the blast radius? | by region |
-        is it just one host? | how bad is it? | is it only tyrell?""",
+        is it just one host? | how bad is it? | is it only tyrell? | all customers or just some? |
+        is this hitting everyone? | customer impact? | any particular region?""",
     "history": """
         has this happened before? | have we seen this before | did this happen previously? |
         any similar incidents? | what fixed it last time? | how did we fix it last time? |
-        seen this before? | is this the first time? | ever seen this? | did this happen last week?""",
+        seen this before? | is this the first time? | ever seen this? | did this happen last week? |
+        does this happen often? | when did this last happen?""",
     "more": """
         show me more | more | more lines please | can you show me more context? | show me the stack trace |
-        more on E2 | tell me more | details | show me the errors""",
+        more on E2 | tell me more | details | show me the errors | full error please | what's around E2?""",
     "findings": "show all findings | what else did you find?",
     "further_back": "look further back",
-    "ack": "I'm on it | on it | ack, looking | acknowledged | taking this | ack this please",
+    "ack": """
+        I'm on it | on it | ack, looking | acknowledged | taking this | ack this please | I'm looking |
+        looking into it | I got this""",
     "report": "write a postmortem | post-mortem | report please | can you draft the incident report?",
     "help": "help me | help? | what can you do?",
     "question": """
@@ -39,7 +46,9 @@ KINDS = {
         resolve? or wait a bit | resolve it or wait | resolve this?! | resolve: how do we do that | ack? |
         restart? | mute for 1h? | can we resolve this? | resolve is what I would do |
         what version of python is this | did the deploy cause this? | anything else? |
-        who is on it? | on it? | resolved or not | resolved: is it? | search for the cause of this""",
+        who is on it? | on it? | resolved or not | resolved: is it? | search for the cause of this | fixed |
+        I think it's still broken | if I restart, is it fixed? | close this? | close the connection pool |
+        find out what broke | search the logs for the cause | looking? | we rolled back, what next?""",
 }
 
 
@@ -79,6 +88,7 @@ def test_a_command_stays_one(text, command):
         ("mute checkout for 2 hours", 7200, "checkout"),
         ("mute 2h orders-db-5s", 7200, "orders-db-5s"),
         ('mute 2h "waiting for lock"', 7200, "waiting for lock"),
+        ("be quiet for a couple of hours", 7200, None),
         ("unmute", 0, None),
         ("mute off checkout", 0, "checkout"),
     ],
@@ -99,6 +109,12 @@ def test_a_mute_is_read_as_people_say_it(text, seconds, target):
         ("status please", ("status", {})),
         ("search for req-7F3a", ("grep", {"text": "req-7F3a"})),
         ('search the logs for "timed out"', ("grep", {"text": "timed out"})),
+        ("grep for timeout --by pod", ("grep", {"text": "timeout", "by": "pod"})),
+        ('grep "for update"', ("grep", {"text": "for update"})),
+        ("search the logs for connection refused", ("grep", {"text": "connection refused"})),
+        ("follow req-7f3a across services", ("grep", {"text": "req-7f3a", "in": "all"})),
+        ("resolved by rolling back v77", ("resolve", {"note": "rolling back v77"})),
+        ("close it: rolled back", ("resolve", {"note": "rolled back"})),
         ("grep this", ("grep", {"text": "this"})),
     ],
 )
