@@ -1,7 +1,7 @@
 """From a service's log sources to its evidence."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache, partial
@@ -30,7 +30,13 @@ REQUESTS = 36  # for one triage; stopping a query and asking what changed can ma
 SECONDS = 75  # long enough to wait out another triage's minute of quota
 DEPENDENCY_REQUESTS = 60  # for all of them together
 DEPENDENCY_SECONDS = 60
-PATIENCE_SECONDS = 2  # for a source's first page, before the others are shown without it
+
+
+class Meanwhile(NamedTuple):
+    """What to do if a source's first page is slow to come."""
+
+    after: float  # seconds
+    show: Callable[[Callable[[], list[ServiceAnalysis]]], None]  # may ask what the other sources gave
 
 
 class _Limits(NamedTuple):
@@ -59,37 +65,64 @@ def read_service(
     window: Window | None,
     alert: str = "",
     grep: str = "",
-    meanwhile: Callable[[Evidence], None] | None = None,
+    meanwhile: Meanwhile | None = None,
 ) -> ServiceAnalysis:
-    """A source that fails is reported in the coverage, with whatever was read from it before.
-
-    If one of several is slow to answer, `meanwhile` is given what the others show.
-    """
-
-    def early(samples: list[LogSample]) -> None:
-        assert meanwhile
-        meanwhile(_analysed({name: sources}, samples, window, alert, grep)[0].evidence)
-
+    """A source that fails is reported in the coverage, with whatever was read from it before."""
     limits = _Limits(REQUESTS, SECONDS, _FEWEST_REQUESTS)
-    samples = _sample(sources, window, grep, limits, early if meanwhile and len(sources) > 1 else None)
-    return _analysed({name: sources}, samples, window, alert, grep)[0]
+    return _read({name: sources}, window, alert, grep, limits, meanwhile if len(sources) > 1 else None)[0]
 
 
 def read_services(
-    services: Mapping[str, Sequence[LogSource]], *, window: Window | None, grep: str = ""
+    services: Mapping[str, Sequence[LogSource]],
+    *,
+    window: Window | None,
+    grep: str = "",
+    meanwhile: Meanwhile | None = None,
 ) -> list[ServiceAnalysis]:
     """The services that an alerted one depends on, side by side in one budget. Give the nearest first."""
-    sources = [each for own in services.values() for each in own]
-    samples = _sample(sources, window, grep, _Limits(DEPENDENCY_REQUESTS, DEPENDENCY_SECONDS, 1))
-    return _analysed(services, samples, window, "", grep)
+    return _read(services, window, "", grep, _Limits(DEPENDENCY_REQUESTS, DEPENDENCY_SECONDS, 1), meanwhile)
+
+
+def _read(
+    services: Mapping[str, Sequence[LogSource]],
+    window: Window | None,
+    alert: str,
+    grep: str,
+    limits: _Limits,
+    meanwhile: Meanwhile | None,
+) -> list[ServiceAnalysis]:
+    analysed = partial(_analysed, services, window, alert, grep)
+    if not (logs := [each for own in services.values() for each in own if isinstance(each, QueriedLog)]):
+        return analysed([])
+    if window is None:
+        raise ValueError("a queried log needs a window")
+    share = max(limits.fewest, limits.requests // len(logs))
+    samplers = [Sampler(log, window, Budget(share, limits.seconds), grep) for log in logs]
+    if len(samplers) == 1 and not meanwhile:  # in this thread, where Ctrl-C and a job's timeout reach it
+        samplers[0].begin()
+        return analysed([samplers[0].finish()])
+    finish = cache(Sampler.finish)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        begun = [pool.submit(sampler.begin) for sampler in samplers]
+        if meanwhile and (slow := wait(begun, meanwhile.after).not_done):
+            each_source = zip(logs, samplers, begun, strict=True)
+            so_far = (_awaited(log) if page in slow else finish(each) for log, each, page in each_source)
+            meanwhile.show(partial(analysed, so_far))
+        for page in begun:
+            page.result()
+        left = limits.requests - sum(sampler.budget.spent for sampler in samplers)
+        busy = [sampler.budget for sampler in samplers if sampler.wants_more]
+        for budget in busy:
+            budget.requests = max(limits.fewest, budget.spent + left // len(busy))
+        return analysed(list(pool.map(finish, samplers)))
 
 
 def _analysed(
     services: Mapping[str, Sequence[LogSource]],
-    of_queried: list[LogSample],
     window: Window | None,
     alert: str,
     grep: str,
+    of_queried: Iterable[LogSample],
 ) -> list[ServiceAnalysis]:
     samples, analyses = iter(of_queried), []
     for name, sources in services.items():
@@ -122,38 +155,6 @@ def _pod_states(sources: Sequence[LogSource], grep: str) -> list[tuple[str, PodS
         for name, state in states
         if state
     ]
-
-
-def _sample(
-    sources: Sequence[LogSource],
-    window: Window | None,
-    grep: str,
-    limits: _Limits,
-    early: Callable[[list[LogSample]], None] | None = None,
-) -> list[LogSample]:
-    """One for each of the sources that is queried."""
-    if not (logs := [each for each in sources if isinstance(each, QueriedLog)]):
-        return []
-    if window is None:
-        raise ValueError("a queried log needs a window")
-    share = max(limits.fewest, limits.requests // len(logs))
-    samplers = [Sampler(log, window, Budget(share, limits.seconds), grep) for log in logs]
-    if len(samplers) == 1 and not early:  # in this thread, where Ctrl-C and a job's timeout reach it
-        samplers[0].begin()
-        return [samplers[0].finish()]
-    finish = cache(Sampler.finish)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        begun = [pool.submit(sampler.begin) for sampler in samplers]
-        if early and len(slow := wait(begun, PATIENCE_SECONDS).not_done) not in (0, len(sources)):
-            each_source = zip(logs, samplers, begun, strict=True)
-            early([_awaited(log) if page in slow else finish(sampler) for log, sampler, page in each_source])
-        for page in begun:
-            page.result()
-        left = limits.requests - sum(sampler.budget.spent for sampler in samplers)
-        busy = [sampler.budget for sampler in samplers if sampler.wants_more]
-        for budget in busy:
-            budget.requests = max(limits.fewest, budget.spent + left // len(busy))
-        return list(pool.map(finish, samplers))
 
 
 def _awaited(log: QueriedLog) -> LogSample:

@@ -44,7 +44,7 @@ class Environment(Section):
         default=2,
         ge=0,
         le=3600,
-        description="Seconds after which a slow command says that it is working. 0: never.",
+        description="Seconds before a slow command says so, or posts without a slow source. 0: never.",
     )
     gemma_sre_pseudonym_key: SecretStr | None = Field(
         None, min_length=32, description="Your own key for pseudonyms, of 32 characters or more."

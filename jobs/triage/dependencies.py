@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from agents.correlation import correlate
 from agents.ranking.engine import ServiceAnalysis
-from agents.sampling.collect import read_service, read_services
+from agents.sampling.collect import Meanwhile, read_service, read_services
 from infra.core.errors import GemmaError
 from infra.core.evidence import Dependency, Evidence
 from infra.core.redaction import redact
@@ -53,7 +53,7 @@ def read_alerted(
     window: Window | None,
     alert: str = "",
     grep: str = "",
-    meanwhile: Callable[[Evidence], None] | None = None,
+    meanwhile: Meanwhile | None = None,
 ) -> SystemReading:
     if subject.is_guess:
         return _read_all(subject, window, alert, grep)
@@ -73,11 +73,11 @@ def other_services(settings: Settings, reading: SystemReading) -> list[str]:
     return [name for name in (subject.name, *subject.others) if name != alerted]
 
 
-def follow(ctx: Context, reading: SystemReading) -> Evidence:
+def follow(ctx: Context, reading: SystemReading, meanwhile: Meanwhile | None = None) -> Evidence:
     """Reads the rest, and gives the evidence across all of them."""
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         if sources := _open_unread(ctx, reading):
-            read = read_services(sources, window=reading.window, grep=reading.grep)
+            read = read_services(sources, window=reading.window, grep=reading.grep, meanwhile=meanwhile)
             reading.others += read
             for service in read if rounds_left else ():
                 _note_named(ctx.settings, reading, service)

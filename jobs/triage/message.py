@@ -17,8 +17,8 @@ def show_triage(ctx: Context, triage_id: str) -> Place | None:
     def render() -> tuple[Card, Place] | None:
         if (triage := ctx.ui.store.get(Triage, triage_id)) is None:
             return None
-        if triage.following and not triage.place.can_edit:  # the answer may yet be another service
-            return None
+        if triage.following and not (triage.place.can_edit or triage.awaits_logs):
+            return None  # the answer may soon be another service
         is_retriage = triage.earlier_cause is not None
         incident = ctx.ui.store.get(Incident, (is_retriage and triage.incident_id) or triage_id)
         return triage_card(triage, incident) if ctx.ui.buttons else shell_card(triage), triage.place

@@ -34,7 +34,7 @@ STAGES = (
 
 def triage(ctx: Context, run: TriageRun) -> Result:
     stored = ctx.ui.store.get(Triage, run.triage.id)
-    if stored and (stored.has_lines or not run.subject):  # this job ran before, and died
+    if stored and (stored.needs_no_reading or not run.subject):  # this job ran before, and died
         run = replace(run, triage=stored.model_copy(), saved=stored)
     with suppress(AlreadyTriaged):
         _run_stages(ctx, run, "triage")
@@ -54,6 +54,7 @@ def abandon_diagnosis(cause: str, ctx: Context, args: IdArgs) -> Result:
     ctx.store.clear_timer(Timer(stages.DIAGNOSIS_OVERDUE, args.id))  # if Slack fails, the job is retried
     if stored := ctx.store.get(Triage, args.id):
         run = TriageRun.resume(stored)
+        run.triage.awaits_logs = False
         if stored.following:
             stages.stop_following(run.triage, "No worker finished reading its logs.")
         if stored.awaits_metrics:

@@ -81,6 +81,7 @@ class Triage(Record):
         None  # set if it replaces its incident's earlier triage, which may have had none
     )
 
+    awaits_logs: bool = False  # a source is slow, so what was read so far is shown
     following: list[str] = []  # the services that are still to be read, after the alerted one
     only_dependencies: bool = False  # had lines; the alerted service's own logs gave none
     awaits_metrics: bool = False
@@ -115,7 +116,7 @@ class Triage(Record):
 
     @property
     def is_reading(self) -> bool:
-        return bool(self.following) or self.awaits_metrics
+        return bool(self.following) or self.awaits_logs or self.awaits_metrics
 
     @property
     def has_lines(self) -> bool:
@@ -123,6 +124,11 @@ class Triage(Record):
         if not self.evidence.coverage.sources and self.evidence.leading_metric:  # it has no logs
             return True
         return self.evidence.coverage.lines > 0 and not self.only_dependencies
+
+    @property
+    def needs_no_reading(self) -> bool:
+        """So a job that runs again goes on from here."""
+        return self.has_lines and not self.awaits_logs
 
     @property
     def suspect(self) -> str | None:

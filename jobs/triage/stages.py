@@ -2,14 +2,17 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 from agents.known_failures.matching import recognise, recognise_id, recognise_text
 from agents.llm import diagnosis
+from agents.ranking.engine import ServiceAnalysis
+from agents.sampling.collect import Meanwhile
 from infra.core.errors import ModelError, ModelSlow
-from infra.core.evidence import Dependency, Evidence
+from infra.core.evidence import Dependency
 from infra.core.records import MINUTE
 from infra.core.request import Place
 from infra.core.times import format_duration
@@ -61,20 +64,26 @@ def read_logs(ctx: Context, run: TriageRun) -> None:
         return
     triage = run.triage
     if run.subject:
-        meanwhile = partial(_post_early, ctx, run)
+        meanwhile = _posting_early(ctx, run)
         run.reading = read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep, meanwhile)
         triage.evidence, triage.at = run.reading.alerted.evidence, time.time()
-        triage.following = other_services(ctx.settings, run.reading)
+        triage.awaits_logs, triage.following = False, other_services(ctx.settings, run.reading)
         triage.awaits_metrics = has_metrics(ctx, triage, triage.following)
         triage.subject = run.subject.title or run.reading.alerted.name
     _interpret(ctx, run)
 
 
-def _post_early(ctx: Context, run: TriageRun, evidence: Evidence) -> None:
+def _posting_early(ctx: Context, run: TriageRun) -> Meanwhile | None:
     """While a slow source is awaited. Only trouble is shown, since any other verdict needs them all."""
-    if evidence.state == "failing" and run.triage.place.can_edit:
-        run.triage.evidence = evidence
-        post(ctx, run)
+
+    def show(so_far: Callable[[], list[ServiceAnalysis]]) -> None:
+        evidence = run.triage.evidence if run.reading else so_far()[0].evidence
+        if evidence.state == "failing":
+            run.triage.evidence, run.triage.awaits_logs = evidence, True
+            post(ctx, run)
+
+    after = ctx.settings.env.gemma_sre_progress_after
+    return Meanwhile(after, show) if after else None
 
 
 def read_dependencies(ctx: Context, run: TriageRun) -> None:
@@ -85,13 +94,15 @@ def read_dependencies(ctx: Context, run: TriageRun) -> None:
     try:
         reading = run.reading or read_alerted(ctx, run.subject, triage.window, triage.alert, run.grep)
         run.reading = reading
-        triage.evidence, triage.following = follow(ctx, reading), []
+        meanwhile = None if triage.place.can_edit else _posting_early(ctx, run)  # a terminal has none yet
+        triage.evidence, triage.following = follow(ctx, reading, meanwhile), []
         triage.awaits_metrics = has_metrics(ctx, triage, other_services(ctx.settings, reading))
         triage.only_dependencies = not reading.alerted.evidence.coverage.lines
         triage.suggestion, triage.notes = reading.suggestion, [*triage.notes, *reading.notes]
     except Exception:
         log.exception("reading dependencies crashed; reference %s", triage.id)
         stop_following(triage, f"I hit a bug; my log has it under {triage.id}.")
+    triage.awaits_logs = False
     _name_owner(ctx, triage)
     _interpret(ctx, run)
 
@@ -151,7 +162,7 @@ def post(ctx: Context, run: TriageRun) -> None:
 
     def save(transaction: Transaction) -> None:
         stored = transaction.get(Triage, run.triage.id)
-        if stored and stored.has_lines and not run.saved:
+        if stored and stored.needs_no_reading and not run.saved:
             raise AlreadyTriaged
         stored = (stored or run.triage).model_copy(update=changed)
         transaction.put(stored, retention(ctx))

@@ -102,7 +102,7 @@ def _explanation(triage: Triage) -> list[Portion]:
         Portion([] if _model_failed(triage) else blocks.model_note(triage), 60, 110, 260),
         Portion([Paragraph(blocks.explanation(known))] if known else [], 0, 160, 320),
         Portion(services.chain_blocks(evidence.chain), 60, 110, 170),
-        Portion(services.dependency_summary(evidence), 145, 145, 145),
+        Portion(services.dependency_summary(triage), 145, 145, 145),
         Portion([] if triage.operation_id else _next_finding(evidence), 0, 0, 240),
     ]
 
@@ -172,7 +172,7 @@ def _small_print(triage: Triage) -> list[Portion]:
         no_diagnosis,
         Portion(extent(evidence, named=False), 30, 50, 110),
         Portion(shortfall_blocks(evidence), 0, 120, 240 if evidence.coverage.lines else MAX_CHARS),
-        Portion(services.dependency_notes(evidence)[:1], 0, 0, 160),
+        Portion(services.dependency_notes(triage)[:1], 0, 0, 160),
         Portion(metrics.metric_notes(triage), 0, 160, 400),
         Portion([Note(line) for line in triage.notes], 0, 120, 300),
         Portion([Note(line) for line in triage.changes_missed], 0, 100, 200),

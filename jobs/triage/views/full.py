@@ -71,7 +71,7 @@ def _conclusions(triage: Triage) -> list[Block]:
     shown: list[Block] = [Paragraph(lead)] if lead else []
     shown += [
         *services.chain_blocks(evidence.chain, whole=True),
-        *services.dependency_blocks(evidence),
+        *services.dependency_blocks(triage),
         *metrics.leading_metric_blocks(triage),
         *blocks.known_failure_blocks(triage.recognised),
     ]

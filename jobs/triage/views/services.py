@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from infra.core.card import Bold, Code, Note, Paragraph, Span, Time
-from infra.core.evidence import ChainLink, Evidence
+from infra.core.evidence import ChainLink, Dependency
 from jobs.runtime.views.fitting import Fittable, shortened
 from jobs.triage.record import Triage
 from jobs.triage.views.blocks import NAME_CHARS
@@ -46,29 +46,36 @@ def chain_blocks(chain: Sequence[ChainLink], *, whole: bool = False) -> list[Fit
     return [Paragraph(row)]
 
 
-def dependency_summary(evidence: Evidence) -> list[Fittable]:
+def dependency_summary(triage: Triage) -> list[Fittable]:
     """Short however many there are, so that those that were not read are never cut off."""
-    groups = _by_state(evidence)
+    groups = _by_state(triage)
     room = 72 // max(len(groups), 1)
     parts = [f"{label}: {_some(names, room)}." for label, names in groups.items()]
     return [Note(" ".join(parts))] if parts else []
 
 
-def dependency_blocks(evidence: Evidence) -> list[Fittable]:
-    groups = [Note(f"{label}: {', '.join(names)}.") for label, names in _by_state(evidence).items()]
-    return [*groups, *dependency_notes(evidence)]
+def dependency_blocks(triage: Triage) -> list[Fittable]:
+    groups = [Note(f"{label}: {', '.join(names)}.") for label, names in _by_state(triage).items()]
+    return [*groups, *dependency_notes(triage)]
 
 
-def dependency_notes(evidence: Evidence) -> list[Fittable]:
-    said = {"", *(source.note for source in evidence.coverage.sources)}  # with what was read
-    noted = (each for each in evidence.dependencies if each.note not in said)
+def dependency_notes(triage: Triage) -> list[Fittable]:
+    said = {"", *(source.note for source in triage.evidence.coverage.sources)}  # with what was read
+    noted = (each for each in _judged(triage) if each.note not in said)
     return [
         Note(f"{each.service}: {each.note}")
         for each in sorted(noted, key=lambda each: each.state != "unreadable")
     ]
 
 
-def _by_state(evidence: Evidence) -> dict[str, list[str]]:
+def _judged(triage: Triage) -> list[Dependency]:
+    """One whose logs show nothing may yet be failing by its metrics."""
+    pending = ("normal", "unknown") if triage.awaits_metrics else ()
+    return [each for each in triage.evidence.dependencies if each.state not in pending]
+
+
+def _by_state(triage: Triage) -> dict[str, list[str]]:
+    evidence = triage.evidence
     labels = {
         "normal": "Looked normal",
         "unreadable": "Could not be read",
@@ -79,7 +86,7 @@ def _by_state(evidence: Evidence) -> dict[str, list[str]]:
     groups = {
         label: [
             each.service
-            for each in evidence.dependencies
+            for each in _judged(triage)
             if each.state == state and (state == "unreadable" or each.service not in shown)
         ]
         for state, label in labels.items()

@@ -9,12 +9,11 @@ import boto3
 import pytest
 from PIL import Image
 
-from agents.sampling import collect
 from bot.doctor.probes import run_all
 from bot.doctor.sources import source_probes
 from handlers.alerts.events import read_channel_message
 from jobs.runtime.dispatch import handle_request
-from jobs.triage import metrics, stages
+from jobs.triage import metrics
 from jobs.triage.incident import Incident
 from tests.infra.conftest import moto, moto_url  # noqa: F401 - fixtures
 from tests.standins.slack_api import ALERTS, Message
@@ -281,27 +280,15 @@ def test_a_server_that_hangs_costs_one_line_and_the_logs_are_posted_first(runner
     assert (card.count("Metric"), "Metric db_cpu and 1 more: " in card) == (1, True)
 
 
-def test_a_log_source_that_hangs_does_not_hold_back_the_others(runner, services, own_home, monkeypatch):
-    sources = f"logs = ['file:{own_home}/api.log', 'loki:{{app=\"api\"}}']"
-    services(f"[services.api]\n{sources}", "ERROR order {n} was not saved")
-    shown, post = [], stages.post
+def test_a_dependency_is_not_judged_before_its_metrics_are_read(runner, services):
+    config = f'[services.api]\nLOGS\ndepends_on = ["db"]\n[services.db]\n{cpu_of("db")}'
+    services(config, "ERROR order {n} was not saved")
 
-    def post_and_release(*arguments):
-        post(*arguments)
-        shown.extend(each.visible for each in runner.slack.replies())
-        hanging.release.set()
+    message = fire(runner, firing("api"))
 
-    monkeypatch.setattr(stages, "post", post_and_release)
-    monkeypatch.setattr(collect, "PATIENCE_SECONDS", 0)
-    with Unwell() as hanging:
-        monkeypatch.setenv("LOKI_ADDR", hanging.url)
-        card = fire(runner, firing("api")).visible
-
-    assert ("api: failing" in shown[0], "was not saved" in shown[0], "not answered yet" in shown[0]) == (
-        True,
-    ) * 3
-    assert ("was not saved" in card, "not answered yet" in card) == (True, False)
-    assert (card.count("does not answer as Loki does"), len(runner.slack.replies())) == (1, 1)
+    assert [each for each in message.earlier if "Reading the metrics" in each]
+    assert [each for each in message.earlier if "tell: db" in each or "too little" in each] == []
+    assert "Could not be read: db" in message.visible
 
 
 @pytest.mark.parametrize(
