@@ -9,6 +9,7 @@ from agents.correlation.requests import Requests
 from agents.correlation.skipped import skipped_steps
 from agents.correlation.trouble import Trouble, trouble_in
 from agents.correlation.unseen import unseen_trouble
+from agents.parsing.severity import Severity
 from agents.ranking.alert import AlertText
 from agents.ranking.engine import ServiceAnalysis, coverage_of, findings_of, moment
 from agents.ranking.weights import Threshold
@@ -32,12 +33,12 @@ def correlate(
         return {each.name: trouble_in(each, episode, skipped) for each in everyone}
 
     end = _end(everyone)
-    state, steps, episode = (
-        own.state,
-        [],
-        Window(end - Threshold.NEW_ERROR_SECONDS + Threshold.ONE_EPISODE, end),
-    )
-    if state != "failing":
+    state = own.state
+    steps: list[Step] = []
+    # A single failure can take long to be noticed, as when a job times out.
+    reach = Threshold.LONGEST_PAUSE if _is_about_one_failure(AlertText(alert)) else Threshold.NEW_ERROR_SECONDS
+    episode = Window(end - reach + Threshold.ONE_EPISODE, end)
+    if state != "failing" or _only_warns(alerted):
         troubles = troubles_in(episode)
         if steps := unseen_trouble(alerted.name, troubles, graph, requests, AlertText(alert)):
             state = "failing"
@@ -70,6 +71,20 @@ def correlate(
     if state != own.state:
         evidence.onset = chain[0].at
     return evidence
+
+
+def _is_about_one_failure(alert: AlertText) -> bool:
+    return alert.about_errors and not alert.about_a_rate
+
+
+def _only_warns(service: ServiceAnalysis) -> bool:
+    """It is called failing only because an alert came while a warning was frequent."""
+    return all(
+        signal.kind == "errors"
+        and not signal.conclusive
+        and all(each.severity < Severity.ERROR for each in signal.patterns)
+        for signal in service.assessment.episode
+    ) and bool(service.assessment.episode)
 
 
 def _end(services: Sequence[ServiceAnalysis]) -> float:

@@ -9,12 +9,11 @@ from agents.correlation.requests import Requests
 from agents.correlation.ties import echo, names, shared_request
 from agents.correlation.trouble import Sign, Trouble, is_passed_on
 from agents.parsing.tracebacks import Part
-from agents.parsing.words import word_set
+from agents.parsing.words import word_set, words_of
 from agents.ranking.weights import Blame, Threshold
 
 _REJECTION_WORDS = word_set("invalid malformed syntax duplicate violates validation")
-_CLIENT_WORDS = word_set("client peer")
-_LEFT_WORDS = word_set("closed reset eof aborted disconnected gone canceled cancelled broken")
+_CRASH_WORDS = word_set("uncaught unhandled fatal panic 500")
 
 
 @dataclass(frozen=True)
@@ -124,6 +123,7 @@ class Walker:
             points += Blame.CHANGED * (sign.kind != "change" and _changed_before(callee, sign))
             if not tied:
                 points -= Blame.NAMES_ANOTHER * elsewhere + Blame.CALLER_DIED * bool(above.of("down"))
+                points -= Blame.OWN_BUG * above.has_a_bug
                 points -= Blame.OWN_CHANGE * (sign.kind == "silent" and _just_changed(caller))
             if not self._graph.known:
                 points -= Blame.PASSES_ON * (sign.kind == "errors" and _only_passes_on(callee))
@@ -179,11 +179,10 @@ def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
     above = caller.trouble
     match sign.kind:
         case "errors":
-            if _client_left(sign) or (sign.status and sign.status < 500 and not tied):
+            if sign.is_client_leaving or (sign.status and sign.status < 500 and not tied):
                 return 0
-            needed = min(Threshold.FEWEST_STARTS, Threshold.MINOR_SHARE * above.failures or math.inf)
             if sign.is_error:
-                return Blame.TROUBLE if sign.count >= needed else Blame.HINT
+                return Blame.TROUBLE if _are_enough(caller, sign, tied) else Blame.HINT
             # Warnings explain only a flood; and lines that report no trouble, as about a lock, only a wait.
             flood = above.failures >= Threshold.FEWEST_ERRORS or above.of("silent")
             fits = flood and (sign.pattern.severity or above.waits)
@@ -205,6 +204,17 @@ def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
             return Blame.HINT * (tied and not above.is_refused)
 
 
+def _are_enough(caller: Step, sign: Sign, tied: bool) -> bool:
+    """A few errors explain many failures only if they go on beside them. With no tie, errors explain no slowness."""
+    above = caller.trouble
+    if above.of("slow") and not (above.errors or tied or sign.is_flood):
+        return False
+    if above.failures and sign.count >= Threshold.MINOR_SHARE * above.failures:
+        return True
+    goes_on = sign.pattern.last > (caller.start or -math.inf)
+    return sign.count >= Threshold.FEWEST_STARTS and (tied or goes_on or not above.failures)
+
+
 def _timing(caller: Step, sign: Sign, tied: bool) -> float:
     """A cause comes first, but trouble that was harmless for long is no cause."""
     if sign.start is None or caller.start is None:
@@ -220,7 +230,7 @@ def _timing(caller: Step, sign: Sign, tied: bool) -> float:
     lead = Threshold.ONE_EPISODE if sparse else Threshold.TIMEOUT if above.waits else Threshold.SPREAD
     if sign.start >= earliest - lead:
         return Blame.CAME_FIRST
-    return 0 if tied else -Blame.CAME_LATER
+    return 0 if tied and sign.start >= earliest - Threshold.ONE_EPISODE else -Blame.CAME_LATER
 
 
 def _explains_the_wait(caller: Trouble, sign: Sign) -> bool:
@@ -274,23 +284,15 @@ def _rejects(callee: Trouble) -> bool:
     return (
         bool(errors)
         and all(sign.words & _REJECTION_WORDS or sign.status in (400, 422) for sign in errors)
-        and not any(
-            sign.status >= 500 or (sign.line and sign.line.pattern.part is Part.RAISED) for sign in errors
-        )
+        and not any(map(_crashed, errors))
         and not callee.of("down", "slow", "silent", "metric")
         and not any(_changed_before(callee, sign) for sign in errors)
     )
 
 
-def _client_left(sign: Sign) -> bool:
-    """What a server logs when its caller dies or gives up."""
-    left = sign.words & _CLIENT_WORDS and sign.words & _LEFT_WORDS and "upstream" not in sign.words
-    return (
-        bool(left)
-        or sign.status == 499
-        or {"aborted", "connection"} <= sign.words
-        or {"broken", "pipe"} <= sign.words
-    )
+def _crashed(sign: Sign) -> bool:
+    assert sign.line
+    return sign.status >= 500 or sign.pattern.part is Part.RAISED or bool(words_of(sign.line.head) & _CRASH_WORDS)
 
 
 def _only_passes_on(trouble: Trouble) -> bool:

@@ -9,7 +9,7 @@ from agents.correlation.requests import Requests
 from agents.correlation.ties import COMMON_WORDS
 from agents.correlation.trouble import ADVICE_WORDS, Sign, said
 from agents.parsing.tracebacks import Part
-from agents.parsing.words import CHANGE_WORDS, LIMIT_WORDS, RELOAD_WORDS, STOP_WORDS, stems
+from agents.parsing.words import CHANGE_WORDS, LIMIT_WORDS, RELOAD_WORDS, STOP_WORDS, SUCCESS_WORDS, stems
 from agents.ranking.alert import AlertText
 from agents.ranking.detect.signal import Signal
 from agents.ranking.engine import distinct
@@ -66,9 +66,10 @@ def _at_fault(step: Step, callers: list[Step]) -> list[Candidate]:
             if sign.count >= Threshold.MINOR_SHARE * each.trouble.failures
         )
     )
-    as_root = partial(_as_root, step.start, words - step.trouble.usual_words)
     rare = [each for each in found if _is_rare(each)]
     rest = [each for each in found if each not in rare]
+    explained = sign.kind == "errors" and any(map(explains_itself, rest[:1]))
+    as_root = partial(_as_root, step.start, words - step.trouble.usual_words - COMMON_WORDS, explained)
     leads = [*(each for each in rare if each.role == "cause"), *_suspects(step, callers, rest)]
     if root := next(filter(None, map(as_root, leads)), None):
         rest = [each for each in rest if each.key not in root.lines]
@@ -83,13 +84,17 @@ def _is_rare(candidate: Candidate) -> bool:
     return candidate.why.startswith(("new, ", "rare, ")) and not candidate.count
 
 
-def _as_root(start: float, words: frozenset[str], candidate: Candidate) -> Candidate | None:
+def _as_root(start: float, words: frozenset[str], explained: bool, candidate: Candidate) -> Candidate | None:
     """Headed by its first line that reports a change, a stop or a limit, or that the errors repeat."""
 
     def starts_it(line: LogLine) -> bool:
         own, lead = said(line.pattern), start - line.at
         if line.pattern.count > Threshold.RARE_MOST or line.pattern.status or own & ADVICE_WORDS:
             return False
+        if not line.pattern.severity and own & SUCCESS_WORDS and not own & CHANGE_WORDS:
+            return False
+        if explained and not line.pattern.severity:  # errors that say what is wrong are hard to better
+            return bool(own & (CHANGE_WORDS | STOP_WORDS | LIMIT_WORDS) and (own & words or lead <= Threshold.SKEW))
         return bool(
             (own & CHANGE_WORDS and lead <= Threshold.ONE_EPISODE)
             or (
@@ -97,7 +102,7 @@ def _as_root(start: float, words: frozenset[str], candidate: Candidate) -> Candi
                 and lead <= (Threshold.ONE_EPISODE if line.pattern.severity else Threshold.SPREAD)
             )
             or (own & RELOAD_WORDS and lead <= Threshold.SKEW)
-            or len(own & words - COMMON_WORDS) >= Threshold.ECHO_WORDS
+            or len(own & words) >= Threshold.ECHO_WORDS
         )
 
     key = candidate.key

@@ -1,5 +1,6 @@
 """What ties a caller's errors to one callee: its name or address, its own words, or a request's id."""
 
+import math
 import re
 from functools import lru_cache
 
@@ -14,6 +15,17 @@ from agents.ranking.weights import Threshold
 _LISTENS = re.compile(
     r"(?i)\b(?:listen\w*|serving|running|started|bound|ready)\b.{0,80}?(?:\bport\W{1,3}|[\w\]]?:)(\d{4,5})\b(?![:.]\d)"
 )
+# Servers that say little, with their usual port and what their clients call them.
+_SERVERS = {
+    "postgres|^pg$": r":5432\b|postgres|psycopg|asyncpg|npgsql|\bpg::|\bpq:",
+    "mysql|mariadb": r":3306\b|mysql|mariadb",
+    "redis|valkey": r":6379\b|redis|jedis|lettuce",
+    "mongo": r":27017\b|mongo",
+    "rabbit": r":5672\b|amqp|rabbit|\bpika\b",
+    "kafka": r":9092\b|kafka",
+    "memcache": r":11211\b|memcache",
+    "elasticsearch|opensearch": r":9200\b|elasticsearch|opensearch",
+}
 _SEARCHED_CHARS = 1000
 _EXAMPLES = 12  # of each error, the latest, whose requests are followed
 # Any two services' errors may share these.
@@ -29,15 +41,20 @@ def names(caller: Trouble, callee: Trouble, others: list[str]) -> tuple[bool, bo
     """Whether the caller's errors give the callee as an address or a client library, and in any way."""
     longer = [each for each in (*others, caller.name) if each != callee.name and callee.name in each]
     word, address = _name_forms(callee.name)
-    ports = _ports(callee) - _ports(caller)
+    aliases = [rf"(?::|port\W{{1,3}}){port}\b" for port in _ports(callee) - _ports(caller)]
+    aliases += [
+        clients
+        for server, clients in _SERVERS.items()
+        if [each for each in others if re.search(server, each, re.IGNORECASE)] == [callee.name]
+    ]
     mentioned = False
     for sign in caller.errors:
         assert sign.line
         text = headline_of(sign.line.text)[:_SEARCHED_CHARS]
         for name in longer:  # so that orders-db is not taken for orders
             text = _name_forms(name)[0].sub(" ", text)
-        if address.search(text) or any(
-            re.search(rf"(?::|port\W{{1,3}}){port}\b", text) for port in ports if is_passed_on(sign)
+        if address.search(text) or (
+            is_passed_on(sign) and any(re.search(alias, text, re.IGNORECASE) for alias in aliases)
         ):
             return True, True
         if word.search(text):
@@ -72,7 +89,9 @@ def echo(caller: Trouble, callee: Trouble, sign: Sign) -> float:
     own = sign.words - callee.usual_words - COMMON_WORDS
     if sign.kind == "change" and sign.start:
         own -= callee.words_before(sign.start - Threshold.SKEW)
-    shared = max((len(own & each.words) for each in caller.errors), default=0)
+    since = (sign.start or -math.inf) - Threshold.SKEW  # what the caller said first is no echo
+    later = (each for each in caller.errors if (each.start or math.inf) >= since and not each.status)
+    shared = max((len(own & each.words) for each in later), default=0)
     share = shared / len(own) if shared >= Threshold.ECHO_WORDS else 0
     return share if share >= Threshold.ECHO_SHARE or shared >= 2 * Threshold.ECHO_WORDS else 0
 

@@ -4,6 +4,7 @@ Knowing when to look makes weaker signs count than a service's own verdict can u
 """
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,12 @@ _UNREACHED_WORDS = (
     | word_set("connect connecting connection econnreset eof hang responders gateway")
 )
 ADVICE_WORDS = word_set("deprecated deprecation recommended")
+_CLIENT_WORDS = word_set("client peer")
+_LEFT_WORDS = word_set("closed reset eof aborted disconnected gone canceled cancelled broken")
+_BUG = re.compile(
+    r"\b(?:Attribute|Type|Key|Index|Name|UnboundLocal|NoMethod|Reference|ZeroDivision|Import|ModuleNotFound)Error"
+    r"|(?:NullPointer|NullReference|OutOfBounds|OutOfRange|ClassCast|KeyNotFound)Exception|runtime error:"
+)
 _CHANGING = CHANGE_WORDS | RELOAD_WORDS | STOP_WORDS
 
 
@@ -80,8 +87,20 @@ class Sign:
         )
 
     @property
+    def is_client_leaving(self) -> bool:
+        """What a server logs when its caller dies or gives up."""
+        words = self.words
+        left = words & _CLIENT_WORDS and words & _LEFT_WORDS and "upstream" not in words
+        pairs = ({"aborted", "connection"}, {"broken", "pipe"})
+        return bool(left) or self.status == 499 or any(pair <= words for pair in pairs)
+
+    @property
     def status(self) -> int:
         return self.line.pattern.status if self.line else 0
+
+    @property
+    def is_flood(self) -> bool:
+        return bool(self.signal and self.signal.kind == "errors")
 
     @property
     def is_error(self) -> bool:
@@ -109,15 +128,32 @@ class Trouble:
     def errors(self) -> list[Sign]:
         """Those that speak for it: not the strays among a flood, nor a passing warning among errors."""
         found = [sign for sign in self.of("errors") if _is_trouble(sign.pattern)]
-        most = max((sign.count for sign in found), default=0)
+        found = [sign for sign in found if sign.is_error or sign.is_lasting]
+        gravest = [sign for sign in found if sign.is_error] or found
+        most = max((sign.count for sign in gravest), default=0)
         least = min(Threshold.MINOR_SHARE * most, Threshold.FEWEST_ERRORS)
-        found = [sign for sign in found if sign.count >= least and (sign.is_error or sign.is_lasting)]
+        # What trickled in well before a flood is the service's usual noise.
+        flood = (sign.start for sign in gravest if sign.start and sign.is_flood and sign.count == most)
+        since = min(flood, default=-math.inf) - Threshold.SPREAD
+        found = [
+            sign
+            for sign in found
+            if sign.count >= least
+            and ((sign.start or since) >= since or sign.count >= Threshold.MINOR_SHARE * most and sign.is_flood)
+        ]
         return found + [sign for sign in self.of("down") if sign.is_error]
 
     @cached_property
     def failures(self) -> int:
         """How many requests or tasks it failed, or was slow over."""
-        return max((sign.count for sign in self.of("errors", "slow", "skipped")), default=0)
+        errors = [sign for sign in self.errors if sign.is_error] or self.of("errors")
+        return max((sign.count for sign in (*errors, *self.of("slow", "skipped"))), default=0)
+
+    @property
+    def has_a_bug(self) -> bool:
+        """Its main error is one that only its own code can raise."""
+        main = (sign.line for sign in self.errors if sign.count >= Threshold.MINOR_SHARE * self.failures)
+        return any(line and _BUG.search(line.head) for line in main) and not self.cannot_reach
 
     @property
     def times_out(self) -> bool:
@@ -185,7 +221,7 @@ def _overlaps(service: ServiceAnalysis, signal: Signal, span: Window) -> bool:
 def _of_signal(signal: Signal) -> Iterator[Sign]:
     log = signal.log
     start = signal.start if log.timed and not signal.kind.startswith("steady") else None
-    if signal.kind == "crash_loop" or (signal.kind == "exit" and _is_final(signal)):
+    if (signal.kind == "crash_loop" and signal.conclusive) or (signal.kind == "exit" and _is_final(signal)):
         yield Sign("down", start, log=log, line=signal.line, signal=signal)
     elif signal.kind == "slowness" and signal.end - signal.start >= Threshold.SKEW:
         yield Sign("slow", start, signal.count, log, signal.line, signal)
@@ -197,7 +233,9 @@ def _is_final(signal: Signal) -> bool:
     """A log that ends on an error may only have had nothing to say since."""
     line = signal.line
     assert line
-    return signal.ongoing and (gave_up(line) or Severity.FATAL is line.pattern.severity)
+    # Some programs log each failed request or login as fatal.
+    fatal = Severity.FATAL is line.pattern.severity and line.pattern.count < Threshold.FEWEST_ERRORS
+    return signal.ongoing and (gave_up(line) or fatal)
 
 
 def _errors(log: LogSummary, signals: list[Signal], span: Window) -> list[Sign]:
@@ -254,7 +292,9 @@ def _changes(log: LogSummary, span: Window) -> Iterator[Sign]:
         if words & _CHANGING and pattern.count <= Threshold.RARE_MOST and _follows_calm(log, pattern):
             last = lines[-1]
             stopped = words & STOP_WORDS and _is_last_word(log, last, span)
-            yield Sign("down" if stopped else "change", (last if stopped else line).at, log=log, line=line)
+            sign = Sign("down" if stopped else "change", (last if stopped else line).at, log=log, line=line)
+            if not sign.is_client_leaving and words.isdisjoint(ADVICE_WORDS):
+                yield sign
 
 
 def _is_last_word(log: LogSummary, line: LogLine, span: Window) -> bool:

@@ -60,6 +60,7 @@ class Blame:
     NAMES_ANOTHER = 2.0  # the caller's errors give another service's address
     CALLER_DIED = 2.0  # a crash upsets the services below it too
     OWN_CHANGE = 1.0  # the caller was reloaded at that very moment, so it may now call the wrong place
+    OWN_BUG = 1.0  # the caller raises an error of programming, such as a null pointer
     STILL_SERVING = 1.0  # it refuses the caller, yet goes on working, so the address may be wrong
     PASSES_ON = 1.0  # where the links are not known: it only reports others' failures, as a caller does
 
