@@ -36,7 +36,9 @@ def correlate(
     state = own.state
     steps: list[Step] = []
     # A single failure can take long to be noticed, as when a job times out.
-    reach = Threshold.LONGEST_PAUSE if _is_about_one_failure(AlertText(alert)) else Threshold.NEW_ERROR_SECONDS
+    reach = (
+        Threshold.LONGEST_PAUSE if _is_about_one_failure(AlertText(alert)) else Threshold.NEW_ERROR_SECONDS
+    )
     episode = Window(end - reach + Threshold.ONE_EPISODE, end)
     if state != "failing" or _only_warns(alerted):
         troubles = troubles_in(episode)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from agents.correlation.graph import Graph
 from agents.correlation.requests import Requests
 from agents.correlation.ties import echo, names, shared_request
-from agents.correlation.trouble import Sign, Trouble, is_passed_on
+from agents.correlation.trouble import Sign, Trouble, is_client_leaving, is_passed_on
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import word_set, words_of
 from agents.ranking.weights import Blame, Threshold
@@ -69,7 +69,17 @@ class Walker:
             for name in dict.fromkeys(close)
             if name not in on_the_way and not self._is_explained(name, culprit, steps[-1])
         ]
-        return Walk(steps, rivals)
+        return Walk(steps, rivals or self._not_ruled_out(steps[-1]))
+
+    def _not_ruled_out(self, last: Step) -> list[str]:
+        """If the last service only says that something did not answer, its callees that fell quiet."""
+        trouble = last.trouble
+        if not (self._graph.known and trouble.errors and _only_passes_on(trouble) and trouble.cannot_reach):
+            return []
+        callees = (
+            self._troubles[name] for name in self._graph.callees(trouble.name) if name in self._troubles
+        )
+        return [each.name for each in callees if not (_is_working(each, last.start) or _just_changed(last))]
 
     def _is_explained(self, name: str, culprit: str, last: Step) -> bool:
         trouble = self._troubles[name]
@@ -123,7 +133,7 @@ class Walker:
             points += Blame.CHANGED * (sign.kind != "change" and _changed_before(callee, sign))
             if not tied:
                 points -= Blame.NAMES_ANOTHER * elsewhere + Blame.CALLER_DIED * bool(above.of("down"))
-                points -= Blame.OWN_BUG * above.has_a_bug
+                points -= Blame.OWN_BUG * (above.has_a_bug and not sign.step)
                 points -= Blame.OWN_CHANGE * (sign.kind == "silent" and _just_changed(caller))
             if not self._graph.known:
                 points -= Blame.PASSES_ON * (sign.kind == "errors" and _only_passes_on(callee))
@@ -179,7 +189,7 @@ def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
     above = caller.trouble
     match sign.kind:
         case "errors":
-            if sign.is_client_leaving or (sign.status and sign.status < 500 and not tied):
+            if is_client_leaving(sign.pattern) or (sign.status and sign.status < 500 and not tied):
                 return 0
             if sign.is_error:
                 return Blame.TROUBLE if _are_enough(caller, sign, tied) else Blame.HINT
@@ -198,16 +208,19 @@ def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
             return Blame.TROUBLE if called else Blame.HINT * tied
         case "idle":
             return Blame.HINT * above.times_out
-        case "skipped" | "metric":
+        case "skipped":
+            assert sign.step
+            return Blame.TROUBLE * (sign.step.reached or not above.has_a_bug)
+        case "metric":
             return Blame.TROUBLE
         case "change":
             return Blame.HINT * (tied and not above.is_refused)
 
 
 def _are_enough(caller: Step, sign: Sign, tied: bool) -> bool:
-    """A few errors explain many failures only if they go on beside them. With no tie, errors explain no slowness."""
+    """A few errors explain many failures only if they go on too, and slowness only if they are tied."""
     above = caller.trouble
-    if above.of("slow") and not (above.errors or tied or sign.is_flood):
+    if not (tied or sign.is_flood) and (sign.is_chronic or (above.of("slow") and not above.errors)):
         return False
     if above.failures and sign.count >= Threshold.MINOR_SHARE * above.failures:
         return True
@@ -292,7 +305,11 @@ def _rejects(callee: Trouble) -> bool:
 
 def _crashed(sign: Sign) -> bool:
     assert sign.line
-    return sign.status >= 500 or sign.pattern.part is Part.RAISED or bool(words_of(sign.line.head) & _CRASH_WORDS)
+    return (
+        sign.status >= 500
+        or sign.pattern.part is Part.RAISED
+        or bool(words_of(sign.line.head) & _CRASH_WORDS)
+    )
 
 
 def _only_passes_on(trouble: Trouble) -> bool:

@@ -7,7 +7,8 @@ from functools import partial
 from agents.correlation.blame import Step
 from agents.correlation.requests import Requests
 from agents.correlation.ties import COMMON_WORDS
-from agents.correlation.trouble import ADVICE_WORDS, Sign, said
+from agents.correlation.trouble import ADVICE_WORDS, Sign, is_client_leaving, said
+from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import CHANGE_WORDS, LIMIT_WORDS, RELOAD_WORDS, STOP_WORDS, SUCCESS_WORDS, stems
 from agents.ranking.alert import AlertText
@@ -56,7 +57,7 @@ def _at_fault(step: Step, callers: list[Step]) -> list[Candidate]:
     if sign is None:
         return [] if callers else service.candidates
     found = _explained(step)
-    if step.start is None or sign.kind in ("skipped", "metric"):
+    if step.start is None or sign.kind in ("skipped", "metric") or sign.in_pods:
         return found
     words = frozenset().union(
         *(
@@ -91,10 +92,13 @@ def _as_root(start: float, words: frozenset[str], explained: bool, candidate: Ca
         own, lead = said(line.pattern), start - line.at
         if line.pattern.count > Threshold.RARE_MOST or line.pattern.status or own & ADVICE_WORDS:
             return False
-        if not line.pattern.severity and own & SUCCESS_WORDS and not own & CHANGE_WORDS:
+        if is_client_leaving(line.pattern):
             return False
-        if explained and not line.pattern.severity:  # errors that say what is wrong are hard to better
-            return bool(own & (CHANGE_WORDS | STOP_WORDS | LIMIT_WORDS) and (own & words or lead <= Threshold.SKEW))
+        if explained and not (line.pattern.severity >= Severity.ERROR and own & (STOP_WORDS | LIMIT_WORDS)):
+            # Errors that say what is wrong give way only to a change that is plainly theirs.
+            if own & CHANGE_WORDS:
+                return lead <= (Threshold.ONE_EPISODE if own & words else Threshold.SKEW)
+            return bool(own & (STOP_WORDS | LIMIT_WORDS) and own & words and not own & SUCCESS_WORDS)
         return bool(
             (own & CHANGE_WORDS and lead <= Threshold.ONE_EPISODE)
             or (
@@ -125,14 +129,24 @@ def _explained(step: Step) -> list[Candidate]:
     if sign.kind == "change" or (sign.kind == "down" and not sign.signal):
         assert sign.log
         assert sign.line
-        lines = sign.log.lines[-Threshold.LINES_TO_SURVIVE :] if sign.kind == "down" else [sign.line]
+        lines = [sign.line]
+        if sign.kind == "down":  # from the first line of the stop, which says who asked for it
+            stops = (each.line for each in trouble.of("down", "change") if each.line and each.log is sign.log)
+            recent = [line for line in stops if sign.log.end - line.at <= Threshold.SPREAD]
+            first = min(
+                [sign.line, *(line for line in recent if said(line.pattern) & STOP_WORDS)],
+                key=sign.log.index_of,
+            )
+            lines = sign.log.lines[sign.log.index_of(first) :][: Threshold.LAST_LINES]
         why = (
             "it stopped, and has not started again" if sign.kind == "down" else "new, just before the errors"
         )
         errors = _errors_of(step)
-        found = [Candidate(sign.log, lines, sign.line, why, "cause")]
+        found = [Candidate(sign.log, lines, lines[0], why, "cause")]
         return found + (floods(errors, AlertText(""))[:1] if errors else [])
-    if sign.kind not in ("errors", "slow") and sign.signal in trouble.service.assessment.episode:
+    if sign.in_pods or (
+        sign.kind not in ("errors", "slow") and sign.signal in trouble.service.assessment.episode
+    ):
         return trouble.service.candidates
     signals = _errors_of(step) if sign.kind == "errors" else [sign.signal] if sign.signal else []
     if not signals:

@@ -19,7 +19,7 @@ _FORMS = [
         rf"(?i)(?:\brid|(?:req(?:uest)?|correlation|corr)[-_. ]?id|\breq){_Q}[:=] ?{_Q}(\w[\w-]{{5,63}})"
     ),
     re.compile(r"\b(req-[\w-]{8,60})"),
-    re.compile(r"\b([0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}|[0-9a-f]{16})\b"),
+    re.compile(r"\b(?!\d+(?![\w-]))([0-9a-f]{8}(?:-[0-9a-f]{4,12}){1,4}|[0-9a-f]{12,32})\b"),
 ]
 _HINTS = (("trace",), ("req", "rid", "corr"), ("req-",), ("",))  # which spare most lines the search
 _SEARCHED_CHARS = 2000

@@ -34,14 +34,13 @@ class SkippedStep:
     count: int  # of the requests that went without it
     strength: float
     requests: tuple[str, ...]
+    reached: bool  # they still get to the service; if not, its caller may have stopped calling
     lost: frozenset[Pattern] = frozenset()  # all the lines that stopped with it, in any service
 
 
 def skipped_steps(services: Sequence[ServiceAnalysis], requests: Requests, graph: Graph) -> list[SkippedStep]:
     """Strongest first."""
-    found = [
-        *_by_request(services, requests, graph),
-    ]
+    found = list(_by_request(services, requests, graph))
     for service in services:
         callers = [each for each in services if service.name in graph.callees(each.name)]
         counted = (step for log in service.summaries for step in _by_count(service, log, callers, requests))
@@ -112,6 +111,7 @@ def _by_count(
                 without,
                 _evidence(pattern.count, without),
                 tuple(requests.of(since)),
+                lead_log is log,
             )
 
 
@@ -232,6 +232,7 @@ def _where_it_stops(loss: _Loss, lost: set[_Statement], requests: Requests, grap
         len(loss.after),
         loss.strength,
         (*loss.after,),
+        service in reached,
         frozenset(each.pattern for each in lost),
     )
 

@@ -15,17 +15,18 @@ from agents.ranking.weights import Threshold
 _LISTENS = re.compile(
     r"(?i)\b(?:listen\w*|serving|running|started|bound|ready)\b.{0,80}?(?:\bport\W{1,3}|[\w\]]?:)(\d{4,5})\b(?![:.]\d)"
 )
-# Servers that say little, with their usual port and what their clients call them.
-_SERVERS = {
-    "postgres|^pg$": r":5432\b|postgres|psycopg|asyncpg|npgsql|\bpg::|\bpq:",
-    "mysql|mariadb": r":3306\b|mysql|mariadb",
-    "redis|valkey": r":6379\b|redis|jedis|lettuce",
-    "mongo": r":27017\b|mongo",
-    "rabbit": r":5672\b|amqp|rabbit|\bpika\b",
-    "kafka": r":9092\b|kafka",
-    "memcache": r":11211\b|memcache",
-    "elasticsearch|opensearch": r":9200\b|elasticsearch|opensearch",
-}
+# Servers that log little: what they are usually named, their usual port, and their client libraries.
+_SERVERS = (
+    (r"postgres|\bpg\b|\bdb\b|database", 5432, r"postgres|psycopg|asyncpg|npgsql|\bpg::|\bpq:"),
+    (r"mysql|mariadb|\bdb\b|database", 3306, "mysql|mariadb"),
+    (r"mongo|\bdb\b|database", 27017, "mongo"),
+    ("redis|valkey|cache", 6379, "redis|jedis|lettuce"),
+    ("cache", 11211, "memcache"),
+    (r"rabbit|broker|queue|\bmq\b", 5672, r"amqp|rabbit|\bpika\b"),
+    ("kafka|broker", 9092, "kafka"),
+    ("elastic|opensearch", 9200, "elasticsearch|opensearch"),
+)
+_PORT = r"(?::|port\W{{1,3}}){}\b"
 _SEARCHED_CHARS = 1000
 _EXAMPLES = 12  # of each error, the latest, whose requests are followed
 # Any two services' errors may share these.
@@ -41,12 +42,10 @@ def names(caller: Trouble, callee: Trouble, others: list[str]) -> tuple[bool, bo
     """Whether the caller's errors give the callee as an address or a client library, and in any way."""
     longer = [each for each in (*others, caller.name) if each != callee.name and callee.name in each]
     word, address = _name_forms(callee.name)
-    aliases = [rf"(?::|port\W{{1,3}}){port}\b" for port in _ports(callee) - _ports(caller)]
-    aliases += [
-        clients
-        for server, clients in _SERVERS.items()
-        if [each for each in others if re.search(server, each, re.IGNORECASE)] == [callee.name]
-    ]
+    aliases = list(map(_PORT.format, _ports(callee) - _ports(caller)))
+    for server, port, clients in _SERVERS:
+        if [each for each in others if re.search(server, each.lower().replace("_", "-"))] == [callee.name]:
+            aliases += [_PORT.format(port), clients]
     mentioned = False
     for sign in caller.errors:
         assert sign.line
@@ -104,7 +103,8 @@ def shared_request(caller: Trouble, callee: Trouble, sign: Sign, requests: Reque
     quoted = {request for each in caller.errors for request in requests_of(each, requests)}
     for request in reversed(theirs):
         own = requests.within(request, caller.name)
-        if request in quoted or any(each.line.pattern in troubled or not troubled for each in own):
+        failed = request in quoted or any(each.line.pattern in troubled or not troubled for each in own)
+        if failed and (not sign.step or sign.step.reached):
             return request
     return None
 

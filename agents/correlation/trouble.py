@@ -13,7 +13,7 @@ from typing import Literal
 
 from agents.correlation.skipped import SkippedStep
 from agents.parsing.patterns import Pattern
-from agents.parsing.severity import Severity, severity_of_words
+from agents.parsing.severity import Severity, declared_level, severity_of_words
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import (
     CHANGE_WORDS,
@@ -87,12 +87,8 @@ class Sign:
         )
 
     @property
-    def is_client_leaving(self) -> bool:
-        """What a server logs when its caller dies or gives up."""
-        words = self.words
-        left = words & _CLIENT_WORDS and words & _LEFT_WORDS and "upstream" not in words
-        pairs = ({"aborted", "connection"}, {"broken", "pipe"})
-        return bool(left) or self.status == 499 or any(pair <= words for pair in pairs)
+    def in_pods(self) -> bool:
+        return bool(self.signal and self.signal.kind == "pods")
 
     @property
     def status(self) -> int:
@@ -104,7 +100,17 @@ class Sign:
 
     @property
     def is_error(self) -> bool:
-        return bool(self.line and self.line.pattern.severity >= Severity.ERROR)
+        """A few lines that say "failed" at a level below warning are not."""
+        if not self.line or self.pattern.severity < Severity.ERROR:
+            return False
+        return bool(self.is_flood or self.status) or declared_level(self.line.text) is not Severity.NONE
+
+    @property
+    def is_chronic(self) -> bool:
+        """It came now and then through most of the log, and did not rise."""
+        assert self.log
+        lasted, whole = self.pattern.last - self.pattern.first, self.log.end - self.log.start
+        return not self.is_flood and self.count >= Threshold.ROUTINE_COUNT and lasted > whole / 2
 
 
 def said(pattern: Pattern) -> frozenset[str]:
@@ -135,12 +141,9 @@ class Trouble:
         # What trickled in well before a flood is the service's usual noise.
         flood = (sign.start for sign in gravest if sign.start and sign.is_flood and sign.count == most)
         since = min(flood, default=-math.inf) - Threshold.SPREAD
-        found = [
-            sign
-            for sign in found
-            if sign.count >= least
-            and ((sign.start or since) >= since or sign.count >= Threshold.MINOR_SHARE * most and sign.is_flood)
-        ]
+        major = [sign for sign in found if sign.is_flood and sign.count >= Threshold.MINOR_SHARE * most]
+        found = [sign for sign in found if (sign.start or since) >= since or sign in major]
+        found = [sign for sign in found if sign.count >= least]
         return found + [sign for sign in self.of("down") if sign.is_error]
 
     @cached_property
@@ -184,6 +187,14 @@ class Trouble:
         return frozenset().union(*map(said, earlier))
 
 
+def is_client_leaving(pattern: Pattern) -> bool:
+    """What a server logs when its caller dies or gives up."""
+    words = said(pattern)
+    left = words & _CLIENT_WORDS and words & _LEFT_WORDS and "upstream" not in words
+    pairs = ({"aborted", "connection"}, {"broken", "pipe"})
+    return bool(left) or pattern.status == 499 or any(pair <= words for pair in pairs)
+
+
 def is_passed_on(sign: Sign) -> bool:
     """It says that something else did not answer."""
     return bool(sign.words & _UNREACHED_WORDS) or sign.status in (502, 503, 504)
@@ -196,6 +207,8 @@ def trouble_in(service: ServiceAnalysis, episode: Window, steps: Sequence[Skippe
     for log in service.summaries:
         signs += _errors(log, [each for each in signals if each.log is log], span)
         signs += _changes(log, span) if log.timed and log.total else ()
+    if any(sign.kind == "down" and not sign.signal for sign in signs):  # an orderly stop is no crash
+        signs = [sign for sign in signs if sign.kind != "down" or not sign.signal or sign.is_error]
     signs += [
         Sign("skipped", step.start, step.count, step=step)
         for step in steps
@@ -221,7 +234,8 @@ def _overlaps(service: ServiceAnalysis, signal: Signal, span: Window) -> bool:
 def _of_signal(signal: Signal) -> Iterator[Sign]:
     log = signal.log
     start = signal.start if log.timed and not signal.kind.startswith("steady") else None
-    if (signal.kind == "crash_loop" and signal.conclusive) or (signal.kind == "exit" and _is_final(signal)):
+    crashing = signal.kind in ("crash_loop", "pods") and signal.conclusive
+    if crashing or (signal.kind == "exit" and _is_final(signal)):
         yield Sign("down", start, log=log, line=signal.line, signal=signal)
     elif signal.kind == "slowness" and signal.end - signal.start >= Threshold.SKEW:
         yield Sign("slow", start, signal.count, log, signal.line, signal)
@@ -293,7 +307,7 @@ def _changes(log: LogSummary, span: Window) -> Iterator[Sign]:
             last = lines[-1]
             stopped = words & STOP_WORDS and _is_last_word(log, last, span)
             sign = Sign("down" if stopped else "change", (last if stopped else line).at, log=log, line=line)
-            if not sign.is_client_leaving and words.isdisjoint(ADVICE_WORDS):
+            if not is_client_leaving(pattern) and words.isdisjoint(ADVICE_WORDS):
                 yield sign
 
 

@@ -28,7 +28,9 @@ def unseen_trouble(
             related = bool(ours) or (trouble is alerted and sign.kind == "metric")
             if (related and _is_sure(sign)) or (alert and _bears_out(trouble, sign, alert)):
                 why = (
-                    f"request {ours[-1]} went through both" if ours else "it is in trouble, as the alert says"
+                    f"it went wrong in {name}'s request {ours[-1]}"
+                    if ours
+                    else "it is in trouble, as the alert says"
                 )
                 way = tuple(below.get(trouble.name, ()))
                 step = Step(
