@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from agents.correlation.blame import Step, Walk, Walker
+from agents.correlation.blame import Hop, Walk, Walker
 from agents.correlation.graph import Graph
 from agents.correlation.lines import chosen_lines
 from agents.correlation.requests import Requests
@@ -34,7 +34,7 @@ def correlate(
 
     end = _end(everyone)
     state = own.state
-    steps: list[Step] = []
+    steps: list[Hop] = []
     # A single failure can take long to be noticed, as when a job times out.
     reach = (
         Threshold.LONGEST_PAUSE if _is_about_one_failure(AlertText(alert)) else Threshold.NEW_ERROR_SECONDS
@@ -47,7 +47,7 @@ def correlate(
     if own.shows_trouble and not steps:
         episode = _episode(alerted, end)
         troubles = troubles_in(episode)
-        steps = [Step(troubles[alerted.name], own.onset.timestamp() if own.onset else None)]
+        steps = [Hop(troubles[alerted.name], own.onset.timestamp() if own.onset else None)]
     walk = Walker(troubles, graph, requests).walk(steps) if steps else Walk([])
     chain = _chain(walk, troubles)
     on_chain = {link.service for link in chain} if state == "failing" else set()

@@ -17,7 +17,7 @@ _CRASH_WORDS = word_set("uncaught unhandled fatal panic 500")
 
 
 @dataclass(frozen=True)
-class Step:
+class Hop:
     """A service on the way, and the case for it."""
 
     trouble: Trouble
@@ -32,7 +32,7 @@ class Step:
 
 @dataclass
 class Walk:
-    steps: list[Step]  # from the alerted service to the one at fault
+    steps: list[Hop]  # from the alerted service to the one at fault
     also_suspected: list[str] = field(default_factory=list)
 
 
@@ -42,7 +42,7 @@ class Walker:
         self._graph = graph
         self._requests = requests
 
-    def walk(self, steps: list[Step]) -> Walk:
+    def walk(self, steps: list[Hop]) -> Walk:
         close: list[str] = []
         while options := self._options(steps):
             best = options[0]
@@ -71,7 +71,7 @@ class Walker:
         ]
         return Walk(steps, rivals or self._not_ruled_out(steps[-1]))
 
-    def _not_ruled_out(self, last: Step) -> list[str]:
+    def _not_ruled_out(self, last: Hop) -> list[str]:
         """If the last service only says that something did not answer, its callees that fell quiet."""
         trouble = last.trouble
         if not (self._graph.known and trouble.errors and _only_passes_on(trouble) and trouble.cannot_reach):
@@ -81,13 +81,13 @@ class Walker:
         )
         return [each.name for each in callees if not (_is_working(each, last.start) or _just_changed(last))]
 
-    def _is_explained(self, name: str, culprit: str, last: Step) -> bool:
+    def _is_explained(self, name: str, culprit: str, last: Hop) -> bool:
         trouble = self._troubles[name]
         start = min((sign.start for sign in trouble.errors if sign.start), default=last.start)
-        step = self.step(Step(trouble, start), last.trouble)
+        step = self.step(Hop(trouble, start), last.trouble)
         return culprit in self._graph.below(name) and step.points >= Threshold.BLAME_POINTS
 
-    def _options(self, steps: list[Step]) -> list[Step]:
+    def _options(self, steps: list[Hop]) -> list[Hop]:
         """Best first; of equals, the one that began first."""
         caller, passed = steps[-1], {step.trouble.name for step in steps}
         below = self._graph.below(caller.trouble.name)
@@ -105,7 +105,7 @@ class Walker:
                 options.append(step)
         return sorted(options, key=lambda step: (-step.points, step.start or math.inf))
 
-    def step(self, caller: Step, callee: Trouble, way: tuple[str, ...] = (), elsewhere: bool = False) -> Step:
+    def step(self, caller: Hop, callee: Trouble, way: tuple[str, ...] = (), elsewhere: bool = False) -> Hop:
         """The case that the callee is why the caller fails, made with the best of its signs."""
         above = caller.trouble
         addressed, mentioned = names(above, callee, list(self._troubles))
@@ -113,9 +113,9 @@ class Walker:
         reasons = [f"{above.name}'s errors name it"] * mentioned
         alive = above.is_refused and _is_working(callee, caller.start)
         points = naming - Blame.STILL_SERVING * alive - Blame.OWN_CHANGE * _just_changed(caller)
-        cases = [Step(callee, None, points, None, "".join(reasons), None, way, mentioned)]
+        cases = [Hop(callee, None, points, None, "".join(reasons), None, way, mentioned)]
         if _rejects(callee):
-            return Step(callee, None, through=way)
+            return Hop(callee, None, through=way)
         for sign in callee.signs:
             repeated = echo(above, callee, sign) if sign.kind in ("errors", "down", "change") else 0
             request = shared_request(above, callee, sign, self._requests)
@@ -148,7 +148,7 @@ class Walker:
                 * bool(request),
             ]
             cases.append(
-                Step(
+                Hop(
                     callee,
                     sign.start,
                     points,
@@ -184,7 +184,7 @@ _UNTIED = {
 }
 
 
-def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
+def _own_points(caller: Hop, callee: Trouble, sign: Sign, tied: bool) -> float:
     """What the sign is worth, given the kind of trouble that it must explain."""
     above = caller.trouble
     match sign.kind:
@@ -217,7 +217,7 @@ def _own_points(caller: Step, callee: Trouble, sign: Sign, tied: bool) -> float:
             return Blame.HINT * (tied and not above.is_refused)
 
 
-def _are_enough(caller: Step, sign: Sign, tied: bool) -> bool:
+def _are_enough(caller: Hop, sign: Sign, tied: bool) -> bool:
     """A few errors explain many failures only if they go on too, and slowness only if they are tied."""
     above = caller.trouble
     if not (tied or sign.is_flood) and (sign.is_chronic or (above.of("slow") and not above.errors)):
@@ -228,7 +228,7 @@ def _are_enough(caller: Step, sign: Sign, tied: bool) -> bool:
     return sign.count >= Threshold.FEWEST_STARTS and (tied or goes_on or not above.failures)
 
 
-def _timing(caller: Step, sign: Sign, tied: bool) -> float:
+def _timing(caller: Hop, sign: Sign, tied: bool) -> float:
     """A cause comes first, but trouble that was harmless for long is no cause."""
     if sign.start is None or caller.start is None:
         return 0
@@ -262,7 +262,7 @@ def _added_seconds(sign: Sign) -> float:
     return after.seconds - before.seconds
 
 
-def _fell_silent_first(caller: Step, sign: Sign) -> bool:
+def _fell_silent_first(caller: Hop, sign: Sign) -> bool:
     """A caller with no timeout hangs with its callee, a little later."""
     if not (caller.trouble.of("silent") and sign.signal and sign.start and caller.start):
         return False
@@ -276,7 +276,7 @@ def _is_working(callee: Trouble, since: float | None) -> bool:
     return lines >= Threshold.LINES_TO_CARRY_ON
 
 
-def _just_changed(caller: Step) -> bool:
+def _just_changed(caller: Hop) -> bool:
     """By its own clock, so no skew is allowed for."""
     start = caller.start or math.inf
     return any(

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from agents.correlation.blame import Step
+from agents.correlation.blame import Hop
 from agents.correlation.requests import Requests
 from agents.correlation.ties import COMMON_WORDS
 from agents.correlation.trouble import ADVICE_WORDS, Sign, is_client_leaving, said
@@ -27,7 +27,7 @@ from infra.core.evidence import MAX_FINDINGS
 _FROM_THE_CULPRIT = 3  # findings, at most, so that there is room to show the way
 
 
-def chosen_lines(steps: list[Step], requests: Requests) -> list[tuple[Step, Candidate]]:
+def chosen_lines(steps: list[Hop], requests: Requests) -> list[tuple[Hop, Candidate]]:
     """Those of the service at fault first, and always one of the alerted service's if it has any."""
     *callers, culprit = steps
     own = distinct(_at_fault(culprit, callers))
@@ -52,7 +52,7 @@ def chosen_lines(steps: list[Step], requests: Requests) -> list[tuple[Step, Cand
     return [each for row in rows for each in row if id(each) in kept]
 
 
-def _at_fault(step: Step, callers: list[Step]) -> list[Candidate]:
+def _at_fault(step: Hop, callers: list[Hop]) -> list[Candidate]:
     service, sign = step.trouble.service, step.sign
     if sign is None:
         return [] if callers else service.candidates
@@ -119,7 +119,7 @@ def _as_root(start: float, words: frozenset[str], explained: bool, candidate: Ca
     return replace(candidate, key=(stops or [key if key in lines else lines[0]])[0])
 
 
-def _explained(step: Step) -> list[Candidate]:
+def _explained(step: Hop) -> list[Candidate]:
     """The service's findings for the trouble that it is blamed for, which may not be what it led with."""
     trouble, sign = step.trouble, step.sign
     assert sign
@@ -159,7 +159,7 @@ def _explained(step: Step) -> list[Candidate]:
     return explain(logs, Assessment("failing", signals), AlertText(""))[0]
 
 
-def _errors_of(step: Step) -> list[Signal]:
+def _errors_of(step: Hop) -> list[Signal]:
     """The errors that began with the step's sign, as signals that the ranking can explain."""
     start = step.start
     signs = [
@@ -194,7 +194,7 @@ def _skipped(sign: Sign) -> Candidate:
     return Candidate(step.log, [step.line], step.line, why, "other", silent_for=max(seconds, 1))
 
 
-def _suspects(step: Step, callers: list[Step], found: list[Candidate]) -> list[Candidate]:
+def _suspects(step: Hop, callers: list[Hop], found: list[Candidate]) -> list[Candidate]:
     """Rare lines, judged by when the trouble began anywhere and by the words of the callers' errors too."""
     trouble = step.trouble
     start = min(each.start for each in (*callers[-1:], step) if each.start)
@@ -223,7 +223,7 @@ def _suspects(step: Step, callers: list[Step], found: list[Candidate]) -> list[C
     ]
 
 
-def _symptoms(step: Step, callee: Step, requests: Requests) -> list[Candidate]:
+def _symptoms(step: Hop, callee: Hop, requests: Requests) -> list[Candidate]:
     """A caller's best lines. If a request ties it to its callee, its line for that request comes first."""
     service = step.trouble.service
     found = _explained(step) if step.sign else service.candidates if service.evidence.shows_trouble else []

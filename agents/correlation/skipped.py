@@ -172,7 +172,7 @@ def _by_request(
         for statement in written[request]:
             if began[request] >= whole_since[statement.log]:
                 having[statement].append(request)
-    losses = []
+    losses: list[_Loss] = []
     for statement, holding in having.items():
         since, last = whole_since[statement.log], began[holding[-1]]
         moved = any(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from agents.correlation.blame import Step
+from agents.correlation.blame import Hop
 from agents.correlation.graph import Graph
 from agents.correlation.requests import Requests
 from agents.correlation.ties import requests_of
@@ -16,7 +16,7 @@ from agents.ranking.weights import Threshold
 
 def unseen_trouble(
     name: str, troubles: Mapping[str, Trouble], graph: Graph, requests: Requests, alert: AlertText
-) -> list[Step]:
+) -> list[Hop]:
     """The walk's first steps, or none. With no alert, the trouble must be in this service's requests."""
     alerted, below = troubles[name], graph.below(name)
     if alert and _is_refuted(alerted, alert):
@@ -33,16 +33,16 @@ def unseen_trouble(
                     else "it is in trouble, as the alert says"
                 )
                 way = tuple(below.get(trouble.name, ()))
-                step = Step(
-                    trouble, sign.start, _strength(sign), sign, why, (ours or [None])[-1], way, related
+                step = Hop(
+                    trouble, sign.start, _strength(sign), sign, why, ours[-1] if ours else None, way, related
                 )
                 found.append(step)
     if not found:
         return []
     best = max(found, key=lambda step: (step.tied, step.points))
     if best.trouble is alerted:
-        return [Step(alerted, best.start, sign=best.sign)]
-    return [Step(Trouble(alerted.service, []), None), best]
+        return [Hop(alerted, best.start, sign=best.sign)]
+    return [Hop(Trouble(alerted.service, []), None), best]
 
 
 def _strength(sign: Sign) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 _UNITS = {
     **{unit: unit for unit in _SECONDS},
-    **dict.fromkeys(("msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("msec", "msecs", "millis", "milliseconds"), "ms"),
     **dict.fromkeys(("sec", "secs", "second", "seconds"), "s"),
 }
 _ANY_UNIT = "|".join(_UNITS)
@@ -15,17 +15,26 @@ _NUMBER = re.compile(
     rf"""(?P<number> \d (?<![\w.]\d) \d{{0,8}}+ (?:\.\d{{1,20}}+)? )
       (?: \ ?(?P<unit>{_ANY_UNIT}) (?![\w/=])
         | m(?P<seconds>\d\d?(?:\.\d{{1,9}})?)s\b  # Go's 1m2.5s
-        | (?P<timer>) (?=\ [1-5]\d\d\ \d+\ -\ )  # the last of HAProxy's
         | (?![\w.:/-]) )""",
     re.VERBOSE,
 )
 _FIELD = re.compile(
-    rf"""(?: (?:duration|latency|elapsed|took|time|\bdur|\bu?rt)[_.]?(?P<unit>{_ANY_UNIT})?
+    rf"""(?: (?:duration|latency|elapsed|took|time|\bdelay|\bdur|\bu?rt)[_.]?(?P<unit>{_ANY_UNIT})?
         | _(?P<end>ms|seconds) )
       \\?"?\ ?[:=]\ ?\\?"?$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_ACCESS_COLUMNS = re.compile(r'" [1-5]\d\d [\d-]+ (?:"[^"]*" ){0,3}$')
+# Access logs whose duration has a column and no name. A group's name starts with its unit.
+_COLUMN = re.compile(
+    r"""/(?P<ms_haproxy>\d+)\ [1-5]\d\d\ \d+\ -[ ]
+      | "\ [1-5]\d\d\ [\d-]+\ (?:"[^"]*"\ ){0,3}(?P<us_apache>\d{3,})$
+      | "\ (?:.{0,80}\ )?(?P<s_nginx>\d+\.\d{3,})$
+      | "\ \d+\ \S+\ (?:\S+\ \S+\ "[^"]*"\ )?\d+\ \d+\ (?P<ms_envoy>\d+)\ [\d-]+\ "
+      | \ \d\.\d{3}\ (?P<s_aws>\d+\.\d{3})\ \d\.\d{3}\ [1-5]\d\d[ ]
+      | \ [1-5]\d\d\ \d\d?\ \d+\ (?P<ms_iis>\d+)$
+      | \ (?P<ms_squid>\d+)\ \S+\ TCP_""",
+    re.VERBOSE,
+)
 _MOST = 3  # in one line
 
 
@@ -51,6 +60,8 @@ def durations(text: str) -> list[LoggedDuration]:
         elif (unit := _unit(text, match)) is not None:
             number = match["number"]
             found.append(LoggedDuration(float(number) if "." in number else int(number), unit))
+    if not found and "/" in text and (column := _COLUMN.search(text, 0, 2000)) and column.lastgroup:
+        return [LoggedDuration(float(column[column.lastgroup]), column.lastgroup.partition("_")[0])]
     return found[:_MOST]
 
 
@@ -60,16 +71,7 @@ def _unit(text: str, match: re.Match[str]) -> str | None:
     before = text[max(start - 4, 0) : start]
     if match["unit"]:
         return None if before.endswith(("/", "-")) else _UNITS[match["unit"]]
-    if match["timer"] is not None and before.endswith("/"):
-        return "ms"
     if before.rstrip(' \\"').endswith((":", "=")) and not before[-2:-1].isdigit():
         field = _FIELD.search(text, max(start - 30, 0), start)
         return _UNITS.get((field["unit"] or field["end"] or "").lower(), "") if field else None
-    return _last_column(text[:start], match["number"]) if match.end() == len(text) else None
-
-
-def _last_column(before: str, number: str) -> str | None:
-    """An access line may end in a duration with no name: nginx's seconds, or Apache's microseconds."""
-    if "." in number:
-        return "" if '" ' in before and len(number.partition(".")[2]) >= 3 else None
-    return "us" if len(number) >= 3 and _ACCESS_COLUMNS.search(before) else None
+    return None

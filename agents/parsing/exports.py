@@ -19,12 +19,15 @@ _GROUP = 4096
 _LONGEST_ENTRY = 16 << 20
 _DEEPEST_ENTRY = 100
 _PREAMBLE = rb"(?:\s*(?:```|//|#|\$ |-- ).{0,500}\n){0,5}\s*"  # a code fence, a comment or the command
+_LIST = r'"(?:events|entries|results|hits|logs|data|items)"\s*:\s*'
+_OF_ONE_ENTRY = {"msg", "level", "ts", *TEXT_FIELDS, *TIME_FIELDS}  # whatever list it also holds
 _DOCUMENT = re.compile(
-    _PREAMBLE + rb'(?:\{[^\[{]{0,2000}?"(?:events|entries|results)"\s*:\s*)?\[\s*'
-    rb'(?=\{\s*"|\[\s*(?:\{|\d{13},)|"(?:[^"\\\n]|\\.)*+"\s*(?:,\s*"|\]\s*\Z)|\]\s*[,}]|\]\s*\Z)'
+    _PREAMBLE
+    + rb"(?:\{[^\[]{0,2000}?%b)?\[\s*" % _LIST.encode()
+    + rb'(?=\{\s*"|\[\s*(?:\{|\d{13},)|"(?:[^"\\\n]|\\.)*+"\s*(?:,\s*"|\]\s*\Z)|\]\s*[,}]|\]\s*\Z)'
 )
 _NEXT_ENTRY = re.compile(r"[\s,]*")
-_NEXT_PAGE = re.compile(r'"(?:events|entries|results)"\s*:\s*\[|^\[', re.MULTILINE)
+_NEXT_PAGE = re.compile(rf"{_LIST}\[|^\[", re.MULTILINE)
 _INDENTED_OBJECT = re.compile(rb"(?m)^\{\r?\n(?:[ \t].*\n)++\}")
 _YAML = re.compile(_PREAMBLE + rb"(?=(?:---\r?\n)?(?:[a-z ].*\n){0,60}?(?:insertId|textPayload): )")
 _JOURNAL_ENTRY = re.compile(rb"(?m)^(\S.{15,50}) \[s=[0-9a-f]+;.*\n")  # its time and its cursor
@@ -48,7 +51,7 @@ def unwrapped(chunks: Iterator[bytes]) -> tuple[Iterable[list[Entry]], Iterable[
     head, chunks = _peek(chunks)
     if b"\r" in head and b"\n" not in head:
         head, chunks = _peek(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for chunk in chunks)
-    if opening := _DOCUMENT.match(head):
+    if (opening := _DOCUMENT.match(head)) and not _opens_with_an_entry(head[:65_536]):
         return _grouped(_document(chunks, opening.end())), ()
     if opening := _YAML.match(head):
         documents = _cut_before(b"\n---", itertools.chain([next(chunks)[opening.end() :]], chunks))
@@ -66,6 +69,12 @@ def unwrapped(chunks: Iterator[bytes]) -> tuple[Iterable[list[Entry]], Iterable[
     if header := _csv_header(head[:65_536].splitlines()[:12]):
         return _grouped(_csv_rows(chunks, *header)), ()
     return (), chunks
+
+
+def _opens_with_an_entry(head: bytes) -> bool:
+    indented = _INDENTED_OBJECT.match(head)
+    first = _parsed(indented[0] if indented else head.partition(b"\n")[0])
+    return isinstance(first, dict) and not _OF_ONE_ENTRY.isdisjoint(first)
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -219,6 +228,8 @@ def _as_entry(item: object) -> Entry:
             return {"timestamp": at, "message": text}
         case list():  # a row of Logs Insights
             return {str(cell.get("field")): cell.get("value") for cell in item if isinstance(cell, dict)}
+        case {"_source": dict() as source}:  # a hit of Elasticsearch or OpenSearch
+            return _as_entry(source)
         case dict():
             return item if is_envelope(item) else {"message": json_line(item)}
     return {"message": str(item)}

@@ -45,24 +45,31 @@ _STATUS = re.compile(
             \\?["']?\ ?[:=]?
           | (?<!\S)/\S{0,500}\ [-=]>
           | \b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)(?:\ {1,9}\S{1,500})??(?:\ -|\ [-=]>)?(?=\ )
-          | \[GIN\][^|]{0,40}\| | Completed
-        ) \ ?\\?["']? (?<=[ =:"']) ([1-5]\d\d) (?![\w./-]|\ ?(?:ms|bytes)\b(?![=:]))""",
+          | \[GIN\][^|]{0,40}\| | Completed | \b(?:TCP|NONE)[A-Z_]{0,30}/
+        ) \ ?\\?["']? (?<=[ =:"'/]) (?!443)([1-5]\d\d) (?![\w./-]|\ ?(?:ms|bytes)\b(?![=:]))""",
     re.VERBOSE,
 )
 # Proxies and frameworks each put the status in a column of their own.
 _REQUEST = re.compile(r"""\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)[ |"]{1,12}(?:/|https?://)""")
 _BARE_NUMBER = re.compile(r"(?<!\S)[1-5]\d\d(?!\S| (?!in\b)[a-z]{1,12}\b(?![=:]))")
-_SESSION_FATAL = " FATAL:  "  # PostgreSQL's ends one connection, not the server
+# PostgreSQL's ends one connection and Rails's one request, not the server.
+_SESSION_FATAL = " FATAL:  ", " FATAL -- "
+# What gRPC, DNS, mail and job queues write where HTTP has a 5xx.
+_FAILED_OUTCOME = re.compile(
+    r"""(?i:status|code|outcome|result)["']? ?[:=] ?["']?"""
+    r"""(?i:failed|failure|error|unavailable|internal|deadline_?exceeded|resource_?exhausted|deferred)"""
+    r"""(?![\w.-])| SERVFAIL """
+)
 _STATUSES = {str(status.value) for status in HTTPStatus}
 
 _WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
 _PHRASE = re.compile(
     r"(?P<error>could not|out of memory|no such |no space|timed out|core dumped|command not found"
-    r"|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
+    r"|: not found$|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
     r"|[✕✗✘✖❌]|^\s{0,20}×|^not ok "
     r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"
     r"|undefined reference|nothing provides|no match for argument|return code(?: was)?:? [1-9])"
-    r"|\bnot (?:found|set|ready|available|allowed|responding|supported|provided|configured|defined)"
+    r"|\bnot (?:found|set|ready|allowed|responding|supported|provided|configured|defined|\w+able)"
     r"|too (?:many|large|long)|does not exist|is required|\bwarning:"
 )
 # "0 failed", "errors=0", "error: null", "no errors", "timeout=30", "fail-fast: true": mentions, not reports.
@@ -99,6 +106,8 @@ def severity_of(text: str, level: str = "") -> Severity:
         return max(Severity.ERROR, declared or Severity.NONE)
     if declared:
         return declared
+    if not status and _FAILED_OUTCOME.search(text):
+        return Severity.ERROR
     if status and "exit" not in text.lower():  # a path may hold any word
         return Severity.WARNING if status >= 400 else Severity.NONE
     spoken = severity_of_words(text)
@@ -111,7 +120,7 @@ def severity_of(text: str, level: str = "") -> Severity:
 def declared_level(text: str) -> Severity | None:
     if ("=" in text or "{" in text) and (field := _LEVEL_FIELD.search(text)) and field[1].lower() in _LEVELS:
         return _LEVELS[field[1].lower()]
-    if _SESSION_FATAL in text:
+    if any(map(text.__contains__, _SESSION_FATAL)):
         return Severity.ERROR
     word = _LEVEL_WORD.search(text, 0, 240 if "Warning: " in text else 120)
     return _LEVELS[word[word.lastindex or 0].lower()] if word else None
@@ -126,7 +135,9 @@ def http_status(text: str) -> int:
 
 
 def severity_of_words(text: str) -> Severity:
-    lowered = _ALL_CLEAR.sub(" ", text.replace(_SESSION_FATAL, " error ").lower())
+    for label in _SESSION_FATAL:
+        text = text.replace(label, " error ")
+    lowered = _ALL_CLEAR.sub(" ", text.lower())
     words = {word.strip("'") for word in _WORD.findall(lowered)}
     if words & FATAL_WORDS or _NATIVE_CRASH.search(text):
         return Severity.FATAL

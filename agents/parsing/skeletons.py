@@ -21,7 +21,9 @@ Skeletons = tuple[list[bytes], list[int]]
 
 # One expression for each first digit is five times as fast as one for all: `re` can skip ahead to a
 # literal, but not to a set.
-_MAYBE_STATUS = [re.compile(rb'%b(?<=[ =:"\t\n].)\d\d(?![\w.:-])' % digit) for digit in (b"4", b"5")]
+_MAYBE_STATUS = [
+    re.compile(rb'%b(?:(?<=[ =:"\t\n].)|(?<=[A-Z]/.))\d\d(?![\w.:-])' % digit) for digit in (b"4", b"5")
+]
 _LONE_ZERO = re.compile(rb"0(?<=[ =:]0)(?![\w.:-])")
 _NAMED_VALUE = re.compile(rb"([\w-]{0,40}+[^\w-]{1,40}+)(?=([\w-]+))")
 _SPELT = {

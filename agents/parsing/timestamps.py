@@ -38,7 +38,7 @@ _TIME_FIELD = re.compile(
 )
 _PART_OF_MORE = re.compile(rb'(?:[\w:]|(?<!\d)(?:20\d\d|\d\d?)[ ,.;"-]+|[\x80-\xff] ?)$')
 # HDFS's `081109 203615`, and its like.
-_COMPACT = re.compile(rb"(?:20)?(\d\d)(0\d|1[0-2])([0-3]\d)[ T_-]([0-2]\d):?([0-5]\d):?([0-6]\d)\s")
+_COMPACT = re.compile(rb"(?:20)?(\d\d)(0\d|1[0-2])([0-3]\d)[ T_-]?([0-2]\d):?([0-5]\d):?([0-6]\d)(Z?)\s")
 # Alone, or after what Compose or kubectl puts first.
 _EPOCH = re.compile(rb"(?:\S{1,80}+ {1,40}+\| |\[pod/\S{1,300} )?[\[\"]?([12]\d{9})(?:\.?(\d{1,9}))?\b")
 
@@ -196,7 +196,7 @@ class TimestampParser:
 def _find(line: bytes) -> _Stamp | float | None:
     """The line's time: its time field's if it is structured, or else the first."""
     if compact := _COMPACT.match(line):
-        line = b"20%b-%b-%b %b:%b:%b " % compact.groups()
+        line = b"20%b-%b-%b %b:%b:%b%b " % compact.groups()
     brace = line.find(b'{"', 0, _HEADER)
     stamp = _find_from(line, 0, brace if brace >= 0 else _HEADER)
     if (stamp is None and (brace >= 0 or b"=" in line[:_HEADER])) or b"=" in line[:16] or line[:1] == b"{":

@@ -66,7 +66,7 @@ def detect(logs: list[LogSummary]) -> list[Signal]:
     return [
         each
         for each in signals
-        if each.kind != "silence" or latest - each.log.end < (each.end - each.start) / 2
+        if each.kind != "silence" or latest - each.log.end <= (each.end - each.start) / 2
     ]
 
 

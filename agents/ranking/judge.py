@@ -26,15 +26,43 @@ def judge(logs: list[LogSummary], signals: list[Signal], alert: AlertText) -> As
     if current:
         episode = _latest_episode(current, signals)
         earlier = [
-            each for each in trouble if each.conclusive and each.kind == "errors" and each not in episode
+            each
+            for each in trouble
+            if each.conclusive and each.kind in ("errors", "slowness") and each not in episode
         ]
         return Assessment("failing", episode, earlier)
     unread = bool(logs) and max(logs, key=lambda log: log.end).cut_short
-    unread |= any(log.partial for log in logs)
+    unread |= any(log.partial for log in logs) or (bool(alert) and all(map(_is_stale, logs)))
+    unread |= alert.about_latency and any(_is_in_doubt(each) for each in signals)
     if over := [signal for signal in over if signal.conclusive and signal.kind != "steady_errors"]:
         episode = _latest_episode(over, signals)
-        return Assessment("unknown" if unread or any(map(_ended_the_work, episode)) else "recovered", episode)
+        unproven = any(_ended_the_work(each) or _ends_on_an_error(each) for each in episode)
+        return Assessment("unknown" if unread or unproven else "recovered", episode)
     return Assessment("quiet" if not unread and _can_show_calm(logs, alert) else "unknown")
+
+
+def _is_stale(log: LogSummary) -> bool:
+    """Its few lines are from long before the alert, so they say nothing about it."""
+    since = (log.watched_until or log.end) - log.end
+    return since > max(Threshold.NEW_ERROR_SECONDS, log.end - log.start)
+
+
+def _is_in_doubt(signal: Signal) -> bool:
+    """A large number with no unit may be slow in seconds, or fast in any smaller unit."""
+    typical = signal.step[1] if signal.step and signal.kind == "steady_slowness" else None
+    return bool(typical and not typical.unit and typical.seconds >= Threshold.GUESSED_SECONDS)
+
+
+def _ends_on_an_error(signal: Signal) -> bool:
+    """The proof of recovery is normal traffic after the last error, other than a chronic one."""
+    log = signal.log
+    return signal.kind == "errors" and any(
+        each.severity >= Severity.ERROR
+        and each.last > signal.end
+        and log.traffic - log.traffic_until(each.last) < Threshold.LINES_TO_SURVIVE
+        and each.between(-math.inf, signal.start - log.second) < Threshold.ROUTINE_COUNT
+        for each in log.patterns
+    )
 
 
 def _can_show_calm(logs: list[LogSummary], alert: AlertText) -> bool:
@@ -45,19 +73,18 @@ def _can_show_calm(logs: list[LogSummary], alert: AlertText) -> bool:
     # A log that gives no durations cannot show that the service is fast.
     timed = sum(pattern.count for pattern in patterns if pattern.has_durations)
     blind = alert.about_latency and timed < Threshold.SLIGHT_SHARE * worded
+    # Text with no times and no routine may not be a log at all.
+    blind |= bool(alert) and not any(log.timed or log.has_baseline for log in logs)
     return worded >= (Threshold.FEWEST_LINES_UNDER_ALERT if alert else Threshold.FEWEST_LINES) and not blind
 
 
 def _ended_the_work(signal: Signal) -> bool:
     """Much of the usual traffic stopped with the errors. Heartbeats or a shutdown prove nothing."""
     log, since = signal.log, signal.start - Threshold.SHORTEST_SILENCE * signal.log.second
-    stopped = sum(
-        pattern.between(-math.inf, signal.start)
-        for pattern in log.routine
-        if not pattern.severity and since <= pattern.last <= signal.end + log.second
-    )
+    usual = {each: each.between(-math.inf, signal.start) for each in log.work if not each.severity}
+    stopped = sum(usual[each] for each in usual if since <= each.last <= signal.end + log.second)
     return signal.kind == "errors" and stopped > max(
-        Threshold.ROUTINE_SPREAD * log.traffic_until(signal.start), Threshold.ROUTINE_LINES
+        Threshold.ROUTINE_SPREAD * sum(usual.values()), Threshold.ROUTINE_LINES
     )
 
 
@@ -65,28 +92,38 @@ def _bears_out(signal: Signal, alert: AlertText) -> bool:
     """Whether a signal that means little by itself is what the alert is about."""
     match signal.kind:
         case "steady_errors":
-            requests = _failed_requests(signal.log) >= (alert.share or Threshold.FAILED_REQUESTS)
+            requests = _fails_enough_work(signal, alert)
             about = alert.about_errors or alert.about_restarts
             mostly = bool(alert) and signal.share >= Threshold.MOSTLY_ERRORS
             return mostly or (about and (requests or signal.share >= Threshold.STEADY_ERRORS))
         case "steady_slowness":
             assert signal.step
-            return alert.about_latency and signal.step[1].seconds >= (alert.seconds or Threshold.SURE_SECONDS)
+            slow = signal.step[1].seconds >= (alert.seconds or Threshold.SURE_SECONDS)
+            return alert.about_latency and slow and not _is_in_doubt(signal)
         case "new_error":
             return bool(alert) and not alert.about_a_rate
         case "slowness":
             return alert.about_latency
-        case "crash_loop":
+        case "crash_loop" | "same_runs":
+            return alert.about_restarts
+        case "silence" if signal.line:  # an orderly stop
             return alert.about_restarts
         case _:
             return bool(alert)
 
 
-def _failed_requests(log: LogSummary) -> float:
-    """Their share, which is higher than that of the lines where a request writes several."""
+def _fails_enough_work(signal: Signal, alert: AlertText) -> bool:
+    """The share of requests or jobs that fail is higher than that of the lines, where each writes several."""
+    log = signal.log
     requests = sum(pattern.count for pattern in log.messages if pattern.status)
     failed = sum(pattern.count for pattern in log.routine if pattern.status >= 500)
-    return failed / requests if requests > failed else 0
+    if requests:
+        return requests > failed >= requests * (alert.share or Threshold.FAILED_REQUESTS)
+    jobs, failed = (max(each.count for each in patterns) for patterns in (log.messages, signal.patterns))
+    return (
+        failed >= jobs * max(alert.share or 0, Threshold.STEADY_ERRORS)
+        and signal.share >= Threshold.FAILED_REQUESTS
+    )
 
 
 def _latest_episode(trouble: list[Signal], signals: list[Signal]) -> list[Signal]:

@@ -16,7 +16,7 @@ from agents.ranking.group import LogLine
 from agents.ranking.judge import Assessment
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
-from infra.core.evidence import SourceCoverage
+from infra.core.evidence import LogState, SourceCoverage
 from infra.logsources.base import PodProblem, PodState, Window
 
 _NEAR = 180  # seconds between trouble in the pods and in the logs, for the two to be one incident
@@ -55,30 +55,19 @@ def with_pod_state(logs: Verdict, states: Sequence[tuple[str, PodState]], alert:
     assessment = _after_restarts(logs.assessment, seen)
     current = [each for each in seen if each.problem.ongoing and _is_trouble(each, alert)]
     in_logs = bool(assessment.episode) and logs.onset is not None
-    if assessment.state == "failing":
-        state, related = assessment.state, [each for each in seen if _goes_with(each, logs.onset)]
+    state: LogState = assessment.state
+    end = max((each.end for each in assessment.episode), default=0)
+    if state == "failing":
+        related = [each for each in seen if _goes_with(each, logs.onset)]
     elif current:
         state, related = "failing", current
-        in_logs = (
-            in_logs
-            and max(each.end for each in assessment.episode)
-            >= min(each.problem.start for each in current) - _NEAR
-        )
+        in_logs = in_logs and end >= min(each.problem.start for each in current) - _NEAR
     elif in_logs:
-        end = max(each.end for each in assessment.episode)
-        state, related = (
-            assessment.state,
-            [
-                each
-                for each in seen
-                if not each.problem.ongoing
-                and each.problem.start <= end + _NEAR
-                and _goes_with(each, logs.onset)
-            ],
-        )
+        over = (each for each in seen if not each.problem.ongoing and each.problem.start <= end + _NEAR)
+        related = [each for each in over if _goes_with(each, logs.onset)]
     else:
         related = [each for each in seen if each.problem.conclusive and not each.is_outage][:1]
-        state = "recovered" if related else assessment.state
+        state = "recovered" if related else state
     episode = [each.signal for each in related] + assessment.episode * (
         in_logs or assessment.state == "failing"
     )

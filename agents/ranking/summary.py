@@ -22,6 +22,8 @@ from infra.core.errors import OlderFileUnreadable, SourceDenied, SourceError, So
 from infra.core.evidence import SourceCoverage
 from infra.logsources.base import StreamedLog, Window
 
+_PROBE_WORDS = frozenset(b"health healthz healthcheck readyz livez liveness readiness ping heartbeat".split())
+
 
 @dataclass(eq=False)
 class LogSummary:
@@ -105,6 +107,12 @@ class LogSummary:
             if pattern.count >= Threshold.ROUTINE_COUNT
             and self.traffic_until(pattern.last) - self.traffic_until(pattern.first) > spread
         )
+
+    @cached_property
+    def work(self) -> list[Pattern]:
+        """The routine without its probes and heartbeats, which go on when nothing else does."""
+        routine = [pattern for pattern in self.messages if pattern in self.routine]
+        return [each for each in routine if _PROBE_WORDS.isdisjoint(map(bytes.lower, each.words))] or routine
 
     @cached_property
     def has_baseline(self) -> bool:

@@ -105,6 +105,8 @@ class Threshold:
     USUAL_PART = 0.2  # of the durations, at the start, that show what is usual; the slow may outnumber them
     USUAL_QUANTILE = 0.9  # a slow line must also be slower than this share of those
     SLOW_SHARE = 0.25  # of the lines, for the slowdown to go on; a p95 alert needs no majority
+    SLOW_TAIL = 0.05  # or this share, under an alert about latency
+    GUESSED_SECONDS = 10.0  # a usual duration with no unit that seems this long is likely in a smaller one
 
     # Silence.
     SILENCE_GAPS = 3.0  # times the longest pause so far
@@ -115,6 +117,7 @@ class Threshold:
 
     # Crash loops and exits.
     FEWEST_STARTS = 3
+    BACKOFF = 1.5  # times the pause before; a supervisor waits longer each time, and a timer does not
     LINES_TO_CARRY_ON = 3  # normal ones after an error, to show that the program survived it
     LINES_TO_SURVIVE = 8  # after a crash; requests in flight still finish
     LAST_LINES = 12  # an error among them, with nothing normal after it, is how the log ends

@@ -127,20 +127,33 @@ def _explained(path: Path, error: OSError) -> SourceError:
 def _chunks(name: str, file: IO[bytes], size: int, limit: int) -> Iterator[bytes]:
     """`size` is the file's own, or 0 for a pipe."""
     unpacked = 0
+    for chunk in _text_of_members(name, file):
+        unpacked += len(chunk)
+        if unpacked > limit:
+            raise SourceUnreadable(
+                f"{name} is past the limit of {limit // MIB:,} MiB of text.",
+                "Cut out the hours around the incident.",
+            )
+        if size and unpacked > max(8 * MIB, MAX_EXPANSION * size):
+            raise SourceUnreadable(
+                f"{name} expands more than {MAX_EXPANSION} times, which is past the limit.",
+                "If it really is a log, unpack it first.",
+            )
+        yield chunk.removeprefix(codecs.BOM_UTF8)
+
+
+def _text_of_members(name: str, file: IO[bytes]) -> Iterator[bytes]:
+    """As in a glob, one that cannot be read is reported last."""
+    failure: SourceError | None = None
     for member in _members(name, file):
-        for chunk in _whole_lines(_as_utf8(name, _decompressed(name, member))):
-            unpacked += len(chunk)
-            if unpacked > limit:
-                raise SourceUnreadable(
-                    f"{name} is past the limit of {limit // MIB:,} MiB of text.",
-                    "Cut out the hours around the incident.",
-                )
-            if size and unpacked > max(8 * MIB, MAX_EXPANSION * size):
-                raise SourceUnreadable(
-                    f"{name} expands more than {MAX_EXPANSION} times, which is past the limit.",
-                    "If it really is a log, unpack it first.",
-                )
-            yield chunk.removeprefix(codecs.BOM_UTF8)
+        failure = failure and OlderFileUnreadable(str(failure))
+        label = name if member is file else f"{member.name} in {name}"
+        try:
+            yield from _whole_lines(_as_utf8(label, _decompressed(label, member)))
+        except SourceError as error:
+            failure = error
+    if failure:
+        raise failure
 
 
 def _members(name: str, file: IO[bytes]) -> Iterator[IO[bytes]]:
@@ -153,7 +166,7 @@ def _members(name: str, file: IO[bytes]) -> Iterator[IO[bytes]]:
             for info in sorted(
                 archive.infolist(), key=lambda info: (_rotation_order(info.filename), info.date_time)
             ):
-                if not Path(info.filename).name.startswith("."):  # such as what macOS adds
+                if not (info.is_dir() or Path(info.filename).name.startswith(".")):  # as macOS adds
                     yield archive.open(info)
     except (zipfile.BadZipFile, RuntimeError) as error:
         raise SourceUnreadable(

@@ -111,5 +111,5 @@ def test_help_loads_no_sdk():
     done = shell("help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "logs" in done.stdout
-    assert "pydantic" in loaded
-    assert not loaded & {"boto3", "google", "httpx", "langchain_core", "openai", "redis", "rq", "slack_sdk"}
+    assert "jobs" in loaded
+    assert not loaded & {"boto3", "google", "httpx", "langchain_core", "pydantic", "redis", "rq", "slack_sdk"}

@@ -30,9 +30,11 @@ def risen_errors(log: LogSummary) -> Iterator[Signal]:
 def steady_errors(log: LogSummary) -> Iterator[Signal]:
     """They may be older than the log, so no rise shows. Warnings count only where they fill it."""
     errors = [pattern for pattern in log.routine if pattern.severity >= Severity.ERROR]
-    if log.has_baseline and (signal := _steady(log, errors, (1 - _RECENT) * log.traffic)):
-        yield replace(signal, conclusive=signal.share >= Threshold.MOSTLY_ERRORS)
-        if signal.share >= Threshold.MOSTLY_ERRORS:
+    since = max(min((1 - _RECENT) * log.traffic, log.traffic - Threshold.ROUTINE_LINES), 0)
+    if log.has_baseline and (signal := _steady(log, errors or _failures_as_warnings(log), since)):
+        outage = bool(errors) and signal.share >= Threshold.MOSTLY_ERRORS
+        yield replace(signal, conclusive=outage)
+        if outage:
             return
     repeated = [each for each in log.messages if each.count >= Threshold.FEWEST_ERRORS and each.status < 300]
     retries = [pattern for pattern in repeated if _is_a_retry(pattern)]
@@ -46,6 +48,14 @@ def steady_errors(log: LogSummary) -> Iterator[Signal]:
             Threshold.BUSY_LINES, Threshold.MOSTLY_ERRORS * log.traffic
         )
         yield replace(signal, conclusive=stuck and (many or any(each.severity for each in futile)))
+
+
+def _failures_as_warnings(log: LogSummary) -> list[Pattern]:
+    return [
+        each
+        for each in log.routine
+        if _complains(log, each) and severity_of_words(log.lines_of[each][0].head) >= Severity.ERROR
+    ]
 
 
 def _steady(log: LogSummary, errors: list[Pattern], since: float) -> Signal | None:
@@ -233,7 +243,12 @@ class _Series:
         rise = _ratio(count, length, total, traffic)
         # When other traffic falls away, a steady error takes more of the log without having risen.
         rise_in_time = _ratio(count, self.elapsed[last] - self.elapsed[first], total, self.elapsed[-1])
-        needed = Threshold.SURE_EVIDENCE if share < Threshold.SLIGHT_SHARE else Threshold.RISE_EVIDENCE
+        # Few of the rare patterns are errors that never came before and keep coming.
+        persistent = (
+            ongoing and not first and count >= 2 * Threshold.FEWEST_ERRORS and len(self.patterns) == 1
+        )
+        slight = share < Threshold.SLIGHT_SHARE and not (persistent and _is_error(self.patterns[0]))
+        needed = Threshold.SURE_EVIDENCE if slight else Threshold.RISE_EVIDENCE
         if strength < needed or min(rise, rise_in_time) < Threshold.LEAST_RISE:
             return
         start, end = self.times[first], self.times[last]

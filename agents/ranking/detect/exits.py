@@ -33,7 +33,7 @@ _VERDICT_HINTS = (
 )
 _GAVE_UP = re.compile(
     r"(?i)exit(?:ed|ing)?(?: with)?(?: exit| error)? ?(?:code|status|(?<=ed )|(?<=with))"
-    r"[ :=(]{0,3}-?[1-9]\d{0,9}\b"
+    r"[ :=(\[]{0,3}-?[1-9]\d{0,9}\b|code=\w+, status=[1-9]"
     r"|non-zero|returned [1-9]\d* exit"
     r"|core dumped|\b(?:exiting|aborting|quitting|giving up|terminating)\W{0,3}$|^Killed$"
     r'|[,.;:] (?:exiting|aborting|quitting|giving up|terminating)[.!]{0,3}"'  # the end of a message's field
@@ -89,6 +89,11 @@ def ended_the_run(line: LogLine) -> bool:
 
 def gave_up(line: LogLine) -> bool:
     return bool(_GAVE_UP.search(line.head)) or ended_the_run(line)
+
+
+def reports_an_exit_code(line: LogLine) -> bool:
+    found = _GAVE_UP.search(line.head)
+    return bool(found and found[0][-1].isdigit()) and not ended_the_run(line)
 
 
 def run_passed(log: LogSummary) -> bool:

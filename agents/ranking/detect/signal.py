@@ -16,6 +16,7 @@ SignalKind = Literal[
     "steady_slowness",
     "silence",
     "crash_loop",
+    "same_runs",  # which may be a crash loop, or only a job on a timer
     "exit",
     "pods",
 ]

@@ -1,29 +1,43 @@
 """A busy log that stopped, or whose main work did while its heartbeats went on."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from agents.parsing.patterns import Pattern
 from agents.parsing.severity import Severity
+from agents.parsing.words import START_WORDS, word_set, words_of
 from agents.ranking.detect.rates import longest_pause
 from agents.ranking.detect.signal import Signal
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
 
+_SHUTDOWN_WORDS = word_set("shutdown shutting sigterm sigint")
 _WARM_UP = 0.05  # of the lines; a server may idle long before its first traffic
 
 
 def silence(log: LogSummary) -> Iterator[Signal]:
-    if not log.has_baseline:
-        return
     until = max(log.watched_until or log.end, log.end)
-    if signal := _stopped(log, log.messages, until):
+    signal = (_stopped(log, log.messages, until) or _work_stopped(log)) if log.has_baseline else None
+    if signal := signal or _shut_down(log, until):
         yield signal
-        return
-    overdue = [each for each in log.messages if each in log.routine and _is_overdue(log, each)]
-    if sum(pattern.count for pattern in overdue) > log.traffic / 2 and (
-        signal := _stopped(log, overdue, log.end)
-    ):
-        yield signal
+
+
+def _work_stopped(log: LogSummary) -> Signal | None:
+    overdue = [each for each in log.work if _is_overdue(log, each)]
+    probes = sum(each.between(-math.inf, math.inf) for each in log.routine.difference(log.work))
+    most = sum(pattern.count for pattern in overdue) > (log.traffic - probes) / 2
+    return _stopped(log, overdue, log.end) if overdue and most else None
+
+
+def _shut_down(log: LogSummary, until: float) -> Signal | None:
+    """It is down as soon as it says so, before any silence could show."""
+    for line in reversed(log.lines[-Threshold.LAST_LINES :]):
+        words = words_of(line.text)
+        if line.pattern in log.routine or line.pattern.status or words & START_WORDS:
+            break
+        if words & _SHUTDOWN_WORDS:
+            return Signal("silence", log, line.at, until, Threshold.CERTAIN, True, False, line=line)
+    return None
 
 
 def _is_overdue(log: LogSummary, pattern: Pattern) -> bool:

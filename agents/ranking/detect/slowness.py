@@ -17,10 +17,12 @@ def slowness(log: LogSummary) -> Iterator[Signal]:
     for pattern in log.messages:
         if len(pattern.durations) >= 2 * Threshold.FEWEST_DURATIONS:
             columns = range(median_low(len(found) for _, found in pattern.durations))
-            if steps := [step for column in columns if (step := _step(log, pattern, column))]:
-                yield max(steps, key=lambda step: step.strength)
-            elif signal := _steady(log, pattern):
-                yield signal
+            for share in (Threshold.SLOW_SHARE, Threshold.SLOW_TAIL):
+                if steps := [step for column in columns if (step := _step(log, pattern, column, share))]:
+                    yield max(steps, key=lambda step: step.strength)
+                    break
+            else:
+                yield from filter(None, [_steady(log, pattern)])
 
 
 def _steady(log: LogSummary, pattern: Pattern) -> Signal | None:
@@ -53,7 +55,7 @@ def _seconds(text: str, column: int) -> float:
     return found[column].seconds if column < len(found) else 0
 
 
-def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
+def _step(log: LogSummary, pattern: Pattern, column: int, share: float) -> Signal | None:
     samples = [(at, found[column]) for at, found in pattern.durations if column < len(found)]
     opening = sorted(
         each.seconds
@@ -63,7 +65,7 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
         Threshold.SLOWDOWN * median_low(opening), opening[int(len(opening) * Threshold.USUAL_QUANTILE)]
     )
     slow = [each.seconds > max(limit, Threshold.NOTICEABLE_SECONDS) for _, each in samples]
-    first, last = _slowest_run(slow)
+    first, last = _slowest_run(slow, share)
     count, inside = last + 1 - first, sum(slow[first : last + 1])
     if min(first, inside) < Threshold.FEWEST_DURATIONS:
         return None
@@ -81,7 +83,8 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
         for line in log.lines_of.get(pattern, [])
         if start - log.second <= line.at and _seconds(line.text, column) > limit
     ]
-    if not slow_lines:
+    grave = rise >= Threshold.SURE_SLOWDOWN and after.seconds >= Threshold.SURE_SECONDS
+    if not slow_lines or (share < Threshold.SLOW_SHARE and not grave):
         return None
     return Signal(
         "slowness",
@@ -90,9 +93,7 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
         end,
         strength,
         ongoing=(len(samples) - 1 - last) * inside / count < Threshold.STOPPED_EVIDENCE,
-        conclusive=rise >= Threshold.SURE_SLOWDOWN
-        and after.seconds >= Threshold.SURE_SECONDS
-        and strength >= Threshold.SURE_EVIDENCE,
+        conclusive=grave and share >= Threshold.SLOW_SHARE and strength >= Threshold.SURE_EVIDENCE,
         patterns=(pattern,),
         count=max(round(pattern.between(start, end) * inside / count), inside),
         rise=rise,
@@ -101,9 +102,9 @@ def _step(log: LogSummary, pattern: Pattern, column: int) -> Signal | None:
     )
 
 
-def _slowest_run(slow: list[bool]) -> tuple[int, int]:
+def _slowest_run(slow: list[bool], share: float) -> tuple[int, int]:
     """The latest run in which slow lines most exceed their least share."""
-    balance = [0.0, *accumulate(each - Threshold.SLOW_SHARE for each in slow)]
+    balance = [0.0, *accumulate(each - share for each in slow)]
     runs, lowest = [(0.0, 0, 0)], 0
     for index, level in enumerate(balance):
         lowest = index if level <= balance[lowest] else lowest

@@ -36,7 +36,8 @@ def explain(
 
     errors = of("errors") or of("new_error") or of("steady_errors")
     builds = [signal for signal in of("exit") if signal.line and ended_the_run(signal.line)]
-    ending = max(builds or of("crash_loop") or of("exit"), key=lambda signal: signal.end, default=None)
+    endings = builds or of("crash_loop") or of("exit") or of("same_runs")
+    ending = max(endings, key=lambda signal: signal.end, default=None)
     slow = [_slow(signal) for signal in _strongest(of("slowness") or of("steady_slowness"))]
     silent = list(map(_silent, of("silence")))
     if ending and _outranks(ending, of("errors")):
@@ -86,7 +87,8 @@ def _ended(signal: Signal) -> list[Candidate]:
     else:
         index = log.index_of(line)
         first, rest = Candidate(log, log.lines[max(index - 3, 0) : index + 1], line, "", "cause"), []
-    return [replace(first, why=f"how each run ends, in a crash loop of {signal.count:,} starts"), *rest]
+    runs = "in a crash loop of {:,} starts" if signal.kind == "crash_loop" else "{:,} times over"
+    return [replace(first, why=f"how each run ends, {runs.format(signal.count)}"), *rest]
 
 
 def _flooded(
@@ -188,15 +190,16 @@ def _silent(signal: Signal) -> Candidate:
     if stopped := [log.lines_of[pattern][-1] for pattern in signal.patterns if pattern in log.lines_of]:
         why = f"routine, until it stopped {distance(log, seconds)} before the end"
         return Candidate(log, stopped[:1], stopped[0], why, "other", silent_for=seconds)
-    last, why = (
-        log.lines[-_LAST_LINES:],
-        f"the last lines: the log has been silent for {distance(log, seconds)}",
+    why = "the program shut down" if signal.line else f"the log has been silent for {distance(log, seconds)}"
+    last, seconds = log.lines[-_LAST_LINES:], max(seconds, log.second)
+    return Candidate(
+        log, last, last[-1], f"the last lines: {why}", "other", 1, signal.start, silent_for=seconds
     )
-    return Candidate(log, last, last[-1], why, "other", 1, signal.start, silent_for=seconds)
 
 
 def _earlier(signals: list[Signal], alert: AlertText) -> list[Candidate]:
-    found = floods(signals, alert)[:1] if signals else []
+    errors = [each for each in signals if each.kind == "errors"]
+    found = floods(errors, alert)[:1] if errors else list(map(_slow, _strongest(signals)[:1]))
     return [replace(each, role="other", why=f"earlier trouble: {each.why}") for each in found]
 
 

@@ -18,6 +18,7 @@ from agents.ranking.group import LogLine
 from infra.core.redaction import redact
 
 _LONGEST_LINE = 900
+_BANNER_LINES = 10
 _GAP = "…"
 
 
@@ -73,10 +74,16 @@ def _stating_the_cause(texts: list[str], index: int) -> int:
     """An exception may have no message, and an error may only announce the next line."""
     said = texts[index].rstrip()
     if (said.endswith(":") and not opens_traceback(said)) or " validation error" in said:
-        following = "".join(texts[index + 1 : index + 2])
-        return index + 1 if body(following).strip() and part_of(following) is not Part.FRAME else index
+        below = range(index + 1, min(index + _BANNER_LINES, len(texts)))
+        following = next((each for each in below if not _is_heading(texts[each])), index)
+        return index if part_of(texts[following]) is Part.FRAME else following
     bare = index and f"raise {said.rpartition(' ')[2]}" in texts[index - 1]
     return index - 1 if bare else index
+
+
+def _is_heading(text: str) -> bool:
+    said = body(text).strip()
+    return said.endswith(":") or said == said.upper()
 
 
 def _shortened(text: str, room: int) -> str:

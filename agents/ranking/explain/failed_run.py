@@ -8,8 +8,8 @@ from typing import Literal
 
 from agents.parsing.severity import Severity
 from agents.parsing.tracebacks import Part, body, opens_traceback
-from agents.parsing.words import stems
-from agents.ranking.detect.exits import ended_the_run, gave_up, is_error, is_labelled
+from agents.parsing.words import START_WORDS, stems, words_of
+from agents.ranking.detect.exits import ended_the_run, gave_up, is_error, is_labelled, reports_an_exit_code
 from agents.ranking.events import key_line
 from agents.ranking.explain.candidate import Candidate
 from agents.ranking.group import LogLine
@@ -57,7 +57,24 @@ def failures(log: LogSummary, final: LogLine) -> list[Candidate]:
     for last in (final, *later[-1:]):
         if ending := _ending(log, last, shown):
             show(ending, ending[-1], "symptom")
-    return [replace(chosen[0], role="cause"), *chosen[1:]]
+    first = chosen[0]
+    return [replace(first, key=_before_the_exit_code(first), role="cause"), *chosen[1:]]
+
+
+def _before_the_exit_code(candidate: Candidate) -> LogLine:
+    """A supervisor reports the exit. The reason is the program's last line, in whatever words."""
+    log, key, lines = candidate.log, candidate.key, candidate.lines
+    above = lines[: lines.index(key) + 1][-Threshold.LINES_TO_CARRY_ON - 1 :]
+    reported = next((each for each in above if reports_an_exit_code(each)), None)
+    if not reported or is_labelled(key) or is_labelled(reported) or reported is lines[0]:
+        return key
+    last = lines[lines.index(reported) - 1]
+    routine = last.pattern.status or (
+        last.pattern in log.routine and last.pattern.count > 2 * key.pattern.count
+    )
+    recent = log.timed and reported.at - last.at <= Threshold.NEAR_SECONDS
+    telling = last.pattern.part is Part.MESSAGE and words_of(last.text).isdisjoint(START_WORDS)
+    return last if telling and not routine and (recent or last.pattern.count > 1) else key
 
 
 def _in_failed_steps(log: LogSummary, errors: list[LogLine], final: LogLine) -> list[LogLine]:

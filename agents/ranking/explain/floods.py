@@ -102,7 +102,7 @@ def _points(candidate: Candidate, onset: float, alert: AlertText) -> float:
     return (
         Weight.EXCEPTION * (_names_exception(candidate) and not key.pattern.status)
         + Weight.SEVERITY * severity
-        - Weight.ACCESS_LINE * is_access_line(candidate)
+        - Weight.ACCESS_LINE * (is_access_line(candidate) or len(stems(key.text)) < 2)
         - Weight.PASSED_ON * is_passed_on(candidate)
         - Weight.BEGAN_LATER * math.log1p(late / Threshold.NEAR_SECONDS)
         + Weight.IN_THE_ALERT * min(len(stems(key.text) & alert.words), 3)

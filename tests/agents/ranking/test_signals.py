@@ -223,7 +223,7 @@ def test_a_flood_that_opens_with_a_clump_is_still_going():
 def test_health_checks_alone_are_no_proof_of_recovery():
     trouble = [*stream("INFO GET /healthz 200"), *stream(FLOOD, start=2400, end=2600)]
     evidence = triage(at(*trouble, *stream(ROUTINE, end=2400)), window=HOUR)
-    assert evidence.state == "unknown"
+    assert evidence.state == "failing"
     assert "password authentication failed" in evidence.findings[0].headline
     resumed = at(*trouble, *stream(ROUTINE, end=2400), *stream(ROUTINE, start=2600))
     assert triage(resumed, window=HOUR).state == "recovered"

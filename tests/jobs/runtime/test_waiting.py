@@ -28,7 +28,8 @@ def slow(monkeypatch):
             wait_for(is_shown, "the sign of life")
             return then(ctx)
 
-        monkeypatch.setitem(COMMANDS, "cost", replace(COMMANDS["cost"], run=run, needs_redis=False))
+        slow_cost = replace(COMMANDS["cost"], run=run, needs_redis=False)
+        monkeypatch.setitem(vars(COMMANDS.rows["cost"]), "command", slow_cost)
 
     return install
 
