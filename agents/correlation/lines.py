@@ -72,7 +72,10 @@ def _at_fault(step: Hop, callers: list[Hop]) -> list[Candidate]:
     explained = sign.kind == "errors" and any(map(explains_itself, rest[:1]))
     as_root = partial(_as_root, step.start, words - step.trouble.usual_words - COMMON_WORDS, explained)
     leads = [*(each for each in rare if each.role == "cause"), *_suspects(step, callers, rest)]
-    if root := next(filter(None, map(as_root, leads)), None):
+    roots = filter(None, map(as_root, leads))
+    if sign.kind == "down" and not sign.signal:  # only a complaint says more than an orderly stop
+        roots = filter(lambda each: each.key.pattern.severity or each.key in found[0].lines, roots)
+    if root := next(roots, None):
         rest = [each for each in rest if each.key not in root.lines]
         return [root, *(replace(each, role="symptom") if each.role == "cause" else each for each in rest)]
     if rest and explains_itself(rest[0]) and rest[0].role == "symptom":
@@ -124,8 +127,7 @@ def _explained(step: Hop) -> list[Candidate]:
     trouble, sign = step.trouble, step.sign
     assert sign
     if sign.step:
-        errors = _errors_of(step)
-        return [*(floods(errors, AlertText(""))[:1] if errors else []), _skipped(sign)]
+        return [*_main_error(step), _skipped(sign)]
     if sign.kind == "change" or (sign.kind == "down" and not sign.signal):
         assert sign.log
         assert sign.line
@@ -141,9 +143,7 @@ def _explained(step: Hop) -> list[Candidate]:
         why = (
             "it stopped, and has not started again" if sign.kind == "down" else "new, just before the errors"
         )
-        errors = _errors_of(step)
-        found = [Candidate(sign.log, lines, lines[0], why, "cause")]
-        return found + (floods(errors, AlertText(""))[:1] if errors else [])
+        return [Candidate(sign.log, lines, lines[0], why, "cause"), *_main_error(step)]
     if sign.in_pods or (
         sign.kind not in ("errors", "slow") and sign.signal in trouble.service.assessment.episode
     ):
@@ -157,6 +157,12 @@ def _explained(step: Hop) -> list[Candidate]:
         else [signals[0].log]
     )
     return explain(logs, Assessment("failing", signals), AlertText(""))[0]
+
+
+def _main_error(step: Hop) -> list[Candidate]:
+    errors = _errors_of(step)
+    least = Threshold.MINOR_SHARE * max((each.count for each in errors), default=0)
+    return floods([each for each in errors if each.count >= least], AlertText(""))[:1] if errors else []
 
 
 def _errors_of(step: Hop) -> list[Signal]:

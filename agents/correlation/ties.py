@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from agents.correlation.requests import Requests
 from agents.correlation.trouble import Sign, Trouble, is_passed_on
+from agents.parsing.tracebacks import Part
 from agents.parsing.words import word_set
 from agents.ranking.events import with_its_traceback
 from agents.ranking.explain.excerpt import headline_of
@@ -97,6 +98,8 @@ def echo(caller: Trouble, callee: Trouble, sign: Sign) -> float:
 
 def shared_request(caller: Trouble, callee: Trouble, sign: Sign, requests: Requests) -> str | None:
     """One that went wrong in both. A caller with no error of its own need only have made it."""
+    if sign.kind == "errors" and not (sign.pattern.severity or sign.pattern.part is Part.RAISED):
+        return None  # a line that reports no trouble shows only that the request came by
     theirs = requests_of(sign, requests)
     complaints = [*caller.errors, *caller.of("slow")]
     troubled = {each.line.pattern for each in complaints if each.line}

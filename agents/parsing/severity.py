@@ -66,7 +66,7 @@ _WORD = re.compile(r"(?<![\w/.\\-])[a-z']{3,12}(?![\w/\\-]|\.\w|'?\()")
 _PHRASE = re.compile(
     r"(?P<error>could not|out of memory|no such |no space|timed out|core dumped|command not found"
     r"|: not found$|not permitted|exit(?:ed)?(?: with)?(?: exit)? (?:code|status)[ :=]{1,2}-?[1-9]|non-zero"
-    r"|[✕✗✘✖❌]|^\s{0,20}×|^not ok "
+    r"|[✕✗✘✖❌]|^\s{0,20}×|^not ok |code=\w+, status=(?!15/)[1-9]"
     r"|address already in use|too many open files|: (?:is|not) a directory|bad file descriptor"
     r"|undefined reference|nothing provides|no match for argument|return code(?: was)?:? [1-9])"
     r"|\bnot (?:found|set|ready|allowed|responding|supported|provided|configured|defined|\w+able)"

@@ -19,6 +19,7 @@ from agents.ranking.weights import Threshold
 
 _DONE = SUCCESS_WORDS | {"nothing", "idle"}
 _FAREWELL = STOP_WORDS | word_set("bye goodbye down level info msg time")
+_IN_A_REQUEST = re.compile(r"(?i)(?:trace|req(?:uest)?|correlation)[-_. ]?id\W{1,5}[\w-]*[1-9]")
 _QUITS = r"(?:exiting|aborting|quitting|terminating|stopping|shutting down)"
 _QUITS_OVER = re.compile(
     rf"(?i)[a-z\d)]\w?[,;.] (?:so )?{_QUITS}\W*$|[,;] {_QUITS}\"|{_QUITS}(?:: \w| because| due to)"
@@ -70,7 +71,8 @@ def _signal(kind: SignalKind, log: LogSummary, banner: Pattern, line: LogLine, c
 
 def _announces_a_start(line: LogLine) -> bool:
     said = line.text.partition(" pid=")[2].partition(") ")[2] or line.text
-    return not (line.pattern.status or line.pattern.severity) and bool(words_of(said) & START_WORDS)
+    plain = not (line.pattern.status or line.pattern.severity)
+    return plain and bool(words_of(said) & START_WORDS) and not _IN_A_REQUEST.search(said)
 
 
 def _backs_off(banner: Pattern) -> bool:

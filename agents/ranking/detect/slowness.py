@@ -86,13 +86,14 @@ def _step(log: LogSummary, pattern: Pattern, column: int, share: float) -> Signa
     grave = rise >= Threshold.SURE_SLOWDOWN and after.seconds >= Threshold.SURE_SECONDS
     if not slow_lines or (share < Threshold.SLOW_SHARE and not grave):
         return None
+    over = (len(samples) - 1 - last) * inside / count >= Threshold.STOPPED_EVIDENCE
     return Signal(
         "slowness",
         log,
         start,
         end,
         strength,
-        ongoing=(len(samples) - 1 - last) * inside / count < Threshold.STOPPED_EVIDENCE,
+        ongoing=not over or _lingers([each.seconds > after.seconds / 2 for _, each in samples], first, last),
         conclusive=grave and share >= Threshold.SLOW_SHARE and strength >= Threshold.SURE_EVIDENCE,
         patterns=(pattern,),
         count=max(round(pattern.between(start, end) * inside / count), inside),
@@ -100,6 +101,13 @@ def _step(log: LogSummary, pattern: Pattern, column: int, share: float) -> Signa
         line=min(slow_lines, key=lambda line: abs(_seconds(line.text, column) - after.seconds)),
         step=(before, after),
     )
+
+
+def _lingers(as_slow: list[bool], first: int, last: int) -> bool:
+    """A slowdown that has shrunk to some of the requests is not over."""
+    before, recent = as_slow[:first], as_slow[(last + 1 + len(as_slow)) // 2 :]
+    evidence = surprise(sum(recent), sum(recent) + sum(before), len(recent) / (len(recent) + len(before)))
+    return sum(recent) >= Threshold.FEWEST_DURATIONS and evidence >= Threshold.STOPPED_EVIDENCE
 
 
 def _slowest_run(slow: list[bool], share: float) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold, Weight
 
 _RELOADS = {"hup", "sighup", "reload", "reloading", "reloaded", "reconfiguring"}
+_LEVELS = stems("fatal critical severe error warning warn")  # two lines share these by chance
 _MOST_LINES = 40  # of one event, that are scored
 _FARTHEST = 7  # e-folds of time from the onset
 
@@ -161,7 +162,7 @@ def _ties(lines: list[LogLine], own_words: set[str], onset: Onset) -> _Ties:
     words = frozenset().union(*(words_of(line.text) for line in lines))
     return _Ties(
         own_words=len(own_words),
-        shared_words=len(own_words & onset.words),
+        shared_words=len(own_words & onset.words - _LEVELS),
         severity=max(max(line.pattern.severity, severity_of_words(line.head)) for line in lines),
         change=bool(words & CHANGE_WORDS),
         restart=bool(words & (STOP_WORDS | RELOAD_WORDS)),

@@ -57,7 +57,7 @@ def test_a_fatal_request_in_rails_is_no_crash():
 def test_a_shutdown_bears_out_an_alert_at_once_unless_a_start_follows():
     stop = (3590, "INFO received SIGTERM, shutting down")
     evidence = triage(shop(stop, until=3590), window=HOUR, alert="TargetDown")
-    assert (evidence.state, "shut down" in evidence.findings[0].why) == ("failing", True)
+    assert (evidence.state, "SIGTERM" in evidence.findings[0].headline) == ("failing", True)
     restarted = shop(stop, (3592, "INFO server started on port 80"), until=3590)
     assert triage(restarted, window=HOUR, alert="TargetDown").state == "quiet"
 
@@ -70,6 +70,14 @@ def test_a_supervisor_backs_off_and_a_timer_does_not(starts, state):
     assert triage(at(*((start + n, text) for start in starts for n, text in enumerate(run)))).state == state
 
 
+def test_a_request_that_starts_and_fails_each_time_is_no_crash_loop():
+    run = ["INFO loading the menu", "INFO start of the look-up", "ERROR the list of stores is null"]
+    lines = (
+        (9 * n + step, f"{text} trace_id=7f3a{n:012x}") for n in range(30) for step, text in enumerate(run)
+    )
+    assert [each.why for each in triage(at(*lines)).findings if "crash loop" in each.why] == []
+
+
 def test_the_line_before_a_supervisors_exit_code_is_the_reason():
     ending = [
         (3590, "licence seat count is 0, nothing can be served"),
@@ -80,13 +88,25 @@ def test_the_line_before_a_supervisors_exit_code_is_the_reason():
 
 
 def test_a_slow_tail_bears_out_an_alert_about_latency_alone():
-    took = (6000 if n > 3000 and n % 8 == 0 else 40 + n % 9 for n in range(3600))
+    took = (6000 if n > 3000 and n % 9 == 0 else 40 + n % 9 for n in range(3600))
     log = at(*((n, f"INFO GET /items 200 {ms}ms") for n, ms in enumerate(took)))
     assert (triage(log, alert="p99 latency high").state, triage(log).state) == ("failing", "quiet")
 
 
+@pytest.mark.parametrize(("every", "state"), [(9, "failing"), (5000, "recovered")])
+def test_a_slowdown_that_shrinks_to_some_requests_is_not_over(every, state):
+    took = (6000 if 1500 < n < 2400 or (n > 1500 and n % every == 0) else 40 + n % 7 for n in range(3600))
+    assert triage(at(*((n, f"INFO GET /items 200 {ms}ms") for n, ms in enumerate(took)))).state == state
+
+
+def test_a_stray_error_is_not_tied_to_a_flood_by_its_level():
+    stray = (2990, "F, [#7] FATAL -- : Date::Error (invalid date in the export):")
+    flood = stream("F, [#7] FATAL -- : NoMethodError (undefined method `fetch' for nil):", start=3000)
+    assert "NoMethodError" in triage(shop(stray, *flood)).findings[0].headline
+
+
 def test_a_large_duration_with_no_unit_is_neither_slow_nor_fast():
-    log = at(*((n, f"INFO served duration={40 + n % 9}") for n in range(600)))
+    log = at(*((n, f"INFO served duration={40_000 + n % 97}") for n in range(600)))
     assert triage(log, alert="p99 latency high").state == "unknown"
 
 
