@@ -1,21 +1,36 @@
 """One piece of evidence from those of several services."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from agents.correlation.blame import Hop, Walk, Walker
 from agents.correlation.graph import Graph
 from agents.correlation.lines import chosen_lines
 from agents.correlation.requests import Requests
-from agents.correlation.skipped import skipped_steps
+from agents.correlation.skipped import SkippedStep, skipped_steps
 from agents.correlation.trouble import Trouble, trouble_in
 from agents.correlation.unseen import unseen_trouble
 from agents.parsing.severity import Severity
 from agents.ranking.alert import AlertText
-from agents.ranking.engine import ServiceAnalysis, coverage_of, findings_of, moment
+from agents.ranking.engine import GRAVITY, ServiceAnalysis, coverage_of, findings_of, moment
 from agents.ranking.weights import Threshold
 from infra.core.evidence import ChainLink, Dependency, Evidence
 from infra.core.redaction import redact
 from infra.logsources.base import Window
+
+
+class _System(NamedTuple):
+    """What holds whichever service was alerted."""
+
+    services: Sequence[ServiceAnalysis]
+    graph: Graph
+    requests: Requests
+    skipped: list[SkippedStep]
+
+    @classmethod
+    def of(cls, services: Sequence[ServiceAnalysis], depends_on: Mapping[str, Sequence[str]] | None) -> Self:
+        graph, requests = Graph([each.name for each in services], depends_on), Requests(services)
+        return cls(services, graph, requests, skipped_steps(services, requests, graph))
 
 
 def correlate(
@@ -25,9 +40,25 @@ def correlate(
     alert: str = "",
 ) -> Evidence:
     """`depends_on` is None where the links are not known. No argument is changed."""
-    everyone, own = [alerted, *others], alerted.evidence
-    graph, requests = Graph([each.name for each in everyone], depends_on), Requests(everyone)
-    skipped = skipped_steps(everyone, requests, graph)
+    return _correlated(alerted, _System.of([alerted, *others], depends_on), alert)
+
+
+def reached_last(services: Sequence[ServiceAnalysis], alert: str) -> ServiceAnalysis:
+    """The likeliest to have been alerted on: the one at the end of the longest chain of trouble."""
+    system = _System.of(services, None)
+
+    def likelihood(service: ServiceAnalysis) -> tuple[float, ...]:
+        own = service.evidence
+        chain = _correlated(service, system, alert).chain if own.state == "failing" else []
+        onset = own.onset.timestamp() if own.onset else 0
+        return bool(own.coverage.start), GRAVITY.index(own.state), len(chain), onset, own.coverage.lines
+
+    return max(services, key=likelihood)
+
+
+def _correlated(alerted: ServiceAnalysis, system: _System, alert: str) -> Evidence:
+    everyone, graph, requests, skipped = system
+    own, others = alerted.evidence, [each for each in everyone if each is not alerted]
 
     def troubles_in(episode: Window) -> dict[str, Trouble]:
         return {each.name: trouble_in(each, episode, skipped) for each in everyone}

@@ -159,17 +159,23 @@ class Walker:
                     tied,
                 )
             )
-        best = max(cases, key=lambda step: (step.points, -(step.start or math.inf)))
-        plain = [
-            each
-            for each in cases
-            if each.sign and each.sign.kind != "change" and each.points >= Threshold.BLAME_POINTS
-        ]
-        if (
-            plain and best.sign and best.sign.kind == "change"
-        ):  # which the ranking finds again, as the root line
-            return replace(max(plain, key=lambda step: step.points), points=best.points)
-        return best
+        return _best(cases)
+
+
+def _best(cases: list[Hop]) -> Hop:
+    best = max(cases, key=_rank)
+    enough = [(each.sign, each) for each in cases if each.sign and each.points >= Threshold.BLAME_POINTS]
+    if best.sign and best.sign.kind == "change":  # which the ranking finds again, as the root line
+        better = [each for sign, each in enough if sign.kind != "change"]
+    elif best.sign and best.sign.kind == "errors" and not best.sign.is_flood:  # a crash says more
+        better = [each for sign, each in enough if sign.kind == "down" and sign.signal]
+    else:
+        better = []
+    return replace(max(better, key=_rank), points=best.points) if better else best
+
+
+def _rank(step: Hop) -> tuple[float, float]:
+    return step.points, -(step.start or math.inf)
 
 
 _UNTIED = {

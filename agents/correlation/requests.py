@@ -47,10 +47,11 @@ class Requests:
 
     def __init__(self, services: Sequence[ServiceAnalysis]) -> None:
         found: dict[str, list[RequestLine]] = defaultdict(list)
+        self._ids: dict[LogLine, list[str]] = {}
         for service in services:
             for log in filter(lambda log: log.timed, service.summaries):
                 for line in log.lines:
-                    for request in ids_in(line.text)[:1]:
+                    for request in self._ids.setdefault(line, ids_in(line.text))[:1]:
                         found[request].append(RequestLine(service.name, log, line))
         for lines in found.values():
             lines.sort(key=lambda each: each.line.at)
@@ -62,7 +63,8 @@ class Requests:
 
     def of(self, lines: Iterable[LogLine]) -> list[str]:
         """Those that the lines belong to, or quote."""
-        return list(dict.fromkeys(each for line in lines for each in ids_in(line.text) if each in self.lines))
+        quoted = (each for line in lines for each in self._ids.get(line, ()))
+        return list(dict.fromkeys(filter(self.lines.__contains__, quoted)))
 
     def within(self, request: str, service: str) -> list[RequestLine]:
         return [each for each in self.lines[request] if each.service == service]

@@ -8,14 +8,9 @@ from agents.correlation.requests import Requests
 from agents.correlation.trouble import Sign, Trouble, is_passed_on
 from agents.parsing.tracebacks import Part
 from agents.parsing.words import word_set
-from agents.ranking.events import with_its_traceback
 from agents.ranking.explain.excerpt import headline_of
-from agents.ranking.group import LogLine
 from agents.ranking.weights import Threshold
 
-_LISTENS = re.compile(
-    r"(?i)\b(?:listen\w*|serving|running|started|bound|ready)\b.{0,80}?(?:\bport\W{1,3}|[\w\]]?:)(\d{4,5})\b(?![:.]\d)"
-)
 # Servers that log little: what they are usually named, their usual port, and their client libraries.
 _SERVERS = (
     (r"postgres|\bpg\b|\bdb\b|database", 5432, r"postgres|psycopg|asyncpg|npgsql|\bpg::|\bpq:"),
@@ -29,7 +24,6 @@ _SERVERS = (
 )
 _PORT = r"(?::|port\W{{1,3}}){}\b"
 _SEARCHED_CHARS = 1000
-_EXAMPLES = 12  # of each error, the latest, whose requests are followed
 # Any two services' errors may share these.
 COMMON_WORDS = word_set(
     """error errors err exception fail failed failure failing fatal warn warning info log level msg message
@@ -43,7 +37,7 @@ def names(caller: Trouble, callee: Trouble, others: list[str]) -> tuple[bool, bo
     """Whether the caller's errors give the callee as an address or a client library, and in any way."""
     longer = [each for each in (*others, caller.name) if each != callee.name and callee.name in each]
     word, address = _name_forms(callee.name)
-    aliases = list(map(_PORT.format, _ports(callee) - _ports(caller)))
+    aliases = list(map(_PORT.format, callee.ports - caller.ports))
     for server, port, clients in _SERVERS:
         if [each for each in others if re.search(server, each.lower().replace("_", "-"))] == [callee.name]:
             aliases += [_PORT.format(port), clients]
@@ -73,15 +67,6 @@ def _name_forms(name: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     host = rf"(?://|@|\b(?:host|upstream|peer|service|target|addr\w*)\W{{1,4}}){spelt}(?![\w@-])|{word}(?:\.[\w.-]+)?:\d{{2,5}}\b(?!\))"
     library = rf"(?<![\w./]){spelt}(?:\w*\.[\w.]*)?(?-i:[A-Z]\w*)?(?:Error|Exception)\b"
     return re.compile(rf"(?i){word}(?![a-z0-9])"), re.compile(rf"(?i){host}|{library}")
-
-
-def _ports(trouble: Trouble) -> set[str]:
-    """Those that it said it listens on."""
-    firsts = (lines[0] for log in trouble.service.summaries for lines in log.lines_of.values())
-    said = (
-        _LISTENS.search(line.head) for line in firsts if not line.pattern.severity and line.pattern.count < 20
-    )
-    return {found[1] for found in said if found}
 
 
 def echo(caller: Trouble, callee: Trouble, sign: Sign) -> float:
@@ -117,6 +102,4 @@ def requests_of(sign: Sign, requests: Requests) -> list[str]:
         return list(sign.step.requests)
     if not (sign.log and sign.line and requests.lines) or sign.kind not in ("errors", "slow"):
         return []
-    lines: list[LogLine] = [line for line in sign.log.lines_of[sign.line.pattern] if line.at >= sign.line.at]
-    found = requests.of(lines[-_EXAMPLES:])
-    return found or requests.of(with_its_traceback(sign.log, lines[-1])[:1])
+    return requests.of(sign.examples) or requests.of(sign.header)

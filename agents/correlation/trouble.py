@@ -27,6 +27,7 @@ from agents.parsing.words import (
 from agents.ranking.detect.exits import gave_up
 from agents.ranking.detect.signal import Signal
 from agents.ranking.engine import ServiceAnalysis
+from agents.ranking.events import with_its_traceback
 from agents.ranking.group import LogLine
 from agents.ranking.summary import LogSummary
 from agents.ranking.weights import Threshold
@@ -34,6 +35,7 @@ from infra.logsources.base import Window
 
 SignKind = Literal["errors", "down", "slow", "silent", "idle", "skipped", "metric", "change"]
 
+_EXAMPLES = 12  # of each error, the latest, whose requests are followed
 _MOST_ERRORS = 30  # patterns of one service, the commonest
 _TIMEOUT_WORDS = word_set("timeout timeouts timed deadline etimedout esockettimedout")
 _REFUSAL_WORDS = word_set("refused econnrefused enotfound resolve resolution nxdomain")
@@ -49,6 +51,10 @@ _LEFT_WORDS = word_set("closed reset eof aborted disconnected gone canceled canc
 _BUG = re.compile(
     r"\b(?:Attribute|Type|Key|Index|Name|UnboundLocal|NoMethod|Reference|ZeroDivision|Import|ModuleNotFound)Error"
     r"|(?:NullPointer|NullReference|OutOfBounds|OutOfRange|ClassCast|KeyNotFound)Exception|runtime error:"
+)
+_LISTENS = re.compile(
+    r"(?i)\b(?:listen\w*|serving|running|started|bound|ready)\b.{0,80}?"
+    r"(?:\bport\W{1,3}|[\w\]]?:)(\d{4,5})\b(?![:.]\d)"
 )
 _CHANGING = CHANGE_WORDS | RELOAD_WORDS | STOP_WORDS
 
@@ -66,6 +72,19 @@ class Sign:
     @cached_property
     def words(self) -> frozenset[str]:
         return said(self.line.pattern) if self.line else frozenset()
+
+    @cached_property
+    def examples(self) -> list[LogLine]:
+        assert self.log
+        assert self.line
+        return [line for line in self.log.lines_of[self.pattern] if line.at >= self.line.at][-_EXAMPLES:]
+
+    @cached_property
+    def header(self) -> list[LogLine]:
+        """The line above its latest traceback, which is where a request's id is."""
+        assert self.log
+        plain = self.pattern.part is Part.MESSAGE
+        return [] if plain else with_its_traceback(self.log, self.examples[-1])[:1]
 
     @property
     def pattern(self) -> Pattern:
@@ -181,6 +200,14 @@ class Trouble:
         routine = (each for log in self.service.summaries for each in log.routine - troubled)
         since = min((sign.start for sign in self.errors if sign.start), default=math.inf) - Threshold.SKEW
         return frozenset().union(*(said(each) for each in routine if each.first < since))
+
+    @cached_property
+    def ports(self) -> set[str]:
+        """Those that it said it listens on."""
+        firsts = (lines[0] for log in self.service.summaries for lines in log.lines_of.values())
+        plain = (line for line in firsts if not line.pattern.severity)
+        rare = (line for line in plain if line.pattern.count < Threshold.ROUTINE_LINES)
+        return {found[1] for line in rare if (found := _LISTENS.search(line.head))}
 
     def words_before(self, at: float) -> frozenset[str]:
         earlier = (each for log in self.service.summaries for each in log.messages if each.first < at)

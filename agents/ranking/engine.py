@@ -29,7 +29,7 @@ from infra.logsources.base import PodState, StreamedLog, Window
 
 _ALL_FINDINGS_CHARS = 7900  # about 2,000 tokens
 _LEAST_ROOM = 1100
-_GRAVITY = ("unknown", "quiet", "recovered", "failing")
+GRAVITY = ("unknown", "quiet", "recovered", "failing")
 _DETECTORS = (risen_errors, steady_errors, new_error, slowness, silence, crash_loop, failed_exit)
 
 Linker = Callable[[Finding], str | None]  # gives the address of a finding's lines in a cloud's console
@@ -86,7 +86,7 @@ def analyse_service(
     groups = [timed] * bool(timed) + [[log] for log in summaries if log.total and not log.timed] or [[]]
     detected = [(group, detect(group)) for group in groups]
     judged = [(judge(group, signals, alert), group) for group, signals in detected]
-    judged.sort(key=lambda pair: _GRAVITY.index(pair[0].state), reverse=True)
+    judged.sort(key=lambda pair: GRAVITY.index(pair[0].state), reverse=True)
     explained = [explain(group, assessment, alert) for assessment, group in judged]
     (assessment, group), (candidates, onset) = judged[0], explained[0]
     ranked = [candidate for each, _ in explained for candidate in each]

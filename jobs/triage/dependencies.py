@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from agents.correlation import correlate
+from agents.correlation import correlate, reached_last
 from agents.ranking.engine import ServiceAnalysis
 from agents.sampling.collect import Meanwhile, read_service, read_services
 from infra.core.errors import GemmaError
@@ -19,7 +19,6 @@ from jobs.runtime.context import Context
 from jobs.triage.subjects import Subject, service_subject
 
 MAX_DEPENDENCIES = 30  # the nearest
-_GRAVITY = ("unknown", "quiet", "recovered", "failing")
 _MAX_ROUNDS = 3  # of reading: errors may name a service, whose own errors name the next
 
 
@@ -96,21 +95,11 @@ def links_of(settings: Settings, reading: SystemReading) -> dict[str, Sequence[s
 
 
 def _read_all(subject: Subject, window: Window | None, alert: str, grep: str) -> SystemReading:
-    """Takes for the alerted service the one that trouble reached last, at the end of the longest chain."""
     everyone = read_services({subject.name: subject.sources, **subject.others}, window=window, grep=grep)
-
-    def besides(service: ServiceAnalysis) -> list[ServiceAnalysis]:
-        return [each for each in everyone if each is not service]
-
-    def likelihood(service: ServiceAnalysis) -> tuple[float, ...]:
-        own = service.evidence
-        chain = correlate(service, besides(service), None, alert).chain if own.state == "failing" else []
-        onset = own.onset.timestamp() if own.onset else 0
-        return bool(own.coverage.start), _GRAVITY.index(own.state), len(chain), onset, own.coverage.lines
-
-    alerted = max(everyone, key=likelihood)
+    alerted = reached_last(everyone, alert)
+    others = [each for each in everyone if each is not alerted]
     note = f"I took {alerted.name} for the alerted service. To choose, add --alert NAME."
-    return SystemReading(subject, window, alert, grep, alerted, besides(alerted), notes=[note])
+    return SystemReading(subject, window, alert, grep, alerted, others, notes=[note])
 
 
 def _open_unread(ctx: Context, reading: SystemReading) -> dict[str, Sequence[LogSource]]:

@@ -122,7 +122,9 @@ def _suspect(
     # A broken connection or a failed request is the first of the symptoms.
     varied = len({line.pattern for line in said}) > 2
     symptom = is_passed_on(candidate) and not (ties.limit or ties.change or ties.restart or varied)
-    tied = close and in_time and not symptom and not is_access_line(candidate)
+    # It came before with no harm, and reports none now.
+    harmless = onset.explained and log.times_before(key) and not (ties.severity or ties.change)
+    tied = close and in_time and not (symptom or harmless or is_access_line(candidate))
     return Suspect(_points(log, said, key, onset, ties), candidate, tied)
 
 
