@@ -9,13 +9,14 @@ uv run --script scripts/to_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct model.ggu
 
 import argparse
 import json
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
 
@@ -94,8 +95,12 @@ def main() -> None:
     parser.add_argument("model", help="a Hugging Face id, or a folder")
     parser.add_argument("target", type=Path)
     args = parser.parse_args()
-    folder = args.model if Path(args.model).is_dir() else snapshot_download(args.model, allow_patterns=FILES)
-    convert(Path(folder), args.target)
+    with tempfile.TemporaryDirectory() as downloads:
+        if not (folder := Path(args.model)).is_dir():
+            folder = Path(downloads)
+            for name in FILES:  # by name, since not every mirror lists a model's files
+                hf_hub_download(args.model, name, local_dir=folder)
+        convert(folder, args.target)
 
 
 if __name__ == "__main__":
