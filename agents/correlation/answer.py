@@ -98,9 +98,9 @@ def _correlated(alerted: ServiceAnalysis, system: _System, alert: str) -> Eviden
     if walk.steps[1:] or state != own.state:
         shown = chosen_lines(walk.steps, requests)
         owners = {log: each for each in everyone for log in each.summaries}
-        evidence.findings = findings_of(
-            [(owners[each.log].name, owners[each.log].link, each) for _, each in shown]
-        )
+        # The state of pods is in none of the logs.
+        found = [(owners.get(each.log, step.trouble.service), each) for step, each in shown]
+        evidence.findings = findings_of([(owner.name, owner.link, each) for owner, each in found])
     if state != own.state:
         evidence.onset = chain[0].at
     return evidence

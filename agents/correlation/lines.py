@@ -55,7 +55,8 @@ def chosen_lines(steps: list[Hop], requests: Requests) -> list[tuple[Hop, Candid
 def _at_fault(step: Hop, callers: list[Hop]) -> list[Candidate]:
     service, sign = step.trouble.service, step.sign
     if sign is None:
-        return [] if callers else service.candidates
+        in_pods = {each.log for each in service.signals if each.kind == "pods" and each.ongoing}
+        return [each for each in service.candidates if not callers or each.log in in_pods]
     found = _explained(step)
     if step.start is None or sign.kind in ("skipped", "metric") or sign.in_pods:
         return found

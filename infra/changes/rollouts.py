@@ -102,7 +102,7 @@ def _of_replica_set(kept: Json, deployment: Json | None, pods: list[Json]) -> It
 
 
 def _restored_at(kept: Json, deployment: Json | None, pods: list[Json]) -> datetime | None:
-    """Nothing records it. It was no later than its oldest pod, nor than the rollout's last progress."""
+    """Nothing records it. It was no later than its oldest pod, the rollout's progress or its last edit."""
     times = [
         time_at(pod, "metadata.creationTimestamp")
         for pod in pods
@@ -113,7 +113,9 @@ def _restored_at(kept: Json, deployment: Json | None, pods: list[Json]) -> datet
         for condition in field(deployment, "status.conditions", [])
         if condition["type"] == "Progressing" and f'"{name_of(kept)}"' in condition.get("message", "")
     ]
-    return min(filter(None, times), default=None)
+    edits = [each for each in field(kept, "metadata.managedFields", []) if not each.get("subresource")]
+    edited = max(filter(None, (time_at(each, "time") for each in edits)), default=None)
+    return min(filter(None, [*times, edited]), default=None)
 
 
 def _of_controller(kept: Json) -> _Revision:

@@ -152,9 +152,10 @@ def _named_in(settings: Settings, errors: Iterable[str]) -> list[str]:
     meanings |= {word.lower(): name for name, each in settings.services.items() for word in each.match}
     meanings |= {name.lower(): name for name in settings.services}
     text = "\n".join(errors).lower()
-    # Longest first, so that orders-db is not taken for orders. After one slash, it is part of a path.
+    # Longest first, so that orders-db is not taken for orders. After one slash, it is part of a path,
+    # and in db.pool_size, part of a setting's name.
     words = sorted((word for word in meanings if word and word in text), key=len, reverse=True)
-    pattern = rf"(?<![a-z0-9])(?<![^/]/)(?:{'|'.join(map(re.escape, words))})(?![a-z0-9])"
+    pattern = rf"(?<![a-z0-9])(?<![^/]/)(?:{'|'.join(map(re.escape, words))})(?![a-z0-9]|\.[a-z]+_)"
     return list(dict.fromkeys(meanings[word] for word in re.findall(pattern, text))) if words else []
 
 

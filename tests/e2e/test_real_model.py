@@ -19,7 +19,7 @@ def test_an_alert_is_diagnosed_and_a_question_answered_by_llama_cpp(tmp_path):
         RunningBot(tmp_path, config=config, env={"VLLM_BASE_URL": llama.url}) as system,
     ):
         alert = system.slack.post(firing(system.service("aws")))
-        reply = system.slack.reply("Diagnosis by smol", to=alert, seconds=400)
+        reply = system.slack.reply("By smol", to=alert, seconds=400)
         assert CAUSE in reply.earlier[0]
         assert (
             triage_in(system.store, Place(channel=alert.channel, thread=alert.ts)).diagnosis.model == "smol"

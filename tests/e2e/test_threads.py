@@ -209,7 +209,7 @@ def test_ask_and_help_work_as_mentions_and_a_near_miss_gets_a_suggestion(system)
 
 def test_secrets_reach_neither_redis_the_model_slack_nor_our_log(system):
     secret = "s3cr3t" + "Passw0rd"
-    leak = f"reconnecting to postgres://app:{secret}@db/orders"
+    leak = f"reconnecting to postgres://app:{secret}@pg/orders"
     event = firing(system.service(events=outage(cause=leak)))
     alert = system.slack.post(event | {"text": leak})
     assert "postgres://app:" in system.slack.reply("Likely cause", to=alert).visible

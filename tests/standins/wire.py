@@ -70,7 +70,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         standin, url = self.server.standin, urlsplit(self.path)
-        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length") or 0))
+        if len(body) < length:  # its sender was killed
+            self.close_connection = True
+            return
         call = Call(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
         standin.calls.append(call)
         try:

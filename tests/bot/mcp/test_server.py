@@ -61,7 +61,7 @@ def test_every_command_but_the_operators_is_a_tool_with_its_schema_and_true_hint
     destructive = {name for name, tool in tools.items() if tool.annotations.destructive_hint}
     writing = {name for name, tool in tools.items() if not tool.annotations.read_only_hint}
     assert destructive == {"deploy", "stop", "restart", "scale", "rollback", "destroy"}
-    assert writing - {"quota_request"} == destructive | {"start", "benchmark"}
+    assert writing - {"quota_request"} == destructive | {"start", "benchmark", "ack", "resolve"}
     assert tools["destroy"].input_schema["required"] == ["name"]
     validate({"ttl": "4h", "context": 4096, "spot": True}, tools["deploy"].input_schema)
     validate({"concurrency": [1, 4], "max_time": "5m"}, tools["benchmark"].input_schema)

@@ -98,7 +98,9 @@ def test_a_piped_terminal_chat_runs_in_order_and_ends_by_itself(rig):
 
 def test_the_terminal_chat_deploys_a_real_model_and_diagnoses_with_it(tmp_path):
     with LocalRig(tmp_path, llama_program(), llama_model()) as rig:
-        typed = f"deploy local --model {rig.model}\napprove\nlogs sample-orders\nmetrics\nstop\napprove\n"
+        typed = (
+            f"deploy local --model {rig.model}\napprove\nlogs sample-orders\nmetrics\nstop local\napprove\n"
+        )
         done = shell("serve", stdin=typed)
 
         in_order(done.stdout, "Deployed local", "> logs", "db.pool_size", rig.model.stem, "> metrics")

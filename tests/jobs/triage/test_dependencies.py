@@ -194,6 +194,7 @@ def test_with_no_depends_on_the_services_that_the_errors_name_are_read_and_sugge
         ("ERROR dial tcp db-replica-0.db-replica.svc:5432: refused", {}, ["db-replica"]),
         ("ERROR POST https://llm.example.com/v1/completions failed", {}, ["prod"]),
         ("ERROR no default route in prod for dbus", {}, []),
+        ("ERROR db.pool_size is too low", {}, []),
         ("ERROR client edge went away", {"edge": ["api"]}, []),
         ("ERROR connection to db refused", {"api": []}, []),
     ],
