@@ -262,11 +262,10 @@ class Chaos:
             if len(said := threads.get((mention.channel, mention.ts), [])) != 1:
                 problems.append(f"command {mention.ts} has {len(said)} outcomes: {said}")
         for operation in recent_operations(self.store):
-            shown = [
-                text for text in threads.get((operation.place.channel, None), []) if operation.id in text
-            ]
+            # A second click is told in private that it came too late.
+            shown = [each for each in self.slack.replies(operation.id) if not (each.thread or each.only_for)]
             if len(shown) != 1:
-                problems.append(f"{operation.change} has {len(shown)} messages")
+                problems.append(f"{operation.change} has these messages: {[each.visible for each in shown]}")
         if len(self.aws.instances) != len(self.lives):
             problems.append(
                 f"{len(self.aws.instances)} instances were launched for {len(self.lives)} deployments"
